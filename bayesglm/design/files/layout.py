@@ -1,0 +1,116 @@
+"""Find the table among titles and blank rows and columns, and refuse rows that are not observations."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesglm.design.files.cells import Cells, all_match, is_blank
+from bayesglm.design.files.values import NO_VALUE
+from bayesglm.errors import BayesGLMError, listing
+
+# A row's number in the file, and its cells.
+type Row = tuple[int, list[str]]
+
+HEAD_ROWS = 200
+FIGURE = r"[-+]?[.,]?\d[-+\d.,/: eE]*"  # a number or a date
+TOTAL = r"(?i)(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt)\s*(?::|\(.*\))?"
+
+
+def has_content(cells: Sequence[str]) -> bool:
+    return bool("".join(cells).strip())
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The header's position among the non-blank rows: the first row that names the columns in regular use."""
+    if not rows:
+        raise BayesGLMError("the file is empty. Save or export it again.")
+    head = [[cell.strip() for cell in cells] for _, cells in rows[:HEAD_ROWS]]
+    filled = [{j for j, cell in enumerate(cells) if cell} for cells in head]
+    figures = [sum(bool(re.fullmatch(FIGURE, cell)) for cell in cells) for cells in head]
+    body = filled[len(filled) // 2 :]
+    use = Counter(j for row in body for j in row)
+    first = min(use)
+    # The first column needs no name: pandas and R leave their row labels without one.
+    regular = {j for j, count in use.items() if 2 * count > len(body)} - {first}
+
+    def is_preamble(i: int) -> bool:
+        is_title = filled[i] == {first} and len(use) > 1
+        lead = head[i][min(filled[i])]
+        is_note = lead.startswith("# ") or (lead.endswith(":") and len(filled[i]) <= 2)
+        return is_title or is_note or not regular <= filled[i]
+
+    at = next((i for i in range(len(head)) if not is_preamble(i)), 0)
+    if at and figures[at] and not figures[at - 1] and len(filled[at - 1]) > 1:
+        at -= 1  # This row is data already, under a header that leaves some columns unnamed.
+    if figures[at] == len(filled[at]):
+        raise BayesGLMError(
+            f"row {rows[at][0]} holds values ({listing(filter(None, head[at]), 4)}) where column names belong. "
+            "Add a header, and put quotes around numbers that contain the separator."
+        )
+    return at
+
+
+def tidy_name(name: str, position: int) -> str:
+    return unicodedata.normalize("NFC", name.strip()) or f"Unnamed: {position}"
+
+
+def named_table(header: Sequence[str], columns: Sequence[pa.Array]) -> pa.Table:
+    """The columns under tidy names, less those with neither a name nor a value."""
+    kept = [j for j, name in enumerate(header) if name.strip() or not pc.all(is_blank(columns[j])).as_py()]
+    return pa.table([columns[j] for j in kept], names=[tidy_name(header[j], j) for j in kept])
+
+
+def table_from_rows(header: Sequence[str], rows: Sequence[Row]) -> pa.Table:
+    columns = [pa.array([cells[j] if j < len(cells) else "" for _, cells in rows], "str") for j in range(len(header))]
+    return named_table(header, columns)
+
+
+def refuse_units_row(cells: Cells) -> None:
+    """Refuse a first row with no number of its own that has words, or only dashes, above columns of numbers."""
+    head = [pc.utf8_trim_whitespace(column) for column in cells.table[:HEAD_ROWS].columns]
+    first = [column[0].as_py() for column in head]
+    if cells.table.num_rows < 4 or any(re.fullmatch(FIGURE, cell) for cell in first):
+        return
+    units = [
+        cell
+        for cell, column in zip(first, head, strict=True)
+        if cell and all_match(column[1:2], FIGURE) and all_match(column[2:], f"{FIGURE}|")
+    ]
+    only_dashes = not "".join(first).strip("-")
+    if sum(unit.lower() not in NO_VALUE for unit in units) > 1 or (units and only_dashes):
+        raise BayesGLMError(
+            f"{cells.locate(0)} looks like units or a second header ({listing(units, 4)}). "
+            "Keep one row of column names above the data."
+        )
+
+
+def refuse_totals_row(cells: Cells, frame: pd.DataFrame) -> None:
+    """Refuse a last row that is labelled as a total, or that has no label and sums the rows above it."""
+    last = len(frame) - 1
+    for column in cells.table.columns if last > 1 else []:
+        label = column[last].as_py().strip()
+        if label and not re.fullmatch(TOTAL, label):
+            continue
+        if pc.index(pc.utf8_trim_whitespace(column), label).as_py() < last:
+            continue  # The label is a level, or the column has other gaps.
+        if label or _last_row_is_sum(frame):
+            sign = f"it is labelled '{label}'" if label else "it holds the sums of the rows above"
+            raise BayesGLMError(
+                f"{cells.locate(last)} looks like a totals row: {sign}. "
+                "Delete it, or move it up if it is an observation."
+            )
+
+
+def _last_row_is_sum(frame: pd.DataFrame) -> bool:
+    numbers = frame.select_dtypes("number")
+    numbers = numbers.loc[:, numbers.iloc[-1].notna()]
+    above = numbers.iloc[:-1]
+    with np.errstate(invalid="ignore"):
+        sums_match = np.allclose(above.sum(), numbers.iloc[-1], rtol=1e-6, atol=0)
+    return bool(sums_match and (above.abs().gt(0).sum() > 2).any())

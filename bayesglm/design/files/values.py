@@ -1,0 +1,61 @@
+"""Decide what a column of text holds: numbers, booleans, dates or labels, and which cells are missing."""
+
+import unicodedata
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesglm.design.files.cells import Cells, Text, all_match
+from bayesglm.design.files.dates import as_dates
+from bayesglm.design.files.numbers import as_plain_numbers, as_styled_numbers
+
+SPREADSHEET_ERRORS = {"#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+# Missing even among labels, in exactly these spellings: "Na" is sodium and "Nan" is a name.
+NO_LABEL = {"", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "<NA>", r"\N", *SPREADSHEET_ERRORS}
+# Missing among numbers, booleans and dates, in any letter case.
+NO_VALUE = {word.lower() for word in NO_LABEL} | {"none", "missing", "n.a.", ".", "..", "-", "--", "–", "—", "?"}
+BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
+
+
+def typed_column(cells: Cells, name: str) -> pd.Series:
+    text = pc.utf8_trim_whitespace(cells.table[name])
+    # The cheap test comes first, as most cells of a large file are numbers with no gaps.
+    if (numbers := as_plain_numbers(text, cells, name)) is not None:
+        return numbers.to_pandas()
+    values = _without(text, pc.ascii_lower(text), NO_VALUE)
+    if values.null_count == len(values):
+        labels = _as_labels(text)
+        return labels if labels.notna().any() else labels.astype("float64")
+    if values.null_count and (numbers := as_plain_numbers(values, cells, name)) is not None:
+        return numbers.to_pandas()
+    # The remaining readings cost more, so they see each distinct value once.
+    distinct = pc.unique(values).drop_null()
+    for reading in (as_styled_numbers, _as_booleans, as_dates):
+        if (typed := reading(distinct, cells, name)) is not None:
+            column = typed.take(pc.index_in(values, distinct))
+            return column.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if column.null_count else None)
+    return _as_labels(text)
+
+
+def _without(text: Text, spelled: Text, missing: set[str]) -> Text:
+    return pc.if_else(pc.is_in(spelled, pa.array(missing)), None, text)
+
+
+def _as_booleans(distinct: pa.Array, cells: Cells, name: str) -> pa.Array | None:
+    if not all_match(distinct, "(?i)" + "|".join(BOOLEANS)):
+        return None
+    return pa.array([BOOLEANS[word.casefold()] for word in distinct.to_pylist()])
+
+
+def _as_labels(text: Text) -> pd.Series:
+    labels = _without(text, text, NO_LABEL)
+    distinct = pc.unique(labels).drop_null()
+    # Among country or region codes, NA is Namibia or North America.
+    if all_match(distinct, "[A-Z]{2,5}") and any(len(code) == 2 and code != "NO" for code in distinct.to_pylist()):
+        labels = _without(text, text, NO_LABEL - {"NA"})
+    elif not pc.all(pc.string_is_ascii(distinct), min_count=0).as_py():
+        # macOS stores an accent as a character of its own, which would split one level into two.
+        composed = pa.array([unicodedata.normalize("NFC", label) for label in distinct.to_pylist()])
+        labels = composed.take(pc.index_in(labels, distinct))
+    return labels.to_pandas()
