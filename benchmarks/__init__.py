@@ -1,0 +1,1 @@
+"""Races bayesglm beside its peers in one run: see `python -m benchmarks --help`."""
