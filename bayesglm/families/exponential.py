@@ -1,0 +1,22 @@
+from dataclasses import dataclass
+from typing import Any
+
+from bayesglm.families.base import formulas
+from bayesglm.families.gamma import Gamma
+from bayesglm.families.observations import Observations
+from bayesglm.numerics import Array
+
+
+@dataclass(frozen=True, repr=False)
+class Exponential(Gamma):
+    """Waiting times: the gamma family with shape 1."""
+
+    name = "exponential"
+    auxiliary = None
+    dispersed = False
+    formulas = formulas(theta=r"-1/\mu", b=r"-\log(-\theta)", c="0", mean=r"-1/\theta", variance=r"\mu^2")
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+        if observed.weights is not None:
+            return super().pymc(pm, eta, 1.0, observed)
+        return pm.Exponential, {"scale": self.link.symbolic_mean(eta, pm.math)}, observed.y

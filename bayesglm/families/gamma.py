@@ -1,0 +1,71 @@
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayesglm.families.base import Auxiliary, formulas
+from bayesglm.families.links import INVERSE, LOG
+from bayesglm.families.observations import Observations
+from bayesglm.families.power import PowerVariance, links_from, weights_as_repeats
+from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error, weighted_sum
+
+
+@dataclass(frozen=True, repr=False)
+class Gamma(PowerVariance):
+    """Positive numbers with a constant coefficient of variation. The shape is 1/φ."""
+
+    name = "gamma"
+    support = "positive"
+    p = 2
+    links = links_from(INVERSE)
+    auxiliary: ClassVar[Auxiliary | None] = Auxiliary("shape", -1)
+    dispersed = True
+    formulas = formulas(
+        theta=r"-1/\mu",
+        b=r"-\log(-\theta)",
+        c=r"\frac{\log(y/\phi)}{\phi} - \log y - \log\Gamma(1/\phi)",
+        mean=r"-1/\theta",
+        variance=r"\phi\mu^2",
+    )
+
+    def canonical_link(self, mu: ArrayLike) -> Array:
+        return INVERSE(mu)
+
+    def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
+        ratio = y / self.expectation(eta, aux)
+        return np.log(ratio) - (ratio - 1)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        mass, weighted = observed.mass, scaled(observed.y, observed.mass)
+        constant = weighted_sum(np.log(observed.y) + 1, mass)
+        if self.link == LOG:
+            linear = weighted_sum(eta, mass)
+            return constant - linear - np.exp(np.negative(eta, out=eta), out=eta) @ weighted
+        if self.link == INVERSE:
+            linear = eta @ weighted
+            return constant - linear + weighted_sum(np.log(eta, out=eta), mass)
+        return super().kernel_sum(observed, eta, aux)
+
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros_like(y)
+
+    def normaliser(self, observed: Observations, aux: Array) -> Array:
+        shape = 1 / self.row_dispersion(observed.weights, aux)
+        return (np.log(shape) - LOG_2PI) / 2 - stirling_error(shape) - np.log(observed.y)
+
+    def as_reported(self, observed: Observations) -> Observations:
+        return weights_as_repeats(observed)
+
+    def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        shape = 1 / self.row_dispersion(observed.weights, aux)
+        return special.gammainc(shape, shape * np.maximum(observed.y, 0) / self.expectation(eta, aux))
+
+    def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
+        shape = 1 / self.row_dispersion(precision, aux)
+        return self.expectation(eta, aux) * rng.standard_gamma(shape, eta.shape) / shape
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+        shape = scaled(own, observed.weights)
+        return pm.Gamma, {"alpha": shape, "beta": shape / self.link.symbolic_mean(eta, pm.math)}, observed.y

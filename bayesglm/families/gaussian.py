@@ -1,0 +1,59 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesglm.families.base import Auxiliary, formulas
+from bayesglm.families.links import IDENTITY, INVERSE, LOG
+from bayesglm.families.observations import Observations
+from bayesglm.families.power import PowerVariance, links_from
+from bayesglm.numerics import LOG_2PI, Array
+
+
+@dataclass(frozen=True, repr=False)
+class Gaussian(PowerVariance):
+    """Real numbers with constant variance φ = σ²."""
+
+    name = "gaussian"
+    support = "real"
+    p = 0
+    links = links_from(IDENTITY)
+    auxiliary = Auxiliary("sigma", 0.5, default_name="sigma")
+    dispersed = True
+    formulas = formulas(
+        theta=r"\mu",
+        b=r"\theta^2/2",
+        c=r"-\frac{y^2}{2\phi} - \frac12\log 2\pi\phi",
+        mean=r"\theta",
+        variance=r"\phi = \sigma^2",
+    )
+
+    @property
+    def constrained(self) -> bool:
+        return self.link not in (IDENTITY, LOG, INVERSE)
+
+    @property
+    def quadratic(self) -> bool:
+        return self.link == IDENTITY
+
+    def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
+        return -0.5 * (y - self.expectation(eta, aux)) ** 2
+
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros_like(y)
+
+    def normaliser(self, observed: Observations, aux: Array) -> Array:
+        return -0.5 * (LOG_2PI + np.log(self.row_dispersion(observed.weights, aux)))
+
+    def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        sigma = np.sqrt(self.row_dispersion(observed.weights, aux))
+        return special.ndtr((observed.y - self.expectation(eta, aux)) / sigma)
+
+    def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
+        sigma = np.sqrt(self.row_dispersion(precision, aux))
+        return self.expectation(eta, aux) + sigma * rng.standard_normal(eta.shape)
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+        sigma = own if observed.weights is None else own / np.sqrt(observed.weights)
+        return pm.Normal, {"mu": self.link.symbolic_mean(eta, pm.math), "sigma": sigma}, observed.y

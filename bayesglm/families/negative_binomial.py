@@ -1,0 +1,118 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayesglm.families.base import Auxiliary, Family, formulas
+from bayesglm.families.links import IDENTITY, LOG, SQRT
+from bayesglm.families.observations import Observations
+from bayesglm.families.poisson import poisson_draws
+from bayesglm.numerics import Array, scaled, stirling_error, weighted_sum
+
+
+@dataclass(frozen=True, repr=False)
+class NegativeBinomial(Family):
+    """Counts of variance μ + μ²/r. The size r is reported as `theta`, as in R, and aux is log(1/r).
+
+    It is an exponential family only for a known size, so its mathematics takes `size`.
+    """
+
+    name = "negative_binomial"
+    support = "counts"
+    links = (LOG, IDENTITY, SQRT)
+    auxiliary = Auxiliary("theta", -1)
+    formulas = formulas(
+        theta=r"\log\frac{\mu}{\mu + r}",
+        b=r"-r\log(1 - e^\theta)",
+        c=r"\log\frac{\Gamma(y + r)}{\Gamma(r)\,y!}",
+        mean=r"\frac{r e^\theta}{1 - e^\theta}",
+        variance=r"\mu + \mu^2/r",
+    )
+
+    def theta(self, mu: ArrayLike, *, size: float = 1.0) -> Array:
+        return -np.log1p(size / self.T(mu))
+
+    def canonical_link(self, mu: ArrayLike, *, size: float = 1.0) -> Array:
+        return self.theta(mu, size=size)
+
+    def b(self, theta: ArrayLike, *, size: float = 1.0) -> Array:
+        return -size * np.log(-np.expm1(self.T(theta)))
+
+    def c(self, y: ArrayLike, phi: ArrayLike = 1.0, *, size: float = 1.0) -> Array:
+        return self.normaliser(Observations(self.T(y)), -np.log(size)) + self.T(y) * np.log(size)
+
+    def mean(self, theta: ArrayLike, *, size: float = 1.0) -> Array:
+        return size / np.expm1(-self.T(theta))
+
+    def variance(self, theta: ArrayLike, phi: ArrayLike = 1.0, *, size: float = 1.0) -> Array:
+        return self.unit_variance(self.mean(theta, size=size), -np.log(size))
+
+    @property
+    def constrained(self) -> bool:
+        return self.link != LOG
+
+    def expectation(self, eta: Array, aux: Array) -> Array:
+        mu = self.link.mean(eta)
+        return np.where(eta > 0, mu, np.nan) if self.constrained else mu
+
+    def unit_variance(self, mu: Array, aux: Array) -> Array:
+        return mu + mu * mu * np.exp(aux)
+
+    def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
+        size = np.exp(-aux)
+        return y * self.link.log_mean(eta) - (y + size) * np.log1p(self.expectation(eta, aux) / size)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        if self.link != LOG:
+            return super().kernel_sum(observed, eta, aux)
+        weighted = scaled(observed.y, observed.mass)
+        linear = eta @ weighted
+        eta += aux
+        np.log1p(np.exp(eta, out=eta), out=eta)
+        return linear - eta @ weighted - np.exp(-aux[..., 0]) * weighted_sum(eta, observed.mass)
+
+    def score(self, y: Array, eta: Array, aux: Array) -> Array:
+        mu = self.expectation(eta, aux)
+        return (y - mu) / (1 + mu * np.exp(aux)) * (self.link.slope(eta) / mu if self.constrained else 1.0)
+
+    def aux_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        size, mu = np.exp(-aux), self.expectation(eta, aux)
+        each = size * np.log1p(mu / size) - (observed.y + size) * mu / (size + mu)
+        return weighted_sum(each, observed.mass)[..., None]
+
+    def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        mu, slope = self.expectation(eta, aux), self.link.slope(eta)
+        variance = self.unit_variance(mu, aux)
+        drift = 0 if expected else (y - mu) * (self.link.bend(eta) - slope * (1 + 2 * mu * np.exp(aux)) / variance)
+        return slope / variance * (slope - drift)
+
+    def normaliser(self, observed: Observations, aux: Array) -> Array:
+        # log(Γ(y + r) / (Γ(r)·rʸ·y!)), in a form that keeps its digits as r grows without bound.
+        y, rows = np.unique(observed.y, return_inverse=True)
+        size = np.exp(-aux)
+        rising = (y + size - 0.5) * np.log1p(y / size) - y + stirling_error(y + size) - stirling_error(size)
+        return scaled((rising - special.gammaln(y + 1))[..., rows], observed.weights)
+
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return y * np.log(np.maximum(y, 1)) - (y + np.exp(-aux)) * np.log1p(y * np.exp(aux))
+
+    def start(self, average: Array, mass: float) -> tuple[Array, Array]:
+        return self.link(average if average > 0 else 0.5 / (mass + 1)), np.zeros(1)
+
+    def root_dispersion_scale(self, mean: Array, variance: Array) -> float:
+        return float(np.sqrt(variance) / mean)
+
+    def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        size, mu = np.exp(-aux), self.expectation(eta, aux)
+        below = special.betainc(size, np.maximum(np.floor(observed.y), 0) + 1, size / (size + mu))
+        return np.where(observed.y < 0, 0.0, below)
+
+    def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
+        size = np.exp(-aux)
+        return poisson_draws(rng, self.expectation(eta, aux) * rng.standard_gamma(size, eta.shape) / size)
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+        arguments = {"mu": self.link.symbolic_mean(eta, pm.math), "alpha": own}
+        return pm.NegativeBinomial, arguments, observed.y.astype(np.int64)

@@ -1,0 +1,150 @@
+"""Ordered classes: P(y ≤ k) = F(cutpoint[k] − xᵀβ), as in R's `polr`.
+
+Inside, the cutpoints sum to zero and η keeps an intercept, so that centring and priors work as in any other family.
+aux holds the logarithms of the gaps between cutpoints.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesglm.families.base import Auxiliary
+from bayesglm.families.classes import Classes, draw_classes
+from bayesglm.families.links import CLOGLOG, LOGIT, PROBIT
+from bayesglm.families.observations import Observations
+from bayesglm.numerics import Array, log1mexp, scaled, softplus, weighted_sum
+
+
+@dataclass(frozen=True, repr=False)
+class Ordinal(Classes):
+    """One of several ordered classes, by a cumulative link."""
+
+    name = "ordinal"
+    links = (LOGIT, PROBIT, CLOGLOG)
+    auxiliary = Auxiliary("gaps", 1, default_name="gaps", default_power=1)
+    absorbs_intercept = ordered = True
+    formulas = Classes.formulas | {r"P(y \le k)": r"g^{-1}(\text{cutpoint}_k - \eta)"}
+
+    @property
+    def aux_size(self) -> int:
+        return len(self.levels) - 2
+
+    @property
+    def _gaps_to_cutpoints(self) -> Array:
+        steps = np.triu(np.ones((self.aux_size, self.aux_size + 1)), 1)
+        return steps - steps.mean(axis=1, keepdims=True)
+
+    def _cutpoints(self, aux: Array) -> Array:
+        return np.exp(aux) @ self._gaps_to_cutpoints
+
+    def own_parameters(self, own: Any, intercept: Any) -> dict[str, Any]:
+        shares = self._gaps_to_cutpoints.T
+        return {f"cutpoint[{k + 1}]": (own * share).sum(axis=-1) - intercept for k, share in enumerate(shares)}
+
+    def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
+        self._require_one_column(response, values)
+        return Observations(values.astype(np.intp), None, weights, frequency)
+
+    def _edges(self, y: Array, eta: Array, aux: Array) -> tuple[Array, Array]:
+        """The latent noise's lower and upper limits for each row's class."""
+        end = np.full((*aux.shape[:-1], 1), np.inf)
+        cutpoints = np.concatenate([-end, self._cutpoints(aux), end], axis=-1)
+        return np.take(cutpoints, y, axis=-1) - eta, np.take(cutpoints, y + 1, axis=-1) - eta
+
+    def _log_between(self, lower: Array, upper: Array) -> Array:
+        right = lower > 0  # difference the smaller tail, which keeps its digits
+        if self.link.symmetric:
+            larger = self.link.log_mean(np.where(right, -lower, upper))
+            smaller = self.link.log_mean(np.where(right, -upper, lower))
+        else:
+            larger = np.where(right, self.link.log_complement(lower), self.link.log_mean(upper))
+            smaller = np.where(right, self.link.log_complement(upper), self.link.log_mean(lower))
+        return larger + log1mexp(smaller - larger)
+
+    def _log_gap_terms(self, aux: Array) -> Array:
+        """Under the logit, P(class) = F(upper)·(1 − F(lower))·(1 − exp(−gap)): the last factor, by class."""
+        end = np.zeros((*aux.shape[:-1], 1))
+        return np.concatenate([end, log1mexp(-np.exp(aux)), end], axis=-1)
+
+    def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
+        lower, upper = self._edges(y, eta, aux)
+        if self.link == LOGIT:
+            return np.take(self._log_gap_terms(aux), y, axis=-1) - softplus(-upper) - softplus(lower)
+        return self._log_between(lower, upper)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        if self.link != LOGIT or np.abs(eta).max(initial=0) > 30 or aux.max(initial=0) > 3:
+            return super().kernel_sum(observed, eta, aux)
+        # With o = exp(η), 1 / (F(upper)·(1 − F(lower))) is (1 + o/exp(c_upper))·(1 + exp(c_lower)/o).
+        y, edges, end = observed.y, np.exp(self._cutpoints(aux)), np.zeros((*aux.shape[:-1], 1))
+        odds = np.exp(eta, out=eta)
+        above = np.take(np.concatenate([1 / edges, end], axis=-1), y, axis=-1) * odds + 1
+        above *= np.take(np.concatenate([end, edges], axis=-1), y, axis=-1) / odds + 1
+        counts = np.bincount(y, observed.mass, len(self.levels))
+        return self._log_gap_terms(aux) @ counts - weighted_sum(np.log(above, out=above), observed.mass)
+
+    def _hazards(self, y: Array, eta: Array, aux: Array) -> list[tuple[Array, Array]]:
+        """At the lower and the upper edge: the noise's density over the class's probability, and the edge."""
+        log_probability, found = self.kernel(y, eta, aux), []
+        for edge in self._edges(y, eta, aux):
+            inner = np.isfinite(edge)
+            edge = np.where(inner, edge, 0.0)
+            found.append((np.where(inner, np.exp(self.link.log_slope(edge) - log_probability), 0.0), edge))
+        return found
+
+    def score(self, y: Array, eta: Array, aux: Array) -> Array:
+        (lower, _), (upper, _) = self._hazards(y, eta, aux)
+        return lower - upper
+
+    def aux_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        (lower, _), (upper, _) = self._hazards(observed.y, eta, aux)
+        members = scaled(self._indicators(observed.y), observed.mass)
+        by_cutpoint = upper @ members[:-1].T - lower @ members[1:].T
+        return by_cutpoint @ self._gaps_to_cutpoints.T * np.exp(aux)
+
+    def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        """Always the observed information, as `polr` reports."""
+        (lower, lower_edge), (upper, upper_edge) = self._hazards(y, eta, aux)
+        return (upper - lower) ** 2 - upper * self.link.bend(upper_edge) + lower * self.link.bend(lower_edge)
+
+    def normaliser(self, observed: Observations, aux: Array) -> Array:
+        return np.zeros(observed.y.shape[-1])
+
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros(y.shape[-1])
+
+    def start_statistics(self, y: Array) -> Array:
+        return self._indicators(y)
+
+    def start(self, average: Array, mass: float) -> tuple[Array, Array]:
+        shares = average if average.all() else (average * mass + 0.5) / (mass + len(average) / 2)
+        cutpoints = self.link(np.cumsum(shares)[:-1])
+        return -cutpoints.mean(), np.log(np.diff(cutpoints))
+
+    def root_dispersion_scale(self, mean: Array, variance: Array) -> float:
+        return 5.0
+
+    def expectation(self, eta: Array, aux: Array) -> Array:
+        classes = [self.kernel(np.full(1, k), eta, aux) for k in range(len(self.levels))]
+        return np.exp(np.stack(classes, axis=-2))
+
+    def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        _, upper = self._edges(np.maximum(observed.y, 0), eta, aux)
+        return np.where(observed.y < 0, 0.0, self.link.mean(upper))
+
+    def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
+        return draw_classes(rng, self.expectation(eta, aux))
+
+    def _pymc_cutpoints(self, pm: Any, gaps: Any) -> Any:
+        return pm.math.dot(pm.math.flatten(gaps), self._gaps_to_cutpoints) if self.aux_size else pm.math.zeros(1)
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+        cutpoints = self._pymc_cutpoints(pm, own)
+        if self.link.symmetric:
+            distribution = pm.OrderedLogistic if self.link == LOGIT else pm.OrderedProbit
+            return distribution, {"eta": eta, "cutpoints": cutpoints, "compute_p": False}, observed.y
+        below = self.link.symbolic_mean(cutpoints - eta[:, None], pm.math)
+        ones = pm.math.ones_like(below[:, :1])
+        edges = pm.math.concatenate([0 * ones, below, ones], axis=1)
+        return pm.Categorical, {"p": edges[:, 1:] - edges[:, :-1]}, observed.y
