@@ -1,0 +1,175 @@
+"""From a formula and data to rows that a model can use, and from new data to rows that it can predict."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.design.expression import callee
+from bayesglm.design.formula import mentioned, parse_formula
+from bayesglm.design.learning import Tally, informative, learn_schema
+from bayesglm.design.rows import EncodedRows, FormulaRows
+from bayesglm.design.schema import Schema
+from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, read_frame, require_columns
+from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.families import Family, Observations
+
+ROWS_FOR_THE_SHIFT = 512
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The caller's variables, standing in for a table."""
+
+    variables: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Design:
+    schema: Schema
+    family: Family
+    """With the response's levels."""
+    rows: FormulaRows
+    """In working coordinates: see `rows.basis`."""
+    tally: Tally
+    frame: Frame | None
+    """The rows used, unless they are in a Dask frame."""
+
+
+@dataclass(frozen=True)
+class _OneFrame:
+    frame: Frame
+    count = 1
+
+    def map[R](self, function: Callable[[Frame], R]) -> list[R]:
+        return [function(self.frame)]
+
+
+def build_design(
+    formula: str,
+    data: Any,
+    family: Family,
+    weights: Any = None,
+    frequency: Any = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> Design:
+    if not isinstance(formula, str):
+        raise BayesGLMError(f"The first argument is a formula such as 'y ~ x', not a {type(formula).__name__}.")
+    if not isinstance(functions or {}, Mapping) or not all(map(callable, (functions or {}).values())):
+        raise BayesGLMError("functions must be a dict from names to functions.")
+    functions, constants = dict(functions or {}), dict[str, Any]()
+    reserved = [name for name in (weights, frequency) if isinstance(name, str)]
+    if isinstance(data, Scope):
+        data, constants = _from_scope(formula, data.variables, functions, reserved)
+    names = mentioned(formula)
+    table = data if is_dask(data) else as_pandas(data, _wanted(formula, names, functions, reserved))
+    header = list(table.columns)
+    parsed = parse_formula(formula, [*header, *constants], functions, [*reserved, *constants])
+    called = {callee(call) for expression in parsed.expressions for call in expression.calls()} if functions else set()
+    schema = Schema(parsed, constants, {name: function for name, function in functions.items() if name in called})
+    used = schema.columns_of(parsed.expressions)
+    require_columns([*used, *reserved, *parsed.removed], header)
+    if not is_dask(data):
+        frame = read_frame(table, used, weights, frequency)
+        schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
+        return design_of_frame(schema, family, informative(schema, frame), tally)
+    from bayesglm.design.partitioned import DaskPartitions, PartitionedRows
+
+    partitions = DaskPartitions(table, used, weights, frequency)
+    schema, family, tally = learn_schema(schema, family, partitions)
+    rows = PartitionedRows(schema.layout, schema.layout.plain_basis, partitions, schema, family, tally.used)
+    return Design(schema, family, _shifted(rows, rows.sample(ROWS_FOR_THE_SHIFT).X.dense), tally, None)
+
+
+def design_of_frame(schema: Schema, family: Family, frame: Frame, tally: Tally) -> Design:
+    evaluator, layout = schema.evaluator(frame), schema.layout
+    encoded = schema.encode(evaluator, schema.observe(evaluator, family, frame))
+    rows = EncodedRows(layout, layout.plain_basis, encoded)
+    few = slice(None, None, 1 + len(frame) // ROWS_FOR_THE_SHIFT)
+    return Design(schema, family, _shifted(rows, encoded.block(layout, rows.basis, few).X.dense), tally, frame)
+
+
+def _shifted(rows: FormulaRows, sample: np.ndarray) -> FormulaRows:
+    """Roughly centred, so that a timestamp's cross-products lose no digits."""
+    if not rows.layout.intercept:
+        return rows
+    continuous = ~rows.layout.discrete[rows.basis.order[: len(sample)]]
+    return rows.rebased(replace(rows.basis, shift=np.where(continuous, sample.mean(axis=1), 0.0)))
+
+
+def _wanted(formula: str, names: set[str] | None, functions: Mapping[str, Any], reserved: list[str]) -> Wanted:
+    def choose(header: list[str]) -> list[str]:
+        parsed = parse_formula(formula, header, functions, reserved) if names is not None else None
+        if parsed is not None and not (set(parsed.variables) - set(header)):
+            return [*parsed.variables, *parsed.removed, *reserved]
+        return header  # all of them for '.', and to suggest one for a misspelt name
+
+    return choose
+
+
+def _from_scope(
+    formula: str, scope: Mapping[str, Any], functions: Mapping[str, Any], reserved: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The formula's columns and constants. A list of another length than the response's is a constant, such as knots."""
+    parsed = parse_formula(formula, list(scope.keys() & (mentioned(formula) or set())), functions)
+    names = [*parsed.variables, *parsed.removed, *reserved]
+    for name in names:
+        if name not in scope or callable(scope[name]) or not hasattr(scope[name], "__len__") and not np.isscalar(scope[name]):
+            known = [key for key, value in scope.items() if hasattr(value, "__len__") and not key.startswith("_")]
+            raise BayesGLMError(
+                f"No data was given, and there is no variable '{name}' holding values where the call was made. "
+                f"Pass the table as the second argument. {suggestion(name, known)}"
+            )
+    rows = max((np.size(scope[name]) for name in parsed.response.variables), default=0)
+    bare = {expression.variables[0] for expression in parsed.expressions if expression.node is None}
+    constants = {
+        name: np.asarray(scope[name]).tolist()
+        for name in parsed.variables
+        if name not in bare and (np.isscalar(scope[name]) or (np.ndim(scope[name]) == 1 and 2 * len(scope[name]) < rows))
+    }
+    return {name: scope[name] for name in names if name not in constants}, constants
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """New data's complete rows, in the formula's own coordinates (`rows.basis` only orders the columns)."""
+
+    rows: EncodedRows
+    frame: Frame
+    table: pd.DataFrame
+
+    def restore(self, values: np.ndarray, fill: Any = np.nan) -> np.ndarray:
+        """Results along the last axis, put back among the incomplete rows."""
+        if self.frame.kept is None:
+            return values
+        every = np.full((*values.shape[:-1], len(self.frame.index)), fill, np.result_type(values, np.min_scalar_type(fill)))
+        every[..., self.frame.kept] = values
+        return every
+
+
+def new_rows(
+    schema: Schema,
+    family: Family,
+    data: Any,
+    *,
+    response: bool = False,
+    groups: bool = True,
+    weights: Any = None,
+    frequency: Any = None,
+) -> NewRows:
+    """Without `response`, the rows' `observed.y` is a placeholder."""
+    formula = schema.formula
+    expressions = formula.expressions[1:] if groups else [*formula.fixed.factors, *formula.offsets]
+    names = schema.columns_of([formula.response, *expressions] if response else expressions)
+    wanted = {*names, *formula.response.variables, *(name for name in (weights, frequency) if isinstance(name, str))}
+    table = as_pandas(data, lambda header: wanted if names and set(names) <= set(header) else header)
+    frame = read_frame(table, names, weights, frequency)
+    if len(frame):
+        evaluator = schema.evaluator(frame)
+        observed = Observations(np.zeros(len(frame)), None, frame.weights, frame.frequency)
+        encoded = schema.encode(evaluator, schema.observe(evaluator, family, frame) if response else observed, groups=groups)
+    else:
+        encoded = schema.encode_nothing(groups=groups)
+    return NewRows(EncodedRows(schema.layout, schema.layout.plain_basis, encoded), frame, table)

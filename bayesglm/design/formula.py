@@ -1,0 +1,226 @@
+"""A formula's structure. The response, `.`, offsets and group terms are handled here, and formulaic expands the rest."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from bayesglm.design.expression import Expression, column_expression, parse_expression
+from bayesglm.design.tokens import Tokens, closing, is_name, shortened, spelt, split, tokenize
+from bayesglm.errors import BayesGLMError
+
+type Term = tuple[Expression, ...]
+
+MOST_TERMS = 5_000
+"""From one product or power. Plain sums and `.` may be longer."""
+OPERATORS = {"+", "-", "*", ":", "/", "%in%", "(", ")"}
+
+
+def term_name(term: Term) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+@dataclass(frozen=True)
+class Terms:
+    intercept: bool
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def factors(self) -> list[Expression]:
+        return list({factor.name: factor for term in self.terms for factor in term}.values())
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """`(effects | by)`."""
+
+    effects: Terms
+    by: Term
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Expression
+    fixed: Terms
+    offsets: tuple[Expression, ...]
+    groups: tuple[GroupTerm, ...]
+    dot: tuple[str, ...]
+    """The columns that `.` stands for."""
+    removed: tuple[str, ...]
+    """The columns in terms that are subtracted."""
+
+    @cached_property
+    def factors(self) -> list[Expression]:
+        """Those that become columns."""
+        return list(dict.fromkeys([*self.fixed.factors, *(f for group in self.groups for f in group.effects.factors)]))
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        return [self.response, *self.factors, *self.offsets, *(factor for group in self.groups for factor in group.by)]
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return variables_of(self.expressions)
+
+
+def variables_of(expressions: Sequence[Expression]) -> list[str]:
+    return list(dict.fromkeys(name for expression in expressions for name in expression.variables))
+
+
+def mentioned(text: str) -> set[str] | None:
+    """Every name in the formula, or None if it has a `.`, which may mean any column."""
+    tokens = tokenize(text)
+    return None if "." in tokens else {token.strip("`") for token in tokens if is_name(token)}
+
+
+def parse_formula(text: str, columns: Sequence[str], functions: Collection[str], reserved: Collection[str] = ()) -> Formula:
+    """`.` is the columns other than the response, offsets, grouping factors and the `reserved` weights."""
+    sides = [tokens for _, tokens in split(tokenize(text), {"~"})]
+    if len(sides) != 2 or not all(sides):
+        raise BayesGLMError(f"A formula reads 'response ~ predictors', as in 'y ~ x + z', not '{shortened(text)}'.")
+    parser = _Parser(set(columns), functions)
+    response = parser.expression(sides[0])
+    plain, offsets, groups = [], [], []
+    for sign, tokens in _summands(sides[1]):
+        wrapped = tokens[:1] == ["("] and closing(tokens, 0) == len(tokens) - 1
+        bars = split(tokens[1:-1], {"|", "||"}) if wrapped else []
+        is_offset = tokens[:2] == ["offset", "("] and closing(tokens, 1) == len(tokens) - 1
+        if sign == "-" and (is_offset or len(bars) == 2):
+            raise BayesGLMError(f"'{spelt(tokens)}' can be added to a formula, but not subtracted.")
+        if is_offset:
+            offsets.append(parser.expression(tokens[2:-1]))
+        elif len(bars) == 2:
+            effects = parser.terms(_summands(bars[0][1]))
+            if not effects.intercept and not effects.terms:
+                raise BayesGLMError(f"The group term '{spelt(tokens)}' has no effects.")
+            groups += [GroupTerm(effects, by, bars[1][0] == "|") for by in parser.terms(_summands(bars[1][1])).terms]
+            if not any(is_name(token) for token in bars[1][1]):
+                raise BayesGLMError(f"The group term '{spelt(tokens)}' names no grouping column after its bar.")
+        else:
+            plain.append((sign, tokens))
+    if any("." in tokens for _, tokens in plain):
+        taken = {*reserved, *variables_of([response, *offsets, *(factor for group in groups for factor in group.by)])}
+        parser.dot = [name for name in columns if name not in taken]
+        if not parser.dot:
+            raise BayesGLMError("'.' stands for the data's other columns, but there are none. Pass a table as data.")
+    fixed = parser.terms(plain)
+    if (response,) in fixed.terms:
+        raise BayesGLMError(f"The response '{response.name}' is also one of its own predictors.")
+    if not fixed.intercept and not fixed.terms:
+        raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
+    distinct_offsets, distinct_groups = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
+    return Formula(text, response, fixed, distinct_offsets, distinct_groups, tuple(parser.dot), tuple(parser.removed))
+
+
+def _summands(tokens: Tokens) -> list[tuple[str, Tokens]]:
+    found, pending = [], ""
+    for place, (sign, run) in enumerate(split(tokens, {"+", "-"})):
+        if run:
+            found.append(("-" if "-" in pending + sign else "+", run))
+        pending = sign if not run and place else ""
+    if not found or pending:
+        raise BayesGLMError(f"A term is missing from '{spelt(tokens)}'.")
+    return found
+
+
+class _Parser:
+    def __init__(self, columns: Collection[str], functions: Collection[str]) -> None:
+        self.columns, self.functions = columns, functions
+        self.dot: list[str] = []
+        self.removed: list[str] = []
+
+    def expression(self, tokens: Tokens) -> Expression:
+        return parse_expression(tokens, self.columns, self.functions)
+
+    def terms(self, summands: list[tuple[str, Tokens]]) -> Terms:
+        intercept, terms = True, dict[Any, Term]()
+        for sign, tokens in summands:
+            if tokens in (["0"], ["1"]):
+                intercept = (tokens == ["1"]) == (sign == "+")
+                continue
+            found = {term[0].name if len(term) == 1 else frozenset(term): term for term in self._expand(tokens)}
+            if sign == "+":
+                for key, term in found.items():
+                    terms.setdefault(key, term)
+                continue
+            self.removed += variables_of([factor for term in found.values() for factor in term])
+            if not [terms.pop(key) for key in found if key in terms] and not self.dot:
+                raise BayesGLMError(
+                    f"'- {spelt(tokens)}' removes a term that the formula lacks. For a difference, write I(a - b)."
+                )
+        return Terms(intercept, tuple(sorted(terms.values(), key=len)))
+
+    def _expand(self, tokens: Tokens) -> list[Term]:
+        if tokens == ["."]:
+            return [(column_expression(name),) for name in self.dot]
+        aliases: dict[Expression, str] = {}
+        words = list(self._aliased(tokens, aliases))
+        factors = {alias: factor for factor, alias in aliases.items()}
+        if len(words) == 1 and words[0] in factors:
+            return [(factors[words[0]],)]
+        parser, source = DefaultFormulaParser(include_intercept=False), " ".join(words)
+        try:
+            _count_terms(parser.get_ast(source), spelt(tokens))
+            return [tuple(factors[factor.expr] for factor in term.factors) for term in parser.get_terms(source).root]
+        except BayesGLMError:
+            raise
+        except (FormulaicError, KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:
+            raise BayesGLMError(
+                f"Cannot read '{spelt(tokens)}' in the formula. Join terms with +, and put odd names in `back-ticks`."
+            ) from error
+        except RecursionError as error:
+            raise BayesGLMError(f"'{spelt(tokens)}' combines too many terms.") from error
+
+    def _aliased(self, tokens: Tokens, aliases: dict[Expression, str]) -> Iterator[str]:
+        """The tokens with each factor replaced by a name that formulaic cannot misread."""
+
+        def alias(factor: Expression) -> str:
+            return aliases.setdefault(factor, f"f{len(aliases)}")
+
+        place = 0
+        while place < len(tokens):
+            token, end = tokens[place], place
+            if token == "{":
+                end = closing(tokens, place)
+                yield alias(self.expression(["I", "(", *tokens[place + 1 : end], ")"]))
+            elif is_name(token):
+                end = closing(tokens, place + 1) if tokens[place + 1 : place + 2] == ["("] else place
+                yield alias(self.expression(tokens[place : end + 1]))
+            elif token == "." and self.dot:
+                yield "(" + " + ".join(alias(column_expression(name)) for name in self.dot) + ")"
+            elif token in ("^", "**"):
+                end = place + 1
+                yield "** " + "".join(tokens[end : end + 1])
+            elif token in OPERATORS:
+                yield token
+            elif token in ("|", "||"):
+                raise BayesGLMError(f"A group term stands alone in brackets, as in y ~ x + (1|g), unlike '{spelt(tokens)}'.")
+            else:
+                raise BayesGLMError(
+                    f"'{token}' has no meaning in the term '{spelt(tokens)}'. Put arithmetic and comparisons inside "
+                    "I(...), and odd column names in `back-ticks`."
+                )
+            place = end + 1
+
+
+def _count_terms(node: Any, text: str) -> int:
+    """An upper bound, found before formulaic does the work, which grows exponentially."""
+    if not hasattr(node, "operator"):
+        return 1
+    symbol, sizes = node.operator.symbol, [_count_terms(argument, text) for argument in node.args]
+    leaves = [getattr(argument, "token", None) for argument in node.args]
+    if (symbol == "**" and sizes[0] == 1) or (symbol in "*:" and leaves[0] and leaves[0] == leaves[-1]):
+        raise BayesGLMError(f"In a formula '{text}' is an interaction, not a power. For a power, write I(x**2).")
+    size = sum(sizes) + (sizes[0] * sizes[-1] if symbol == "*" else 0)
+    if symbol == ":":
+        size = sizes[0] * sizes[1]
+    elif symbol == "**":
+        size = sizes[0] ** min(int(leaves[1] or ""), 64) // 8 + sizes[0]  # formulaic forms each product, quickly
+    if size > MOST_TERMS:
+        raise BayesGLMError(f"'{text}' expands to too many terms (the limit is {MOST_TERMS:,}). Use fewer interactions.")
+    return size

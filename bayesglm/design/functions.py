@@ -1,0 +1,131 @@
+"""The functions and constants that a formula may use, apart from those that learn from the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import contrasts
+from scipy import special
+
+from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, read_column, to_pandas
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.numerics import Array
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Several numeric columns from one call, as (columns, rows)."""
+
+    values: Array
+    fields: tuple[str, ...]
+
+
+def factor(column: Column, contrasts: Any = None, *, levels: Any = None) -> Labels:
+    """The contrasts are read when the columns are laid out."""
+    labels = as_labels(column)
+    if levels is None:
+        return labels
+    levels = tuple(int(level) if isinstance(level, np.float64) and level % 1 == 0 else level for level in levels)
+    if len(set(levels)) < len(levels):
+        raise ValueError("levels lists a level twice")
+    codes = labels.positions_in(levels)[labels.codes]
+    if (codes < 0).any():
+        raise ValueError(f"levels leaves out {listing(labels[np.flatnonzero(codes < 0)].used(), 4)}")
+    return Labels(codes, levels, declared=True, ordered=True)
+
+
+def _log(x: Array, base: float | None = None) -> Array:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _where(condition: Array, yes: Any, no: Any) -> Column:
+    branches = [np.asarray(to_pandas(branch)) for branch in (yes, no)]
+    if all(branch.dtype.kind in "biuf" for branch in branches):
+        return np.where(as_numbers("the condition", condition), *branches).astype(float)
+    chosen = np.where(as_numbers("the condition", condition), *(branch.astype(object) for branch in branches))
+    return as_labels(read_column("the result", pd.Series(chosen))[0])
+
+
+def _exactly(function: np.ufunc) -> Callable[..., Array]:
+    """A ufunc takes a further argument as the array to overwrite, which here would be the user's column."""
+
+    def call(*arguments: Any) -> Array:
+        if len(arguments) != function.nin:
+            raise TypeError(f"{function.__name__} takes {function.nin} argument(s)")
+        return function(*arguments)
+
+    return call
+
+
+_UFUNCS = {
+    name: _exactly(value)
+    for name, value in vars(np).items()
+    if isinstance(value, np.ufunc) and value.nout == 1 and value.signature is None
+}
+_BARE = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor ceil sin cos tan sinh cosh tanh asin acos atan asinh"
+_CONTRASTS = {
+    "Treatment": lambda reference=contrasts.UNSET: contrasts.TreatmentContrasts(base=reference),
+    "Sum": contrasts.SumContrasts,
+    "Helmert": contrasts.HelmertContrasts,
+    "Poly": contrasts.PolyContrasts,
+    "Diff": contrasts.DiffContrasts,
+    **{
+        f"contr.{name}": getattr(contrasts.ContrastsRegistry, name)
+        for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")
+    },
+}
+FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
+
+_TAKING_LABELS: dict[str, Callable[..., Any]] = {
+    "I": lambda value: value,
+    "c": lambda *items: list(items),
+    **dict.fromkeys(FACTOR_FUNCTIONS, factor),
+    **dict.fromkeys(("ifelse", "np.where"), _where),
+    **_CONTRASTS,
+}
+TAKE_LABELS = frozenset(_TAKING_LABELS)
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log": _log,
+    **{name: _UFUNCS[name] for name in _BARE.split()},
+    "exp10": lambda x: 10.0**x,
+    "logit": _exactly(special.logit),
+    "pmin": _UFUNCS["minimum"],
+    "pmax": _UFUNCS["maximum"],
+    "cbind": lambda *columns: np.stack(np.broadcast_arrays(*columns)),
+    **dict.fromkeys(("round", "np.round"), lambda x, digits=0: np.round(x, int(digits))),
+    "np.clip": lambda x, low, high: np.clip(x, low, high),
+    **_TAKING_LABELS,
+    **{f"np.{name}": function for name, function in _UFUNCS.items()},
+}
+CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(("True", "TRUE"), True),
+    **dict.fromkeys(("False", "FALSE"), False),
+    **dict.fromkeys(("pi", "np.pi"), np.pi),
+    "np.e": np.e,
+    "None": None,
+    **_CONTRASTS,
+}
+
+
+def call_users_function(term: str, function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """Columns go in as Series of their own, so the function cannot change the data."""
+
+    def passed(value: Any) -> Any:
+        if not isinstance(value, Labels | np.ndarray):
+            return value
+        whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu"
+        return pd.Series(value.astype(float) if whole else to_pandas(value), copy=True)
+
+    try:
+        result = function(*map(passed, arguments), **{name: passed(value) for name, value in keywords.items()})
+    except Exception as error:
+        raise BayesGLMError(f"Your function failed in '{term}': {type(error).__name__}: {error}") from error
+    if np.ndim(result) == 2:
+        values = np.asarray(result, dtype=float).T
+        return Columns(values, tuple(str(name) for name in getattr(result, "columns", range(len(values)))))
+    column, missing = read_column(term, pd.Series(result))
+    if missing is not None:
+        raise BayesGLMError(f"'{term}' is missing in {int(missing.sum()):,} of the rows. Leave those rows out.")
+    return column

@@ -1,0 +1,222 @@
+"""Which columns a formula's terms make, what they are called, and how a block of them is filled."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import TreatmentContrasts
+from scipy import linalg, sparse
+
+from bayesglm.design.formula import Term, Terms, term_name
+from bayesglm.design.matrix import Basis, Matrix
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.numerics import Array
+
+SPARSE_FROM = 48
+"""Levels from which a factor's columns are sparse. Below it, expanding codes in cache is faster."""
+MOST_COLUMNS_IN_A_TERM = 5_000
+MOST_COLUMNS = 100_000
+MOST_FACTORS_IN_A_TERM = 7
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What one expression turned out to be in the training data."""
+
+    levels: tuple[Any, ...] = ()
+    """If it is categorical."""
+    fields: tuple[str, ...] = ()
+    """If it is several numeric columns."""
+    two_valued: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.levels or self.fields) or 1
+
+
+@dataclass(frozen=True)
+class Part:
+    """One factor's columns within a product."""
+
+    name: str
+    labels: tuple[str, ...]
+    indicated: Array | None = None
+    """For dummies, the level that each column indicates."""
+    coding: Array | None = None
+    """For other contrasts, (columns, levels)."""
+
+    def columns(self, values: Array) -> Array:
+        if self.indicated is not None:
+            return values == self.indicated[:, None]
+        return np.atleast_2d(values) if self.coding is None else self.coding[:, values]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The products of some factors' columns, the first factor's varying fastest."""
+
+    term: str
+    parts: tuple[Part, ...]
+    discrete: bool
+
+    @cached_property
+    def names(self) -> list[str]:
+        if len(self.parts) < 2:
+            return list(self.parts[0].labels) if self.parts else ["Intercept"]
+        return [":".join(labels[::-1]) for labels in itertools.product(*(part.labels for part in self.parts[::-1]))]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return math.prod([len(part.labels) for part in self.parts if part.indicated is not None]) >= SPARSE_FROM
+
+    def dense(self, values: Mapping[str, Array], rows: slice | Array) -> Array | float:
+        result: Any = 1.0
+        for place, part in enumerate(self.parts):
+            columns = part.columns(values[part.name][..., rows])
+            result = (columns[:, None] * result).reshape(-1, columns.shape[-1]) if place else columns
+        return result
+
+    def sparse(self, values: Mapping[str, Array], rows: slice | Array, count: int) -> sparse.csr_array:
+        entries, places, stride = np.ones((1, count)), np.zeros((1, count), np.int64), 1
+        for part in self.parts:
+            chosen = values[part.name][..., rows]
+            if part.indicated is None:
+                new_entries, new_places = part.columns(chosen), np.arange(len(part.labels))[:, None]
+            else:
+                column_of_level = np.full(len(part.labels) + 1, -1)
+                column_of_level[part.indicated] = np.arange(len(part.labels))
+                found = column_of_level[chosen][None]
+                new_entries, new_places = found >= 0, np.maximum(found, 0)
+            entries = (new_entries[:, None] * entries).reshape(-1, count)
+            places = (stride * new_places[:, None] + places).reshape(-1, count)
+            stride *= len(part.labels)
+        starts = np.arange(count + 1) * len(entries)
+        return sparse.csr_array((entries.T.ravel(), places.T.ravel(), starts), (count, stride))
+
+
+@dataclass(frozen=True)
+class Layout:
+    pieces: tuple[Piece, ...]
+
+    @staticmethod
+    def intercept_only() -> "Layout":
+        return Layout((Piece("Intercept", (), True),))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for piece in self.pieces for name in piece.names]
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """The term that each column belongs to."""
+        return [piece.term for piece in self.pieces for _ in piece.names]
+
+    @cached_property
+    def discrete(self) -> Array:
+        """Which columns are made of factors and two-valued predictors alone."""
+        return np.array([piece.discrete for piece in self.pieces for _ in piece.names])
+
+    @property
+    def intercept(self) -> bool:
+        return not self.pieces[0].parts
+
+    @cached_property
+    def plain_basis(self) -> Basis:
+        is_sparse = np.array([piece.is_sparse for piece in self.pieces for _ in piece.names])
+        return Basis(np.argsort(is_sparse, kind="stable"), np.zeros((~is_sparse).sum()))
+
+    def matrix(self, values: Mapping[str, Array], rows: slice | Array, count: int, basis: Basis) -> Matrix:
+        dense, start, shift = np.empty((len(basis.shift), count)), 0, basis.shift[:, None]
+        if not count:
+            return Matrix(np.zeros((len(self.names), 0)))
+        for piece in self.pieces:
+            if not piece.is_sparse:
+                columns = slice(start, start := start + len(piece.names))
+                if piece.discrete:
+                    dense[columns] = piece.dense(values, rows)
+                else:
+                    np.subtract(piece.dense(values, rows), shift[columns], out=dense[columns])
+        if basis.triangle is not None:
+            dense = linalg.blas.dtrsm(1.0, basis.triangle, dense.T, side=1, overwrite_b=True).T
+        wide = [piece.sparse(values, rows, count) for piece in self.pieces if piece.is_sparse]
+        return Matrix(dense, sparse.hstack(wide, format="csr") if len(wide) > 1 else wide[0] if wide else None)
+
+
+def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str, Any]) -> Layout:
+    categorical = {factor.name for factor in terms.factors if factors[factor.name].levels}
+    for term in terms.terms:
+        if len(term) > 1 or term[0].name in categorical:
+            _require_room(term, factors)
+    scopes = _scopes(terms, categorical) if categorical else {}
+    pieces = list(Layout.intercept_only().pieces) if terms.intercept else []
+    for term in terms.terms:
+        name = term_name(term)
+        for scope in scopes.get(name, [[(factor.name, False) for factor in term]]):
+            parts = tuple([_part(key, factors[key], reduced, contrasts.get(key)) for key, reduced in scope])
+            pieces.append(Piece(name, parts, all([key in categorical or factors[key].two_valued for key, _ in scope])))
+    layout = Layout(tuple(pieces))
+    if sum(math.prod([len(part.labels) for part in piece.parts]) for piece in pieces) > MOST_COLUMNS:
+        raise BayesGLMError(f"The formula makes more than {MOST_COLUMNS:,} columns, which is the limit.")
+    if len(set(layout.names)) < len(layout.names):
+        names = pd.Index(layout.names)
+        raise BayesGLMError(f"Two columns would both be called {listing(names[names.duplicated()], 3)}. Rename one.")
+    return layout
+
+
+def _require_room(term: Term, factors: Mapping[str, Factor]) -> None:
+    width = math.prod(factors[factor.name].width for factor in term)
+    if width > MOST_COLUMNS_IN_A_TERM:
+        raise BayesGLMError(
+            f"The term '{term_name(term)}' would make {width:,} columns, and the limit is {MOST_COLUMNS_IN_A_TERM:,}. "
+            "Leave out a column that only identifies rows; for many real levels, use a group term such as (1|g)."
+        )
+    if sum(bool(factors[factor.name].levels) for factor in term) > MOST_FACTORS_IN_A_TERM:
+        raise BayesGLMError(f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors.")
+
+
+def _scopes(terms: Terms, categorical: set[str]) -> dict[str, list[list[tuple[str, bool]]]]:
+    """For each term with factors: its products, and in each which factors drop a level to keep full rank."""
+    named = [[factor.name for factor in term] for term in terms.terms]
+    with_factors = [term for term in named if categorical.intersection(term)]
+    if terms.intercept and all(len(term) == 1 for term in with_factors):
+        return {name: [[(name, True)]] for (name,) in with_factors}
+    margins = {frozenset(term) - categorical for term in with_factors}
+    relevant = [term for term in named if categorical.intersection(term) or frozenset(term) in margins]
+    names = list(dict.fromkeys(itertools.chain(*relevant)))
+    alias = {name: f"{'c' if name in categorical else 'n'}{place}" for place, name in enumerate(names)}
+    text = " + ".join([str(int(terms.intercept)), *(":".join(alias[name] for name in term) for term in relevant)])
+    structure = _formulaic_scopes(text, tuple(alias.values()))[int(terms.intercept) :]
+    return {
+        ":".join(term): [[(name, scope[alias[name]]) for name in term if alias[name] in scope] for scope in scopes]
+        for term, scopes in zip(relevant, structure, strict=True)
+    }
+
+
+@lru_cache(maxsize=256)
+def _formulaic_scopes(text: str, aliases: tuple[str, ...]) -> list[list[dict[str, bool]]]:
+    """formulaic's rank rules depend only on which factors are categorical, so two made-up rows reveal them."""
+    rows = pd.DataFrame({name: pd.Categorical(["a", "b"]) if name[0] == "c" else [0.0, 1.0] for name in aliases})
+    structure = formulaic.Formula(text).get_model_matrix(rows, output="numpy").model_spec.structure
+    return [[{f.factor.expr: f.reduced for f in scoped.factors} for scoped in row.scoped_terms] for row in structure]
+
+
+def _part(name: str, factor: Factor, reduced: bool, contrasts: Any) -> Part:
+    if not factor.levels:
+        return Part(name, tuple(f"{name}[{field}]" for field in factor.fields) if factor.fields else (name,))
+    levels, contrasts = list(factor.levels), contrasts or TreatmentContrasts()
+    try:
+        fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
+        pattern = contrasts.get_factor_format(levels, reduced_rank=reduced)
+        labels = tuple(pattern.format(name=name, field=field) for field in fields)
+        if isinstance(contrasts, TreatmentContrasts) or not reduced:
+            place = {level: position for position, level in enumerate(levels)}
+            return Part(name, labels, indicated=np.array([place[field] for field in fields], dtype=np.int32))
+        return Part(name, labels, coding=contrasts.get_coding_matrix(levels).to_numpy(float).T.copy())
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BayesGLMError(f"Cannot code the factor '{name}' with those contrasts: {error}") from error

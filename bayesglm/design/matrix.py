@@ -1,0 +1,121 @@
+"""A block of the design matrix, and the coordinates that it is written in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bayesglm.numerics import Array, scaled
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Dense columns first, stored as (columns, rows); then the columns of many-level factors, as sparse (rows, columns)."""
+
+    dense: Array
+    wide: sparse.csr_array | None = None
+
+    def __len__(self) -> int:
+        return self.dense.shape[1]
+
+    def take(self, rows: slice | Array) -> "Matrix":
+        return Matrix(self.dense[:, rows], None if self.wide is None else self.wide[rows])
+
+    def times(self, coef: Array) -> Array:
+        """(..., columns) to (..., rows)."""
+        flat, split = coef.reshape(-1, coef.shape[-1]), len(self.dense)
+        result = flat[:, :split] @ self.dense
+        if self.wide is not None:
+            result += (self.wide @ flat[:, split:].T).T
+        return result.reshape(*coef.shape[:-1], len(self))
+
+    def transpose_times(self, values: Array) -> Array:
+        """(..., rows) to (..., columns)."""
+        flat = values.reshape(-1, len(self))
+        result = (self.dense @ flat.T).T
+        if self.wide is not None:
+            result = np.hstack([result, (self.wide.T @ flat.T).T])
+        return result.reshape(*values.shape[:-1], result.shape[-1])
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Xᵀ·diag(weights)·X."""
+        if weights is None or weights.min(initial=0) >= 0:
+            root = self.dense if weights is None else self.dense * np.sqrt(weights)
+            corner = root @ root.T  # NumPy sees the symmetry, and does half the work
+        else:
+            corner = (self.dense * weights) @ self.dense.T
+        if self.wide is None:
+            return corner
+        weighted = (self.wide if weights is None else sparse.diags_array(weights) @ self.wide).T
+        side = weighted @ self.dense.T
+        return np.block([[corner, side.T], [side, (weighted @ self.wide).toarray()]])
+
+    def squared_norms(self, transform: Array) -> Array:
+        """‖transform·x‖² for each row x."""
+        total = np.zeros(len(self))
+        for start in range(0, len(transform), 64):
+            mapped = self.times(transform[start : start + 64])
+            total += np.einsum("ij,ij->j", mapped, mapped)
+        return total
+
+    def column_squares(self, weights: Array | None) -> Array:
+        squares = Matrix(self.dense**2, None if self.wide is None else self.wide.power(2))
+        return squares.transpose_times(scaled(np.ones(len(self)), weights))
+
+    def to_dense(self) -> Array:
+        """(columns, rows)."""
+        return self.dense if self.wide is None else np.vstack([self.dense, self.wide.T.toarray()])
+
+    def astype(self, dtype: type) -> "Matrix":
+        return Matrix(self.dense.astype(dtype), None if self.wide is None else self.wide.astype(dtype))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Matrix"]) -> "Matrix":
+        wide = None if parts[0].wide is None else sparse.vstack([part.wide for part in parts], format="csr")
+        return Matrix(np.hstack([part.dense for part in parts]), wide)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Working coordinates, in which cross-products keep their digits.
+
+    The formula's columns are put in `order` (dense before sparse), and `shift` is taken off the dense ones, which
+    the intercept makes up for. If they are still ill-conditioned, they are divided by their QR `triangle`.
+    """
+
+    order: Array
+    shift: Array
+    triangle: Array | None = None
+
+    def with_triangle(self, triangle: Array) -> "Basis":
+        return replace(self, triangle=triangle)
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.argsort(self.order)
+
+    def to_coef(self, working: Array) -> Array:
+        """(..., columns) in working coordinates to the formula's coefficients."""
+        coef, dense = working.copy(), len(self.shift)
+        if self.triangle is not None:
+            flat = coef.reshape(-1, coef.shape[-1])
+            flat[:, :dense] = linalg.solve_triangular(self.triangle, flat[:, :dense].T, check_finite=False).T
+        coef[..., 0] -= coef[..., :dense] @ self.shift
+        return coef[..., self._places]
+
+    def from_coef(self, coef: Array) -> Array:
+        working, dense = coef[..., self.order], len(self.shift)
+        working[..., 0] += working[..., :dense] @ self.shift
+        if self.triangle is not None:
+            working[..., :dense] = working[..., :dense] @ self.triangle.T
+        return working
+
+    def to_columns(self, working: Array) -> Array:
+        """A row of the working matrix to a row of the formula's."""
+        row, dense = working.copy(), len(self.shift)
+        if self.triangle is not None:
+            row[..., :dense] = row[..., :dense] @ self.triangle
+        row[..., :dense] += row[..., :1] * self.shift
+        return row[..., self._places]

@@ -1,0 +1,195 @@
+"""What a formula learned from its training data, which new data is then held to."""
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
+from bayesglm.design.expression import Evaluator, Expression, callee
+from bayesglm.design.formula import Formula, Term, parse_formula, term_name, variables_of
+from bayesglm.design.functions import FACTOR_FUNCTIONS, Columns
+from bayesglm.design.layout import Factor, Layout, lay_out
+from bayesglm.design.rows import Encoded, Membership
+from bayesglm.design.table import Frame
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Family, Observations
+from bayesglm.numerics import Array
+
+
+@dataclass(frozen=True)
+class Group:
+    """One group term, with its levels."""
+
+    name: str
+    by: Term
+    levels: tuple[Any, ...]
+    layout: Layout
+    correlated: bool
+
+    @property
+    def effects(self) -> list[str]:
+        return self.layout.names
+
+
+@dataclass(frozen=True)
+class Schema:
+    formula: Formula
+    constants: dict[str, Any]
+    """Single values and short lists that the formula took from the caller's scope."""
+    functions: Mapping[str, Callable[..., Any]]
+    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    factors: dict[str, Factor] = field(default_factory=dict)
+    group_levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def response(self) -> str:
+        return self.formula.response.name
+
+    def columns_of(self, expressions: list[Expression]) -> list[str]:
+        return [name for name in variables_of(expressions) if name not in self.constants]
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The table's columns that prediction needs."""
+        return self.columns_of(self.formula.expressions[1:])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.formula.fixed, self.factors, self._contrasts)
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        return tuple(
+            Group(
+                term_name(term.by),
+                term.by,
+                self.group_levels[term_name(term.by)],
+                lay_out(term.effects, self.factors, self._contrasts),
+                term.correlated,
+            )
+            for term in self.formula.groups
+        )
+
+    @cached_property
+    def _contrasts(self) -> dict[str, Any]:
+        found, evaluator = {}, Evaluator({}, 0, self.constants, {}, {})
+        for factor in self.formula.factors:
+            if isinstance(factor.node, ast.Call) and callee(factor.node) in FACTOR_FUNCTIONS:
+                given = factor.node.args[1:] + [word.value for word in factor.node.keywords if word.arg == "contrasts"]
+                for node in given:
+                    contrasts = evaluator.value(node)
+                    found[factor.name] = contrasts() if callable(contrasts) else contrasts
+        return found
+
+    def evaluator(self, frame: Frame) -> Evaluator:
+        columns = frame.columns
+        if self.kinds:
+            columns = {name: conform(name, column, self.kinds[name]) for name, column in columns.items()}
+        return Evaluator(columns, len(frame), self.constants, self.functions, self.states)
+
+    def encode(self, evaluator: Evaluator, observed: Observations, *, groups: bool = True) -> Encoded:
+        factors = self.formula.factors if groups else self.formula.fixed.factors
+        values = {factor.name: self._values(factor.name, evaluator.factor(factor)) for factor in factors}
+        offsets = [single_column(offset.name, evaluator.factor(offset)) for offset in self.formula.offsets]
+        members = tuple(self._membership(group, evaluator, values) for group in self.groups if groups)
+        return Encoded(evaluator.rows, values, observed, np.sum(offsets, axis=0) if offsets else None, members)
+
+    def encode_nothing(self, *, groups: bool = True) -> Encoded:
+        """No rows, whose columns' types then say nothing."""
+        values = {
+            name: np.zeros(0, np.int32) if factor.levels else np.zeros((factor.width, 0))
+            for name, factor in self.factors.items()
+        }
+        members = tuple(Membership(np.zeros(0, np.intp), np.zeros((len(g.effects), 0))) for g in self.groups if groups)
+        return Encoded(0, values, Observations(np.zeros(0)), None, members)
+
+    def observe(self, evaluator: Evaluator, family: Family, frame: Frame) -> Observations:
+        value = evaluator.factor(self.formula.response)
+        if isinstance(value, Columns):
+            values = value.values
+        elif family.levels and (isinstance(value, Labels) or family.levels != (0, 1) or family.support == "classes"):
+            values = codes_among(self.response, as_labels(value), family.levels).astype(float)
+        else:
+            values = as_numbers(self.response, value)
+        return family.observe(self.response, values, frame.weights, frame.frequency)
+
+    def _values(self, name: str, value: Any) -> Array:
+        if levels := self.factors[name].levels:
+            return codes_among(name, as_labels(value), levels)
+        return value.values if isinstance(value, Columns) else as_numbers(name, value)
+
+    def _membership(self, group: Group, evaluator: Evaluator, values: dict[str, Array]) -> Membership:
+        """Each level not seen in training gets a code of its own, after the known ones."""
+        labels = group_labels(group.by, evaluator)
+        places = labels.positions_in(group.levels)
+        unseen = (places < 0) & (np.bincount(labels.codes, minlength=len(places)) > 0)
+        places[unseen] = len(group.levels) + np.arange(unseen.sum())
+        basis = group.layout.plain_basis
+        columns = group.layout.matrix(values, slice(None), evaluator.rows, basis).to_dense()
+        return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "formula": self.formula.text,
+            "dot": list(self.formula.dot),
+            "removed": list(self.formula.removed),
+            "constants": self.constants,
+            "functions": list(self.functions),
+            "states": self.states,
+            "kinds": self.kinds,
+            "factors": {name: asdict(factor) for name, factor in self.factors.items()},
+            "group_levels": self.group_levels,
+        }
+
+    @staticmethod
+    def from_json(saved: dict[str, Any], functions: Mapping[str, Callable[..., Any]]) -> "Schema":
+        if lacking := [name for name in saved["functions"] if name not in functions]:
+            raise BayesGLMError(f"The formula calls your own {listing(lacking)}. Pass it again, in functions={{...}}.")
+        used = {name: functions[name] for name in saved["functions"]}
+        others = {*saved["kinds"], *saved["constants"], *saved["removed"]} - set(saved["dot"])
+        formula = parse_formula(saved["formula"], [*saved["dot"], *others], used, others)
+        factors = {
+            name: Factor(tuple(factor["levels"]), tuple(factor["fields"]), factor["two_valued"])
+            for name, factor in saved["factors"].items()
+        }
+        levels = {name: tuple(levels) for name, levels in saved["group_levels"].items()}
+        return Schema(formula, saved["constants"], used, saved["states"], saved["kinds"], factors, levels)
+
+
+def single_column(name: str, value: Any) -> Array:
+    if isinstance(value, Columns):
+        raise BayesGLMError(f"'{name}' must be one column, not several.")
+    return as_numbers(name, value)
+
+
+def codes_among(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:
+    if labels.levels == levels:
+        return labels.codes
+    codes = labels.positions_in(levels)[labels.codes]
+    if (codes < 0).any():
+        raise BayesGLMError(
+            f"'{name}' has the level {listing(labels[np.flatnonzero(codes < 0)].used(), 4)}, which the model was not "
+            f"fitted on. Its levels are {listing(levels)}."
+        )
+    return codes
+
+
+def group_labels(by: Term, evaluator: Evaluator) -> Labels:
+    """The levels of `a:b` are the pairs that occur."""
+    parts = []
+    for factor in by:
+        value = evaluator.factor(factor)
+        if isinstance(value, Columns):
+            raise BayesGLMError(f"The grouping factor '{factor.name}' must be one column.")
+        parts.append(as_labels(value))
+    if len(parts) == 1:
+        return parts[0]
+    pairs, codes = np.unique([part.codes for part in parts], axis=1, return_inverse=True)
+    spellings = [[spelling(level).replace(":", r"\:") for level in part.levels] for part in parts]
+    levels = tuple(":".join(names[code] for names, code in zip(spellings, pair, strict=True)) for pair in pairs.T)
+    return replace(parts[0], codes=codes.ravel(), levels=levels, ordered=True)

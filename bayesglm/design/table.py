@@ -1,0 +1,203 @@
+"""Tables from any library, read into a `Frame`: the complete rows of the columns that a model uses."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.design.columns import Column, as_numbers, read_column, read_numbers, to_pandas
+from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.numerics import Array
+
+type Wanted = Callable[[list[str]], Collection[str]]
+"""Given a table's column names, those worth reading."""
+
+MANY_COLUMNS = 100
+
+
+@dataclass(frozen=True)
+class Frame:
+    columns: dict[str, Column]
+    index: pd.Index
+    """Of every row of the table, kept or not."""
+    kept: Array | None = None
+    """The positions of the rows that are left, if any were dropped."""
+    weights: Array | None = None
+    frequency: Array | None = None
+    missing: dict[str, int] = field(default_factory=dict)
+    """How many values each incomplete column lacked."""
+    owner: Any = None
+    """pandas copies on write only while it can see that the data is shared, which this reference shows it."""
+
+    def __len__(self) -> int:
+        return len(self.index if self.kept is None else self.kept)
+
+    @property
+    def kept_index(self) -> pd.Index:
+        return self.index if self.kept is None else self.index[self.kept]
+
+    def take(self, rows: Array) -> "Frame":
+        return replace(
+            self,
+            columns={name: column[rows] for name, column in self.columns.items()},
+            kept=rows if self.kept is None else self.kept[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            frequency=None if self.frequency is None else self.frequency[rows],
+            owner=None,
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        return pd.DataFrame({name: to_pandas(column) for name, column in self.columns.items()}, self.kept_index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"owner": None}
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
+def as_pandas(data: Any, wanted: Wanted) -> pd.DataFrame:
+    """At least the wanted columns, under text names."""
+    if isinstance(data, str | os.PathLike):
+        from bayesglm.design.files import read_table
+
+        data = read_table(data, wanted)
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = pd.DataFrame(data)
+    elif isinstance(data, Mapping):
+        chosen = set(wanted([str(name) for name in data]))
+        data = _from_columns({str(name): values for name, values in data.items() if str(name) in chosen})
+    elif not isinstance(data, pd.DataFrame):
+        data = _from_other_library(data, wanted)
+    return data if data.columns.inferred_type == "string" else data.set_axis([str(n) for n in data.columns], axis=1)
+
+
+def _from_other_library(data: Any, wanted: Wanted) -> pd.DataFrame:
+    import narwhals as nw
+
+    table = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        advice = " Collect a lazy frame first." if hasattr(data, "collect") else ""
+        raise BayesGLMError(
+            "data must be a table (pandas, Polars, Arrow or Dask), a dict of columns or a file's path, "
+            f"not {type(data).__name__}.{advice}"
+        )
+    chosen = set(wanted(table.columns))
+    table = table[:, [place for place, name in enumerate(table.columns) if name in chosen]]
+    types = {}
+    for name, dtype in table.schema.items():
+        if dtype == nw.Categorical and table.implementation.is_polars():
+            types[name] = "category"  # Polars keeps these in order of appearance, which the user did not choose
+            table = table.with_columns(table[name].cast(nw.String))
+        elif dtype.is_integer() and table[name].null_count():
+            types[name] = "Int64"
+    return table.to_pandas().astype(types)
+
+
+def _from_columns(columns: dict[str, Any]) -> pd.DataFrame:
+    """A single value stands for a whole column, and Series are aligned on their index."""
+    arrays = {name: _as_series(name, values) for name, values in columns.items() if np.ndim(values)}
+    lengths = {len(series) for series in arrays.values()}
+    if len(lengths) > 1:
+        sizes = ", ".join(f"'{name}' has {len(series):,}" for name, series in list(arrays.items())[:8])
+        raise BayesGLMError(f"The columns differ in length: {sizes}.")
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    index = indexes[0] if indexes else pd.RangeIndex(max(lengths, default=1))
+    return pd.DataFrame(
+        {name: aligned(name, values, index).array if name in arrays else values for name, values in columns.items()},
+        index,
+        copy=True,
+    )
+
+
+def _as_series(name: str, values: Any) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values
+    if np.ndim(values) != 1:
+        raise BayesGLMError(f"'{name}' must be one column of values, but has the shape {np.shape(values)}.")
+    return values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values, copy=True)
+
+
+def aligned(name: str, values: Any, index: pd.Index) -> pd.Series:
+    """A value for each row: by label for a Series, and by position for anything else."""
+    series = _as_series(name, values)
+    if isinstance(values, pd.Series) and not series.index.equals(index):
+        if not series.index.is_unique or not index.isin(series.index).all():
+            raise BayesGLMError(
+                f"The index of '{name}' does not match the data's, so their rows cannot be paired. "
+                "Give them the same index, or pass an array to pair rows by position."
+            )
+        return series.reindex(index)
+    if len(series) != len(index):
+        raise BayesGLMError(f"'{name}' has {len(series):,} values, but the data has {len(index):,} rows.")
+    return series
+
+
+def require_columns(names: Sequence[str], known: Sequence[str]) -> None:
+    counts = Counter(known)
+    for name in names:
+        if not counts[name]:
+            raise BayesGLMError(f"The data has no column '{name}'. {suggestion(name, known)}")
+        if counts[name] > 1:
+            raise BayesGLMError(f"The data has {counts[name]} columns called '{name}'. Rename all but one.")
+
+
+def read_extra(table: pd.DataFrame, role: str, given: Any) -> tuple[Column, Array | None]:
+    """An argument such as `weights`: a column's name, one value, an array or a Series."""
+    if isinstance(given, str):
+        require_columns([given], list(table.columns))
+        return read_column(given, table[given])
+    values = np.full(len(table), given) if np.ndim(given) == 0 else given
+    return read_column(role, aligned(role, values, table.index).copy())
+
+
+def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, frequency: Any = None) -> Frame:
+    """Incomplete rows are dropped by position, together with their weights."""
+    require_columns(names, list(table.columns))
+    read = _read_floats_at_once(table, names) if len(names) > MANY_COLUMNS else {}
+    read = {name: read.get(name) or read_column(name, table[name]) for name in names}
+    masks = {name: missing for name, (_, missing) in read.items() if missing is not None}
+    extras = {}
+    for role, given in (("weights", weights), ("frequency", frequency)):
+        if given is not None:
+            name = given if isinstance(given, str) else role
+            column, missing = read_extra(table, role, given)
+            extras[role] = _checked_weights(role, name, column, missing)
+            masks |= {} if missing is None else {name: missing}
+    frame = Frame(
+        {name: column for name, (column, _) in read.items()},
+        table.index,
+        weights=extras.get("weights"),
+        frequency=extras.get("frequency"),
+        missing={name: int(mask.sum()) for name, mask in masks.items()},
+        owner=table.copy(deep=False),
+    )
+    return frame.take(np.flatnonzero(~np.logical_or.reduce(list(masks.values())))) if masks else frame
+
+
+def _read_floats_at_once(table: pd.DataFrame, names: Sequence[str]) -> dict[str, tuple[Column, Array | None]]:
+    """Taking thousands of columns out of pandas one by one would cost more than a lasso path."""
+    floats = set(table.columns[table.dtypes == np.float64])
+    chosen = [name for name in names if name in floats]
+    values = np.ascontiguousarray(table[chosen].to_numpy().T)
+    clean = np.isfinite(np.einsum("ij,ij->i", values, values)).tolist()
+    return {
+        name: (row, None) if ok else read_numbers(name, row)
+        for name, row, ok in zip(chosen, values, clean, strict=True)
+    }
+
+
+def _checked_weights(role: str, name: str, column: Column, missing: Array | None) -> Array:
+    rows = slice(None) if missing is None else np.flatnonzero(~missing)
+    values = np.full(len(column), np.nan)
+    values[rows] = as_numbers(name, column[rows])
+    invalid = (values < 0) | ((values % 1 > 0) & (role == "frequency"))
+    if invalid.any():
+        needs = "whole numbers of zero or more" if role == "frequency" else "numbers of zero or more"
+        raise BayesGLMError(f"{role} must be {needs}, but '{name}' holds {listing(np.unique(values[invalid]), 3)}.")
+    return values
