@@ -1,0 +1,1 @@
+"""A design, a family and priors: their log density, and the PyMC model that defines it."""

@@ -1,0 +1,178 @@
+"""The family's kernel summed over rows, for a batch of parameter vectors at once.
+
+`coef` is (batch, predictors × columns) in working coordinates, and `aux` is (batch, A). Derivatives run over the
+coefficients and then over the aux that sit inside the kernel; a dispersion only divides it, and is handled outside.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Protocol
+
+import numpy as np
+
+from bayesglm.design.rows import Block, Rows, StoredRows, add_up, tiles
+from bayesglm.families import Family, Observations
+from bayesglm.numerics import Array, scaled
+
+DIFFERENCE = 1e-5
+
+
+class Kernel(Protocol):
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that `value` takes for each parameter vector. It only chooses among samplers."""
+
+    def value(self, coef: Array, aux: Array) -> Array: ...
+
+    def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]: ...
+
+    def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
+        """The value, gradient and information at one point."""
+
+    def rough(self) -> "Kernel":
+        """A faster, less precise kernel, for steering proposals. It never decides whether one is accepted."""
+
+
+def inner_aux(family: Family) -> int:
+    return 0 if family.dispersed else family.aux_size
+
+
+def shaped(family: Family, coef: Array) -> Array:
+    """With an axis for the linear predictors, where there are several."""
+    return coef.reshape(*coef.shape[:-1], len(family.predictor_names), -1) if family.predictor_names else coef
+
+
+def block_gradient(family: Family, block: Block, coef: Array, aux: Array, with_value: bool) -> tuple[Array, Array]:
+    observed, eta = block.observed, block.predictor(shaped(family, coef))
+    gradient = block.X.transpose_times(scaled(family.score(observed.y, eta, aux), observed.mass)).reshape(len(coef), -1)
+    if inner_aux(family):
+        gradient = np.hstack([gradient, family.aux_score(observed, eta, aux)])
+    return family.kernel_sum(observed, eta, aux) if with_value else np.zeros(len(coef)), gradient
+
+
+def aux_information(family: Family, block: Block, coef: Array, aux: Array) -> Array:
+    """The information's rows for aux, by central differences of the gradient: there are only a few."""
+    steps = DIFFERENCE * np.vstack([np.eye(len(aux)), -np.eye(len(aux))])
+    _, gradients = block_gradient(family, block, np.tile(coef, (len(steps), 1)), aux + steps, False)
+    return (gradients[len(aux) :] - gradients[: len(aux)]) / (2 * DIFFERENCE)
+
+
+def block_curvature(family: Family, block: Block, coef: Array, aux: Array, expected: bool) -> tuple[float, Array, Array]:
+    observed, eta = block.observed, block.predictor(shaped(family, coef))
+    gradient = block.X.transpose_times(scaled(family.score(observed.y, eta, aux), observed.mass)).ravel()
+    weights = scaled(family.information(observed.y, eta, aux, expected=expected), observed.mass)
+    if weights.ndim == 1:
+        information = block.X.gram(weights)
+    else:
+        count = range(len(weights))
+        upper = {(a, b): block.X.gram(np.abs(weights[a, b])) * (1 if a == b else -1) for a in count for b in count[a:]}
+        information = np.block([[upper[min(a, b), max(a, b)] for b in count] for a in count])
+    if inner_aux(family):
+        gradient = np.append(gradient, family.aux_score(observed, eta, aux))
+        side = aux_information(family, block, coef, aux)
+        if expected and not family.absorbs_intercept:
+            side[:, : len(coef)] = 0  # a parameter that leaves the mean alone is orthogonal to the coefficients
+        information = np.block([[information, side[:, : len(coef)].T], [side]])
+    return float(family.kernel_sum(observed, eta, aux)), gradient, information
+
+
+@dataclass(frozen=True)
+class RowKernel:
+    family: Family
+    rows: Rows
+    columns: int
+
+    @property
+    def _predictors(self) -> int:
+        return max(len(self.family.predictor_names), 1)
+
+    @property
+    def cost(self) -> float:
+        return self.rows.count * self._predictors * (1.5 + 0.035 * min(self.columns, 200))
+
+    def value(self, coef: Array, aux: Array) -> Array:
+        family = self.family
+
+        def total(block: Block) -> Array:
+            parts = tiles(len(coef), len(block) * self._predictors)
+            sums = [family.kernel_sum(block.observed, block.predictor(shaped(family, coef[p])), aux[p]) for p in parts]
+            return np.concatenate(sums)
+
+        return self.rows.sum(total, len(coef) * self._predictors)
+
+    def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
+        def total(block: Block) -> tuple[Array, Array]:
+            single = coef.astype(block.X.dense.dtype, copy=False), aux.astype(block.X.dense.dtype, copy=False)
+            parts = tiles(len(coef), len(block) * self._predictors)
+            found = [block_gradient(self.family, block, single[0][p], single[1][p], with_value) for p in parts]
+            return found[0] if len(found) == 1 else tuple(map(np.concatenate, zip(*found, strict=True)))  # type: ignore
+
+        return self.rows.sum(total, len(coef) * self._predictors)
+
+    def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
+        family = self.family
+        return self.rows.sum(lambda block: block_curvature(family, block, coef, aux, expected))
+
+    def rough(self) -> Kernel:
+        if self.cost < 3e3 or self.rows.count * self.columns > 2**26 or self.family.dispersed or not self.rows.in_memory:
+            return self
+        block = Block.concatenate(list(self.rows.map(_single_precision)))
+        return replace(self, rows=StoredRows(block))
+
+
+def _single_precision(block: Block) -> Block:
+    def single(values: Array | None) -> Array | None:
+        return values.astype(np.float32) if values is not None and values.dtype.kind == "f" else values
+
+    observed = Observations(*(single(getattr(block.observed, field.name)) for field in fields(Observations)))  # type: ignore
+    return Block(block.X.astype(np.float32), observed, single(block.offset))
+
+
+@dataclass(frozen=True)
+class QuadraticKernel:
+    """A second-order expansion, which for a Gaussian with the identity link is exact."""
+
+    centre: Array
+    height: float
+    slope: Array
+    information: Array
+
+    @property
+    def cost(self) -> float:
+        return 0.05 * self.information.size
+
+    def value(self, coef: Array, aux: Array) -> Array:
+        return self.gradient(coef, aux)[0]
+
+    def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
+        step = coef - self.centre
+        gradient = self.slope - step @ self.information
+        return self.height + np.einsum("ij,ij->i", step, self.slope + gradient) / 2, gradient
+
+    def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
+        value, gradient = self.gradient(coef[None], aux)
+        return float(value[0]), gradient[0], self.information
+
+    def rough(self) -> Kernel:
+        return self
+
+
+@dataclass(frozen=True)
+class SumKernel:
+    first: Kernel
+    second: Kernel
+
+    @property
+    def cost(self) -> float:
+        return self.first.cost + self.second.cost
+
+    def value(self, coef: Array, aux: Array) -> Array:
+        return self.first.value(coef, aux) + self.second.value(coef, aux)
+
+    def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
+        return add_up(part.gradient(coef, aux, with_value) for part in (self.first, self.second))
+
+    def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
+        return add_up(part.curvature(coef, aux, expected) for part in (self.first, self.second))
+
+    def rough(self) -> Kernel:
+        return self

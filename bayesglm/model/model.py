@@ -1,0 +1,130 @@
+"""A model, and the values of its parameters."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.design.schema import Group, Schema
+from bayesglm.families import Family
+from bayesglm.numerics import Array
+from bayesglm.priors.resolved import Penalised, PriorSet
+
+
+@dataclass(frozen=True)
+class GroupParameters:
+    """For one group term, with m effects for each level: the term's columns, for each linear predictor."""
+
+    cholesky: Array
+    """(draws, m, m), of the effects' covariance."""
+    effects: Array
+    """(draws, levels, m)."""
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.linalg.norm(self.cholesky, axis=-1)
+
+    @cached_property
+    def correlations(self) -> Array:
+        """(draws, pairs), in the order of `np.triu_indices`."""
+        unit, (first, second) = self.cholesky / self.sd[..., None], np.triu_indices(self.sd.shape[-1], 1)
+        return (unit[:, first] * unit[:, second]).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Each array's first axis runs over draws, chain by chain. A point estimate is one draw."""
+
+    coef: Array
+    """(draws, columns), or (draws, predictors, columns), in the formula's own coordinates."""
+    aux: Array
+    """(draws, A), as families take it. A fixed dispersion is included."""
+    groups: tuple[GroupParameters, ...] = ()
+    hyper: dict[str, Array] = field(default_factory=dict)
+    """Any of `shrinkage` and `local` (a learned prior's scales) and `reference` (the first class's weights)."""
+
+    def __len__(self) -> int:
+        return len(self.coef)
+
+    def take(self, draws: slice | Array) -> "Parameters":
+        groups = tuple(GroupParameters(group.cholesky[draws], group.effects[draws]) for group in self.groups)
+        return Parameters(self.coef[draws], self.aux[draws], groups, {k: v[draws] for k, v in self.hyper.items()})
+
+    def average(self) -> "Parameters":
+        """The posterior mean, as one draw. aux is averaged on its log scale."""
+
+        def mean(values: Array) -> Array:
+            return values.mean(axis=0, keepdims=True)
+
+        groups = tuple(GroupParameters(mean(group.cholesky), mean(group.effects)) for group in self.groups)
+        return Parameters(mean(self.coef), mean(self.aux), groups, {k: mean(v) for k, v in self.hyper.items()})
+
+    @property
+    def effects(self) -> list[Array]:
+        """As `Block.predictor` takes them: (draws, levels, columns), with any axis of predictors before the levels."""
+        if self.coef.ndim == 2:
+            return [group.effects for group in self.groups]
+        split = [g.effects.reshape(*g.effects.shape[:2], self.coef.shape[1], -1) for g in self.groups]
+        return [np.swapaxes(effects, 1, 2) for effects in split]
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that a fit knows apart from its rows and its estimate."""
+
+    schema: Schema
+    family: Family
+    priors: PriorSet | None
+    """None for the MLE."""
+    dispersion: float | None = None
+    """A φ that is held fixed: known, or a penalised fit's plug-in."""
+
+    def for_each_predictor(self, names: list[str]) -> list[str]:
+        levels = self.family.predictor_names
+        return [f"{level}|{name}" for level in levels for name in names] if levels else names
+
+    @cached_property
+    def coef_names(self) -> list[str]:
+        """Of `Parameters.coef` flattened, including an intercept that cutpoints absorb."""
+        return self.for_each_predictor(self.schema.layout.names)
+
+    @cached_property
+    def slope_names(self) -> list[str]:
+        return self.schema.layout.names[int(self.schema.layout.intercept) :]
+
+    def effect_names(self, group: Group) -> list[str]:
+        return self.for_each_predictor(group.effects)
+
+    def pair_names(self, group: Group) -> list[str]:
+        names = self.effect_names(group)
+        return [f"{names[a]},{names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True) if group.correlated]
+
+    @cached_property
+    def group_keys(self) -> list[str]:
+        """A distinct name for each group term, fit for a variable in a netCDF file."""
+        names = [group.name.replace("/", "_") for group in self.schema.groups]
+        return [f"{name}_{names[:k].count(name) + 1}" if name in names[:k] else name for k, name in enumerate(names)]
+
+    @property
+    def penalty(self) -> Penalised | None:
+        return self.priors.shared(Penalised) if self.priors else None
+
+    def own_parameters(self, parameters: Parameters) -> dict[str, Array]:
+        """The family's: sigma, shape, theta or the cutpoints."""
+        if self.family.auxiliary is None:
+            return {}
+        own = np.exp(self.family.auxiliary.power * parameters.aux)
+        return self.family.own_parameters(own, parameters.coef.reshape(len(parameters), -1)[:, 0])
+
+    def scalars(self, parameters: Parameters) -> tuple[list[str], Array, int]:
+        """Every reported scalar: the names, the values as (draws, names), and how many of them are coefficients."""
+        others = self.own_parameters(parameters)
+        others |= {name: values for name, values in parameters.hyper.items() if name == "shrinkage"}
+        for key, group, values in zip(self.group_keys, self.schema.groups, parameters.groups, strict=True):
+            by = group.name if not any(f"sd({name}|{group.name})" in others for name in self.effect_names(group)) else key
+            others |= {f"sd({name}|{by})": values.sd[:, k] for k, name in enumerate(self.effect_names(group))}
+            others |= {f"cor({name}|{by})": values.correlations[:, k] for k, name in enumerate(self.pair_names(group))}
+        skipped = int(self.family.absorbs_intercept)
+        names = [f"`{name}`" if name in others else name for name in self.coef_names[skipped:]]
+        coef = parameters.coef.reshape(len(parameters), -1)[:, skipped:]
+        return [*names, *others], np.column_stack([coef, *others.values()]), len(names)

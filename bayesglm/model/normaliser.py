@@ -1,0 +1,71 @@
+"""The part of the log likelihood that depends on the family's own parameter alone, summed over rows.
+
+It is one smooth function of one number, and can be dear (a series for each row, in a Tweedie). So it is held as
+Chebyshev series that match it to rounding error, each built by one pass when a sampler first reaches its range.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from bayesglm.design.rows import Block, Rows
+from bayesglm.families import Family
+from bayesglm.numerics import Array, weighted_sum
+
+NODES = 20
+POINTS = chebyshev.chebpts1(NODES)
+TO_SERIES = np.linalg.inv(chebyshev.chebvander(POINTS, NODES - 1))
+DERIVATIVE = np.vstack([chebyshev.chebder(np.eye(NODES)), np.zeros(NODES)])
+ROUNDING = 1e-12
+NARROWEST = 2.0**-6
+FARTHEST = 400.0
+
+
+def summed_normaliser(family: Family, rows: Rows, aux: Array) -> Array:
+    """Directly, for aux shaped (batch, A)."""
+
+    def total(block: Block) -> Array:
+        each, frequency = family.normaliser(block.observed, aux), block.observed.frequency
+        if each.shape[-1] == len(block):
+            return weighted_sum(each, frequency) + np.zeros(len(aux))
+        return each[..., 0] * (len(block) if frequency is None else frequency.sum()) + np.zeros(len(aux))
+
+    return rows.sum(total, min(len(aux), 4))
+
+
+class Normaliser:
+    def __init__(self, family: Family, rows: Rows) -> None:
+        self.family, self.rows = family, rows
+        self._origin: float | None = None
+        self._width = 2.0
+        self._series: dict[float, Array] = {}
+
+    def __call__(self, aux: Array, derivative: int = 0) -> Array:
+        """For a vector of values. It is NaN so far out that exp(aux) would soon overflow."""
+        if self._origin is None:
+            self._origin = float(np.nan_to_num(np.median(aux)))
+        width, result = self._width, np.full(len(aux), np.nan)
+        panels = np.round((aux - self._origin) / width)
+        reached, strays = set(panels[np.abs(aux) < FARTHEST].tolist()), np.zeros(len(aux), bool)
+        for panel in reached:
+            inside = panels == panel
+            if panel not in self._series and not derivative and len(reached) > 1 and inside.sum() < NODES:
+                strays |= inside
+                continue
+            if panel not in self._series and not self._build(panel):
+                return self(aux, derivative)
+            angle = np.arccos(np.clip(2 * ((aux[inside] - self._origin) / width - panel), -1, 1))
+            result[inside] = np.cos(angle[:, None] * np.arange(NODES)) @ self._series[panel][derivative]
+        if strays.any():
+            result[strays] = summed_normaliser(self.family, self.rows, aux[strays, None])
+        return result
+
+    def _build(self, panel: float) -> bool:
+        """False if the series has not died away, in which case the panels are halved."""
+        nodes = (self._origin or 0.0) + self._width * (panel + POINTS / 2)
+        series = TO_SERIES @ summed_normaliser(self.family, self.rows, nodes[:, None])
+        if np.abs(series[-2:]).max() > ROUNDING * max(np.abs(series).max(), self.rows.count) and self._width > NARROWEST:
+            self._width, self._series = self._width / 2, {}
+            return False
+        first = DERIVATIVE @ series * 2 / self._width
+        self._series[panel] = np.array([series, first, DERIVATIVE @ first * 2 / self._width])
+        return True

@@ -1,0 +1,170 @@
+"""The priors' log density as a function of x = (reference class's weights, working coefficients, free aux)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import linalg
+
+from bayesglm.design.design import Design
+from bayesglm.design.geometry import Geometry
+from bayesglm.numerics import Array, squared_norms
+from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal
+from bayesglm.priors.resolved import JointNormal, Penalised, PriorSet
+
+STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The linear maps from x to what priors are placed on."""
+
+    weights: Array
+    intercepts: Array
+    """At the predictors' means."""
+    extra: int
+
+    @staticmethod
+    def of(design: Design, geometry: Geometry, *, all_classes: bool, free_aux: int) -> "Coordinates":
+        predictors, columns = np.eye(max(len(design.family.predictor_names), 1)), len(geometry.sums)
+        first = int(design.schema.layout.intercept)
+        slopes = design.rows.basis.to_coef(np.eye(columns)).T[first:]
+        weights, intercepts = np.kron(predictors, slopes), np.kron(predictors, geometry.sums[None][:first] / geometry.total)
+        extra = len(slopes) if all_classes else 0
+        if all_classes:
+            reference = np.tile(np.eye(extra), (len(predictors) + 1, 1))
+            weights = np.hstack([reference, np.vstack([np.zeros((extra, weights.shape[1])), weights])])
+        after = np.zeros((len(intercepts), free_aux))
+        intercepts = np.hstack([np.zeros((len(intercepts), extra)), intercepts, after])
+        return Coordinates(np.hstack([weights, np.zeros((len(weights), free_aux))]), intercepts, extra)
+
+
+@dataclass(frozen=True)
+class Kink:
+    """The term −rate·|map·x − centre| of a Laplace prior."""
+
+    map: Array
+    centre: float
+    rate: Array
+
+
+@dataclass(frozen=True)
+class PriorDensity:
+    """All Gaussian priors are gathered into −‖root·x − target‖²/2. A learned scale is left to its own sampler."""
+
+    coordinates: Coordinates
+    root: Array
+    target: Array
+    others: tuple[tuple[Array, Distribution], ...]
+    kinks: tuple[Kink, ...]
+    following: Penalised | None
+    """A penalty whose scale follows a sampled φ."""
+    aux: Distribution | None
+    aux_power: float
+    free_aux: int
+    jacobian: bool = True
+    """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
+    at_kinks: Literal["exact", "smoothed", "omitted"] = "exact"
+
+    @staticmethod
+    def of(priors: PriorSet, design: Design, geometry: Geometry, free_aux: int) -> "PriorDensity":
+        maps = Coordinates.of(design, geometry, all_classes=priors.all_classes, free_aux=free_aux)
+        roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
+        others, kinks, following = [], [], None
+        for rows, prior in [(maps.intercepts, priors.intercept), *((maps.weights[c.places], c.prior) for c in priors.slopes)]:
+            if isinstance(prior, JointNormal):
+                roots.append(linalg.solve_triangular(prior.cholesky, rows, lower=True, check_finite=False))
+                targets.append(linalg.solve_triangular(prior.cholesky, prior.mean, lower=True, check_finite=False))
+            elif isinstance(prior, Normal):
+                roots.append(rows / prior.sigma)
+                targets.append(np.full(len(rows), prior.mu / prior.sigma))
+            elif isinstance(prior, Laplace):
+                kinks.append(Kink(rows, prior.mu, np.full(len(rows), 1 / prior.b)))
+            elif isinstance(prior, Penalised) and design.family.dispersed and free_aux:
+                following = prior
+            elif isinstance(prior, Penalised):
+                l1, l2 = prior.rates(priors.dispersion or 1.0)
+                kinks += [Kink(rows, 0.0, l1)] if l1.any() else []
+                roots.append(rows * np.sqrt(l2)[:, None])
+                targets.append(np.zeros(len(rows)))
+            elif isinstance(prior, Distribution) and not isinstance(prior, Flat):
+                others.append((rows, prior))
+        own = design.family.auxiliary
+        power = 1.0 if own is None else own.default_power if priors.aux_is_default else own.power
+        root, target = np.vstack(roots), np.concatenate(targets)
+        return PriorDensity(maps, root, target, tuple(others), tuple(kinks), following, priors.aux, power, free_aux)
+
+    @property
+    def extra(self) -> int:
+        return self.coordinates.extra
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether the priors on coefficients are all Gaussian or flat."""
+        return not (self.others or self.kinks or self.following)
+
+    def _absolute(self, scaled: Array) -> tuple[Array, Array, Array]:
+        """|t| with its slope and a curvature. Newton's method gets the hyperbola √(1 + t²) in its place."""
+        if self.at_kinks == "omitted":
+            return (np.zeros_like(scaled),) * 3
+        smooth = np.hypot(1, scaled)
+        return (np.abs(scaled), np.sign(scaled), 1 / smooth) if self.at_kinks == "exact" else (smooth, scaled / smooth, 1 / smooth)
+
+    def _of_aux(self, x: Array, aux: Array) -> Array:
+        """Every term that depends on aux."""
+        if self.aux is None:
+            return np.zeros(len(x))
+        total = (self.aux.log_density(np.exp(self.aux_power * aux)) + self.jacobian * self.aux_power * aux).sum(axis=1)
+        if self.following:
+            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
+            total -= (self._absolute(l1 * weights)[0] + l2 * weights**2 / 2 + self.following.log_normaliser(np.exp(aux))).sum(1)
+        return total
+
+    def of_aux(self, aux: Array) -> Array:
+        return self._of_aux(aux, aux)
+
+    def of_coefficients(self, x: Array) -> Array:
+        total = -squared_norms(x @ self.root.T - self.target) / 2
+        for rows, prior in self.others:
+            total += prior.log_density(x @ rows.T).sum(axis=1)
+        for kink in self.kinks:
+            total -= self._absolute((x @ kink.map.T - kink.centre) * kink.rate)[0].sum(axis=1)
+        return total
+
+    def value(self, x: Array) -> Array:
+        return self.of_coefficients(x) + self._of_aux(x, x[:, x.shape[1] - self.free_aux :])
+
+    def gradient(self, x: Array) -> Array:
+        total = (self.target - x @ self.root.T) @ self.root
+        for rows, prior in self.others:
+            total += prior.gradient(x @ rows.T) @ rows
+        for kink in self.kinks:
+            total -= (self._absolute((x @ kink.map.T - kink.centre) * kink.rate)[1] * kink.rate) @ kink.map
+        if self.aux is None or not self.free_aux:
+            return total
+        aux = x[:, -self.free_aux :]
+        if self.following:
+            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
+            total -= (self._absolute(l1 * weights)[1] * l1 + l2 * weights) @ self.coordinates.weights
+            total[:, -1] += (self._of_aux(x, aux + STEP) - self._of_aux(x, aux - STEP)) / (2 * STEP)
+        else:
+            named = np.exp(self.aux_power * aux)
+            total[:, -self.free_aux :] += self.aux_power * (self.aux.gradient(named) * named + self.jacobian)
+        return total
+
+    def information(self, x: Array) -> Array:
+        """Minus the Hessian, with a positive stand-in wherever a prior is not concave or not smooth."""
+        total = self.root.T @ self.root
+        weighted = [(rows, prior.curvature(rows @ x)) for rows, prior in self.others]
+        weighted += [(k.map, self._absolute((k.map @ x - k.centre) * k.rate)[2] * k.rate**2) for k in self.kinks]
+        if self.following:
+            (l1, l2), rows = self.following.rates(np.exp(x[-1])), self.coordinates.weights
+            weighted.append((rows, self._absolute(l1 * (rows @ x))[2] * l1**2 + l2))
+        for rows, curvature in weighted:
+            total += (rows.T * curvature) @ rows
+        if self.aux is not None and self.free_aux:
+            steps = STEP * np.eye(self.free_aux, len(x), len(x) - self.free_aux)
+            above, below = np.split(self.gradient(np.vstack([x + steps, x - steps])), 2)
+            total[-self.free_aux :] = (below - above) / (2 * STEP)
+            total[:, -self.free_aux :] = total[-self.free_aux :].T
+        return total

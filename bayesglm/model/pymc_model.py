@@ -1,0 +1,154 @@
+"""The PyMC model, which is the definition of the posterior: tests hold every fast sampler's density to it."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.sparse
+import pytensor.tensor as pt
+from scipy import sparse
+
+from bayesglm.design.design import Design
+from bayesglm.design.rows import Block, EncodedRows
+from bayesglm.errors import BayesGLMError
+from bayesglm.model.model import Model
+from bayesglm.model.variables import CENTRED, ROW, Naming
+from bayesglm.numerics import product
+from bayesglm.priors.distributions import Distribution, Prior
+from bayesglm.priors.resolved import JointNormal, Penalised, Shrinkage
+
+
+def build_pymc_model(model: Model, design: Design) -> pm.Model:
+    if not isinstance(design.rows, EncodedRows):
+        raise BayesGLMError("A PyMC model holds its rows in memory, so it cannot be built from a Dask frame.")
+    naming, layout = Naming(model), model.schema.layout
+    block = design.rows.rebased(layout.plain_basis).whole()
+    with pm.Model(coords=naming.coords) as built:
+        built.add_coord(ROW, np.arange(len(block)))
+        own, phi = _own_parameter(naming)
+        eta, intercept = _fixed_effects(naming, block, phi)
+        if block.offset is not None:
+            offset = pm.Data("offset", block.offset, dims=ROW)
+            eta += offset[:, None] if naming.by_class else offset
+        for number in range(len(block.groups)):
+            eta += _group_effects(naming, number, block)
+        if naming.own_dims:
+            cutpoints = model.family.own_parameters(own, intercept)
+            pm.Deterministic("cutpoint", pt.stack(list(cutpoints.values())), dims="cut")
+        _likelihood(naming, block, eta, own)
+    return built
+
+
+def _variable(name: str, prior: Prior | None, dims: tuple[str, ...], *, positive: bool = False) -> Any:
+    if isinstance(prior, JointNormal):
+        return pm.MvNormal(name, mu=prior.mean, chol=prior.cholesky, dims=dims)
+    assert isinstance(prior, Distribution)
+    distribution, arguments = prior.pymc(pm, positive=positive)
+    return distribution(name, **arguments, dims=dims or None)
+
+
+def _own_parameter(naming: Naming) -> tuple[Any, Any]:
+    """The family's named parameter, and φ."""
+    family, priors = naming.model.family, naming.priors
+    if family.auxiliary is None or not family.aux_size:
+        return pt.zeros(0), 1.0
+    if priors.aux is None:
+        return pt.as_tensor(np.float64(priors.dispersion or 1.0) ** family.auxiliary.power), priors.dispersion
+    name, power = naming.free_own
+    own = free = _variable(name, priors.aux, naming.own_dims, positive=True)
+    if name != family.auxiliary.name:
+        own = pm.Deterministic(family.auxiliary.name, free ** (family.auxiliary.power / power))
+    return own, free ** (1 / power) if family.dispersed else 1.0
+
+
+def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
+    """The predictor, with rows first, and the uncentred intercept."""
+    model, priors, layout = naming.model, naming.priors, naming.model.schema.layout
+    intercept = centred = _variable(CENTRED, priors.intercept, naming.by_class) if layout.intercept else 0.0
+    eta = centred + pt.zeros((len(block), 1) if naming.by_class else len(block))
+    if model.slope_names:
+        beta, first = _slopes(naming, phi), int(layout.intercept)
+        means, order = priors.means * first, np.argsort(layout.plain_basis.order)
+        if block.X.wide is None:
+            columns = pm.Data("X", np.ascontiguousarray(block.X.dense[first:].T), dims=(ROW, "coef"))
+            eta = centred + (pt.dot(columns - means, beta.T) if first else pt.dot(columns, beta.T))
+        else:
+            matrix = sparse.csr_matrix(sparse.hstack([block.X.dense.T, block.X.wide]))[:, order[first:]]
+            products = pytensor.sparse.structured_dot(pytensor.sparse.as_sparse_variable(matrix), pt.atleast_2d(beta).T)
+            eta = centred - pt.dot(beta, means) + (products if naming.by_class else products[:, 0])
+        intercept = centred - pt.dot(beta, means)
+    if layout.intercept and not model.family.absorbs_intercept:
+        pm.Deterministic("Intercept", intercept.copy(), dims=naming.by_class or None)  # type: ignore[attr-defined]
+    return eta, intercept
+
+
+def _slopes(naming: Naming, phi: Any) -> Any:
+    priors, dims = naming.priors, (*naming.by_class, "coef")
+    shape = [len(naming.coords[dim]) for dim in naming.weight_dims]
+    parts = []
+    for number, component in enumerate(priors.slopes):
+        name, part_dims = naming.component(number)
+        if isinstance(component.prior, Penalised):
+            parts.append(_penalised(name, component.prior, phi, shape, part_dims))
+        elif isinstance(component.prior, Shrinkage):
+            parts.append(_shrunk(name, component.prior, phi, shape, part_dims))
+        else:
+            parts.append(_variable(name, component.prior, part_dims))
+    if priors.all_classes:
+        return pm.Deterministic("beta", parts[0][1:] - parts[0][0], dims=dims)
+    if parts[0].name == "beta":
+        return parts[0]
+    order = np.argsort(np.concatenate([component.places for component in priors.slopes]))
+    return pm.Deterministic("beta", pt.concatenate(parts)[order].reshape(shape), dims=dims)
+
+
+def _penalised(name: str, prior: Penalised, phi: Any, shape: list[int], dims: tuple[str, ...]) -> Any:
+    l1, l2 = (rate.reshape(shape) for rate in prior.rates(phi))
+    if prior.penalty.l1_ratio == 0:
+        return pm.Normal(name, 0, l2**-0.5, dims=dims)
+    weights = pm.Laplace(name, 0, 1 / l1, dims=dims)
+    if prior.penalty.l1_ratio < 1:
+        normaliser = prior.log_normaliser(phi, pt, pt.erfcx).reshape(shape) - pt.log(2 / l1)
+        pm.Potential("ridge_part", -(l2 * weights**2 / 2 + normaliser).sum())
+    return weights
+
+
+def _shrunk(name: str, prior: Shrinkage, phi: Any, shape: list[int], dims: tuple[str, ...]) -> Any:
+    scale = _variable("shrinkage", prior.hyperprior, ()) * prior.unit * phi**0.5
+    if prior.name == "horseshoe":
+        scale = ((scale * pm.HalfCauchy("local", 1, dims=dims)) ** -2 + prior.slab**-2) ** -0.5
+    return (pm.Laplace if prior.name == "lasso" else pm.Normal)(name, 0, scale / prior.spread.reshape(shape), dims=dims)
+
+
+def _group_effects(naming: Naming, number: int, block: Block) -> Any:
+    model, members, priors = naming.model, block.groups[number], naming.priors.groups[number]
+    key, group, size = model.group_keys[number], model.schema.groups[number], len(priors)
+    by_level = (f"{key}_level", f"{key}_effect")
+    distribution, arguments = priors[0].pymc(pm)
+    arguments = {name: np.array([prior.pymc(pm)[1][name] for prior in priors]) for name in arguments}
+    z = pm.Normal(f"z_{key}", dims=by_level)
+    if model.pair_names(group):
+        sd_prior = distribution.dist(**arguments, shape=size)
+        packed = pm.LKJCholeskyCov(f"cholesky_{key}", n=size, eta=1, sd_dist=sd_prior, compute_corr=False)
+        cholesky = pm.expand_packed_triangular(size, packed)
+        sd = pm.Deterministic(f"sd_{key}", pt.sqrt((cholesky**2).sum(axis=1)), dims=by_level[1])
+        correlation = pt.dot(cholesky, cholesky.T) / pt.outer(sd, sd)
+        pm.Deterministic(f"cor_{key}", correlation[np.triu_indices(size, 1)], dims=f"{key}_pair")
+        effects = pt.dot(z, cholesky.T)
+    else:
+        effects = z * distribution(f"sd_{key}", **arguments, dims=by_level[1])
+    effects, width = pm.Deterministic(f"effects_{key}", effects, dims=by_level), len(members.columns)
+    codes = pm.Data(f"{key}_index", members.codes, dims=ROW)
+    if naming.by_class:
+        return sum(effects[:, k::width][codes] * column[:, None] for k, column in enumerate(members.columns))
+    return sum(effects[:, k][codes] * (1 if (column == 1).all() else column) for k, column in enumerate(members.columns))
+
+
+def _likelihood(naming: Naming, block: Block, eta: Any, own: Any) -> None:
+    family, observed = naming.model.family, block.observed
+    distribution, arguments, values = family.pymc(pm, eta, own, observed)
+    dims = ROW if values.ndim == 1 else (ROW, "level")
+    response = distribution(naming.response, **arguments, observed=values, dims=dims)
+    repeats = product(observed.frequency, observed.weights if family.weights_repeat else None)
+    if repeats is not None:
+        pm.Potential("repeated_rows", ((repeats - 1) * pm.logp(response, values)).sum())

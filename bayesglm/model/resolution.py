@@ -1,0 +1,180 @@
+"""From the priors that a user gives to a complete set, with defaults for the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayesglm.design.design import Design
+from bayesglm.design.rows import Block
+from bayesglm.design.geometry import Geometry
+from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.model.baseline import Baseline
+from bayesglm.model.default_prior import WIDTH, default_intercept, default_slopes
+from bayesglm.numerics import Array, scaled
+from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, HalfNormal, Prior
+from bayesglm.priors.penalties import ElasticNet, Horseshoe
+from bayesglm.priors.resolved import Component, Penalised, PriorSet, Shrinkage
+
+
+@dataclass(frozen=True)
+class PriorChoices:
+    """`fit`'s arguments of the same names."""
+
+    prior: Prior | Mapping[str, Prior] | None = None
+    intercept_prior: Prior | None = None
+    aux_prior: Prior | None = None
+    group_prior: Prior | None = None
+    dispersion: float | None = None
+
+    def check(self, design: Design) -> None:
+        family, schema, phi = design.family, design.schema, self.dispersion
+        named = self.prior.items() if isinstance(self.prior, Mapping) else []
+        for role, prior in [*((f"prior['{name}']", p) for name, p in named), ("intercept_prior", self.intercept_prior)]:
+            _require(role, prior, "real")
+        if not isinstance(self.prior, Mapping | ElasticNet | Horseshoe):
+            _require("prior", self.prior, "real")
+        _require("aux_prior", self.aux_prior, "positive")
+        _require("group_prior", self.group_prior, "positive")
+        problems = {
+            "intercept_prior was given, but the formula has no intercept.": self.intercept_prior
+            and not schema.layout.intercept,
+            f"The {family.name} family's cutpoints stand for the intercept. Remove the 0 or -1 from the formula.": (
+                family.absorbs_intercept and not schema.layout.intercept
+            ),
+            f"aux_prior was given, but the {family.name} family has no parameter of its own.": self.aux_prior
+            and not family.aux_size,
+            "group_prior was given, but the formula has no group term such as (1|g).": self.group_prior
+            and not schema.groups,
+            "group_prior cannot be Flat(): the posterior may then be improper.": isinstance(self.group_prior, Flat),
+            f"The {family.name} family has no dispersion to fix.": phi is not None and not family.dispersed,
+            f"dispersion must be a number above zero, not {phi!r}.": phi is not None
+            and not (isinstance(phi, Real) and 0 < float(phi) < np.inf),
+            "Give dispersion (known) or aux_prior (estimated), not both.": phi is not None and self.aux_prior,
+            "A penalty needs slopes, but the formula has only an intercept.": isinstance(self.prior, ElasticNet | Horseshoe)
+            and schema.layout.names == ["Intercept"],
+        }
+        for message in (message for message, found in problems.items() if found):
+            raise BayesGLMError(message)
+
+
+def _require(role: str, prior: Any, sign: str) -> None:
+    if prior is not None and not (isinstance(prior, Distribution) and getattr(prior, sign)):
+        choices = {"real": "Normal, StudentT, Laplace", "positive": "Exponential, HalfNormal, HalfCauchy, HalfStudentT"}
+        note = " A penalty applies to all the slopes at once." if isinstance(prior, ElasticNet | Horseshoe) else ""
+        raise BayesGLMError(f"{role} must be a {choices[sign]} or Flat object, such as bayesglm.Flat(), not {prior!r}.{note}")
+
+
+def column_moments(design: Design) -> tuple[Array, Array]:
+    """The mean and population sd of each of the formula's columns. A constant column's sd is given as 1."""
+    basis = design.rows.basis
+    assert basis.triangle is None
+
+    def moments(block: Block) -> tuple[float, Array, Array]:
+        counts = scaled(np.ones(len(block)), block.observed.frequency)
+        return float(counts.sum()), block.X.transpose_times(counts), block.X.column_squares(block.observed.frequency)
+
+    total, sums, squares = design.rows.sum(moments)
+    return basis.to_columns(sums / total), standard_deviations(total, sums, squares)[np.argsort(basis.order)]
+
+
+def standard_deviations(total: float, sums: Array, squares: Array) -> Array:
+    variance = squares / total - (sums / total) ** 2
+    return np.sqrt(np.where(variance > 1e-13 * squares / total, variance, 1.0))
+
+
+def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | None, baseline: Baseline) -> PriorSet:
+    """A penalty needs no `geometry`, and so works with any number of columns."""
+    family, first, prior = design.family, int(design.schema.layout.intercept), choices.prior
+    shrinks = isinstance(prior, ElasticNet | Horseshoe)
+    penalised = isinstance(prior, ElasticNet) and prior.lam is not None
+    all_classes = shrinks and len(family.predictor_names) > 0
+    if not baseline.unit or (family.dispersed and not baseline.root_dispersion and choices.dispersion is None):
+        raise BayesGLMError(f"The response '{design.schema.response}' is constant in the rows used: there is nothing to fit.")
+    if isinstance(prior, ElasticNet | Horseshoe):
+        means, deviations = column_moments(design)
+        spread = deviations[first:] if getattr(prior, "standardize", True) else np.ones(len(means) - first)
+        spread = np.tile(spread, len(baseline.intercept) + all_classes)
+        shared = Penalised(prior, baseline.total, spread) if penalised else _learned(prior, design, baseline, spread)  # type: ignore
+        slopes = [Component(np.arange(len(spread)), shared, "slopes")]
+    else:
+        assert geometry is not None
+        means = design.rows.basis.to_columns(geometry.sums / geometry.total)
+        slopes = _slope_components(prior, design, geometry, baseline)
+    intercept = choices.intercept_prior or (Flat() if penalised else default_intercept(baseline))
+    free_aux = family.aux_size > 0 and choices.dispersion is None
+    return PriorSet(
+        slopes=tuple(slopes),
+        intercept=intercept if first else None,  # type: ignore[arg-type]
+        means=means[first:],
+        aux=(choices.aux_prior or Exponential(1 / (baseline.root_dispersion or 1))) if free_aux else None,  # type: ignore
+        aux_is_default=choices.aux_prior is None,
+        dispersion=None if choices.dispersion is None else float(choices.dispersion),
+        all_classes=all_classes,
+        groups=_group_priors(choices.group_prior, design, baseline),
+    )
+
+
+def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: Baseline) -> list[Component]:
+    layout, predictors = design.schema.layout, design.family.predictor_names
+    first = int(layout.intercept)
+    names, terms = np.array(layout.names[first:], object), np.array(layout.terms[first:], object)
+    if predictors:
+        full = np.array([f"{level}|{name}" for level in predictors for name in names], object)
+        spellings = [np.tile(terms, len(predictors)), np.tile(names, len(predictors)), full]
+    else:
+        spellings = [terms, names]
+    given = dict(prior) if isinstance(prior, Mapping) else {}
+    owners = np.full(len(spellings[0]), "slopes" if isinstance(prior, Prior) else "", object)
+    for spelling in spellings:  # the most specific name wins
+        for name in given:
+            owners[np.array([_plainly(known) == _plainly(name) for known in spelling], bool)] = name
+    known = list(dict.fromkeys(np.concatenate(spellings)))
+    for name in (name for name in given if _plainly(name) not in map(_plainly, known)):
+        advice = "Use intercept_prior." if name == "Intercept" else suggestion(name, known)
+        raise BayesGLMError(f"prior names '{name}', which is not a term or coefficient of the model. {advice}")
+    components = [
+        Component(np.flatnonzero(owners == name), given.get(name, prior), name) for name in dict.fromkeys(owners) if name
+    ]
+    if any(isinstance(component.prior, Flat) for component in components) and geometry.defect:
+        geometry.require_full_rank()
+    if (rest := np.flatnonzero(owners == "")).size:
+        if len(layout.names) >= baseline.total and not geometry.defect:
+            raise BayesGLMError(
+                f"The formula makes as many columns as there are rows ({listing(layout.names, 4)}), so the default "
+                "prior is undefined. Use fewer terms, or Ridge(), Lasso() or Horseshoe()."
+            )
+        components.append(Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes"))
+    return components
+
+
+def _plainly(name: Any) -> str:
+    return str(name).replace(" ", "").replace("`", "").replace("^", "**")
+
+
+def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, spread: Array) -> Shrinkage:
+    if isinstance(prior, ElasticNet) and 0 < prior.l1_ratio < 1:
+        raise BayesGLMError("MCMC learns the scale of Ridge() and Lasso(), but ElasticNet needs its lam. See path().")
+    # With a dispersion the scale follows √φ, so `unit` converts the noise's size to the predictor's.
+    unit = baseline.unit / (baseline.root_dispersion if design.family.dispersed else 1.0)
+    if isinstance(prior, ElasticNet):
+        return Shrinkage(prior, spread, HalfCauchy(1.0), unit, np.inf)
+    expected = prior.expected_nonzero or max(len(spread) / 10, 1.0)
+    odds = expected / max(len(spread) - expected, 1.0)
+    noise = 2.0 if design.family.support in ("binary", "classes") else 1.0
+    return Shrinkage(prior, spread, HalfCauchy(noise * odds / np.sqrt(baseline.total)), unit, prior.slab * baseline.unit)
+
+
+def _group_priors(given: Any, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
+    found = []
+    for group, members in zip(design.schema.groups, design.rows.sample(2**16).groups if design.schema.groups else (), strict=True):
+        mean, deviation = members.columns.mean(axis=1), members.columns.std(axis=1)
+        size = np.where(group.layout.discrete, np.abs(members.columns).max(axis=1), deviation)
+        scale = WIDTH * baseline.unit / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
+        if group.layout.intercept:
+            # The intercept is the effect at zero, which may lie far outside the data.
+            scale[0] = np.hypot(scale[0], np.linalg.norm((mean * scale)[~group.layout.discrete]))
+        found.append(tuple(given or HalfNormal(value) for value in np.tile(scale, len(baseline.intercept))))
+    return tuple(found)

@@ -1,0 +1,153 @@
+"""The PyMC model's variables, as arrays. Draws from any sampler carry these names, so PyMC and ArviZ accept them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesglm.model.model import GroupParameters, Model, Parameters
+from bayesglm.numerics import Array
+from bayesglm.priors.distributions import Flat
+from bayesglm.priors.resolved import Component, JointNormal, PriorSet
+
+CENTRED = "Intercept_centered"
+ROW = "row"
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The names and dimensions of a model's variables."""
+
+    model: Model
+
+    @property
+    def priors(self) -> PriorSet:
+        """Without any, as for the MLE, they are flat."""
+        if self.model.priors:
+            return self.model.priors
+        slopes, family = self.model.slope_names, self.model.family
+        places = np.arange(len(slopes) * max(len(family.predictor_names), 1))
+        return PriorSet(
+            slopes=(Component(places, Flat(), "slopes"),) if slopes else (),
+            intercept=Flat() if self.model.schema.layout.intercept else None,
+            means=np.zeros(len(slopes)),
+            aux=Flat() if family.aux_size and self.model.dispersion is None else None,
+            aux_is_default=False,
+            dispersion=self.model.dispersion,
+        )
+
+    @property
+    def by_class(self) -> tuple[str, ...]:
+        return ("class",) if self.model.family.predictor_names else ()
+
+    @property
+    def weight_dims(self) -> tuple[str, ...]:
+        return ("level", "coef") if self.priors.all_classes else (*self.by_class, "coef")
+
+    @property
+    def own_dims(self) -> tuple[str, ...]:
+        return ("gap",) if self.model.family.absorbs_intercept else ()
+
+    @property
+    def free_own(self) -> tuple[str, float]:
+        """The variable that carries the prior on aux, and the power of exp(aux) that it is."""
+        own = self.model.family.auxiliary
+        assert own is not None
+        return (own.default_name, own.default_power) if self.priors.aux_is_default else (own.name, own.power)
+
+    def component(self, number: int) -> tuple[str, tuple[str, ...]]:
+        """The variable that a prior on slopes is placed on, and its dimensions."""
+        components = self.priors.slopes
+        if len(components) == 1 and not (self.by_class and isinstance(components[0].prior, JointNormal)):
+            return "weights" if self.priors.all_classes else "beta", self.weight_dims
+        return f"beta_{number + 1}", (f"coef_{number + 1}",)
+
+    @property
+    def response(self) -> str:
+        name = self.model.schema.response.replace("/", "÷")
+        taken = {*self.coords, ROW, "chain", "draw", "X", "offset", "beta", "weights", "Intercept", CENTRED}
+        taken |= {"sigma", "shape", "theta", "phi", "gaps", "cutpoint", "root_dispersion", "shrinkage", "local"}
+        return name if name not in taken and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_")) else f"{name}_"
+
+    @property
+    def coords(self) -> dict[str, list[Any]]:
+        model, family = self.model, self.model.family
+        coords: dict[str, list[Any]] = {"coef": model.slope_names} if model.slope_names else {}
+        if self.by_class:
+            coords |= {"class": list(family.predictor_names), "level": [str(level) for level in family.levels]}
+        if self.own_dims:
+            coords |= {"gap": list(range(1, family.aux_size + 1)), "cut": list(range(1, family.aux_size + 2))}
+        for number, component in enumerate(self.priors.slopes):
+            if (dims := self.component(number)[1]) != self.weight_dims:
+                names = model.for_each_predictor(model.slope_names)
+                coords[dims[0]] = [names[place] for place in component.places]
+        for key, group in zip(model.group_keys, model.schema.groups, strict=True):
+            coords |= {f"{key}_level": [str(level) for level in group.levels], f"{key}_effect": model.effect_names(group)}
+            coords |= {f"{key}_pair": pairs} if (pairs := model.pair_names(group)) else {}
+        return coords
+
+    def variables(self, parameters: Parameters) -> dict[str, tuple[tuple[str, ...], Array]]:
+        """Each variable's dimensions and values, the draws along a first axis."""
+        model, priors, draws = self.model, self.priors, len(parameters)
+        found: dict[str, tuple[tuple[str, ...], Array]] = {}
+        first = int(model.schema.layout.intercept)
+        slopes = weights = parameters.coef[..., first:]
+        if first and not model.family.absorbs_intercept:
+            found["Intercept"] = (self.by_class, parameters.coef[..., 0])
+        if model.slope_names:
+            found["beta"] = ((*self.by_class, "coef"), slopes)
+        own = model.own_parameters(parameters)
+        if self.own_dims:
+            found["cutpoint"] = (("cut",), np.column_stack(list(own.values())))
+        elif priors.aux is not None:
+            found |= {name: ((), values) for name, values in own.items()}
+        for key, group, values in zip(model.group_keys, model.schema.groups, parameters.groups, strict=True):
+            found |= _group_variables(key, bool(model.pair_names(group)), values)
+        if first:
+            found[CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
+        if priors.aux is not None:
+            name, power = self.free_own
+            found[name] = (self.own_dims, np.exp(power * (parameters.aux if self.own_dims else parameters.aux[:, 0])))
+        if priors.all_classes:
+            weights = np.insert(slopes, 0, 0.0, axis=1) + parameters.hyper["reference"][:, None]
+        for number, component in enumerate(priors.slopes):
+            name, dims = self.component(number)
+            found[name] = (dims, weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places])
+        if "shrinkage" in parameters.hyper:
+            found["shrinkage"] = ((), parameters.hyper["shrinkage"])
+        if "local" in parameters.hyper:
+            found["local"] = (self.weight_dims, parameters.hyper["local"].reshape(weights.shape))
+        return found
+
+    def parameters(self, values: dict[str, Array]) -> Parameters:
+        """The inverse of `variables`, for draws that PyMC made."""
+        model, priors, draws = self.model, self.priors, len(next(iter(values.values())))
+        shape = (draws, *(len(model.family.predictor_names) for _ in self.by_class))
+        coef = values.get("beta", np.zeros((*shape, 0)))
+        if model.schema.layout.intercept:
+            coef = np.concatenate([(values[CENTRED] - coef @ priors.means)[..., None], coef], axis=-1)
+        aux = np.full((draws, model.family.aux_size), np.log(priors.dispersion or 1.0))
+        if priors.aux is not None:
+            name, power = self.free_own
+            aux = np.log(values[name]).reshape(draws, -1) / power
+        groups = []
+        for key in model.group_keys:
+            sd = values[f"sd_{key}"]
+            cholesky = sd[..., None] * np.eye(sd.shape[-1])
+            if f"cholesky_{key}" in values:
+                cholesky[(slice(None), *np.tril_indices(sd.shape[-1]))] = values[f"cholesky_{key}"]
+            groups.append(GroupParameters(cholesky, values[f"effects_{key}"]))
+        hyper = {"shrinkage": values["shrinkage"]} if "shrinkage" in values else {}
+        hyper |= {"local": values["local"].reshape(draws, -1)} if "local" in values else {}
+        hyper |= {"reference": values["weights"][:, 0]} if priors.all_classes else {}
+        return Parameters(coef, aux, tuple(groups), hyper)
+
+
+def _group_variables(key: str, correlated: bool, values: GroupParameters) -> dict[str, tuple[tuple[str, ...], Array]]:
+    by_level = (f"{key}_level", f"{key}_effect")
+    found = {f"sd_{key}": (by_level[1:], values.sd)}
+    if correlated:
+        found[f"cor_{key}"] = ((f"{key}_pair",), values.correlations)
+        found[f"cholesky_{key}"] = ((f"{key}_packed",), values.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))])
+    found[f"effects_{key}"] = (by_level, values.effects)
+    return found | {f"z_{key}": (by_level, values.effects @ np.swapaxes(np.linalg.inv(values.cholesky), 1, 2))}

@@ -1,0 +1,120 @@
+"""A model's priors with every default filled in. These are plain data, free of the training rows, and are saved.
+
+Priors on slopes apply to the weights: a row of slopes for each linear predictor, flattened. A softmax under a
+penalty has a row for every class, the reference included, and reports differences from the first row.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesglm.numerics import Array
+from bayesglm.priors.distributions import Distribution, Flat, Prior
+from bayesglm.priors.penalties import ElasticNet, Horseshoe
+
+
+@dataclass(frozen=True, repr=False)
+class JointNormal(Prior):
+    mean: Array
+    cholesky: Array
+    """The lower factor of the covariance."""
+    label: str
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True, repr=False)
+class Penalised(Prior):
+    """A penalty with a given λ: the density ∝ exp(−l1·|w| − l2·w²/2), whose rates are divided by φ."""
+
+    penalty: ElasticNet
+    rows: float
+    spread: Array
+    """What multiplies each weight: its column's sd, or 1."""
+
+    def rates(self, phi: Any = 1.0) -> tuple[Any, Any]:
+        assert self.penalty.lam is not None
+        strength, share = self.rows * self.penalty.lam / phi, self.penalty.l1_ratio
+        return strength * share / 2 * self.spread, strength * (1 - share) * self.spread**2
+
+    def log_normaliser(self, phi: Any, xp: Any = np, erfcx: Any = special.erfcx) -> Any:
+        """Of each weight's density, in NumPy or PyTensor."""
+        l1, l2 = self.rates(phi)
+        if self.penalty.l1_ratio == 1:
+            return xp.log(2 / l1)
+        return xp.log(xp.sqrt(2 * np.pi / l2) * erfcx(l1 / xp.sqrt(2 * l2)))
+
+    def describe(self, phi: float | None) -> str:
+        assert self.penalty.lam is not None
+        target, strength = "w·sd(x)" if self.penalty.standardize else "w", self.rows * self.penalty.lam
+        if self.penalty.l1_ratio == 0:
+            prior = f"Normal(0, √(φ/{strength:.4g}))" if phi is None else f"Normal(0, {np.sqrt(phi / strength):.4g})"
+        elif self.penalty.l1_ratio == 1:
+            prior = f"Laplace(0, 2φ/{strength:.4g})" if phi is None else f"Laplace(0, {2 * phi / strength:.4g})"
+        else:
+            half, unit = strength / 2 / (phi or 1), "" if phi else "/φ"
+            share = self.penalty.l1_ratio
+            prior = f"exp(−{half * share:.4g}·|w|{unit} − {half * (1 - share):.4g}·w²{unit})"
+        return f"{self.penalty}: λ = {self.penalty.lam:.4g}, which is {target} ~ {prior}"
+
+
+@dataclass(frozen=True, repr=False)
+class Shrinkage(Prior):
+    """A learned scale τ = `shrinkage`·`unit`, times √φ where there is a dispersion, for the weights times `spread`.
+
+    Ridge: Normal(0, τ). Lasso: Laplace(0, τ). Horseshoe: Normal(0, 1/√(1/(τ·local)² + 1/slab²)), local ~ HalfCauchy(1).
+    """
+
+    kind: ElasticNet | Horseshoe
+    spread: Array
+    hyperprior: Distribution
+    """On `shrinkage`."""
+    unit: float
+    slab: float
+
+    @property
+    def name(self) -> str:
+        return "horseshoe" if isinstance(self.kind, Horseshoe) else "lasso" if self.kind.l1_ratio else "ridge"
+
+    def __repr__(self) -> str:
+        return f"{self.kind}, with the shared scale learned: shrinkage ~ {self.hyperprior}"
+
+
+@dataclass(frozen=True)
+class Component:
+    places: Array
+    """Among the weights."""
+    prior: Prior
+    label: str
+
+
+@dataclass(frozen=True)
+class PriorSet:
+    slopes: tuple[Component, ...]
+    intercept: Distribution | JointNormal | None
+    """At `means`."""
+    means: Array
+    """Of the slopes' columns."""
+    aux: Distribution | None
+    aux_is_default: bool
+    """Whether `aux` is on the family's `default_name` rather than on its named parameter."""
+    dispersion: float | None = None
+    """A φ that is held fixed."""
+    plug_in: bool = False
+    all_classes: bool = False
+    groups: tuple[tuple[Distribution, ...], ...] = ()
+    """For each group term, a prior on each sd. Correlations are uniform: LKJ(1)."""
+
+    def shared[T: Prior](self, kind: type[T]) -> T | None:
+        """The prior on all the slopes, if it is of that kind."""
+        return next((part.prior for part in self.slopes if isinstance(part.prior, kind)), None)
+
+    @property
+    def flat(self) -> list[str]:
+        """What has an improper prior."""
+        named = [(part.label, part.prior) for part in self.slopes]
+        named += [("the intercept", self.intercept), ("the family's own parameter", self.aux)]  # type: ignore
+        return [label for label, prior in named if isinstance(prior, Flat)]
