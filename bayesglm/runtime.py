@@ -14,6 +14,8 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from bayesglm.errors import BayesGLMError
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SECONDS_BEFORE_A_BAR = 1.0
 
@@ -77,6 +79,13 @@ def in_threads[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise BayesGLMError(f"seed must be a whole number of zero or more, not {seed!r}.") from error
 
 
 class Progress:

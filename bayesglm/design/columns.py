@@ -13,7 +13,9 @@ from bayesglm.numerics import Array
 
 type Kind = Literal["numbers", "dates", "labels"]
 
-NUMBER_AS_TEXT = re.compile(r"\s*[(<>]?[-+−]?[$€£¥]?\s?[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?\)?\s*")
+NUMBER_AS_TEXT = re.compile(
+    r"\s*[(<>]?[-+−]?[$€£¥]?\s?[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?\)?\s*"
+)
 DATE_AS_TEXT = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ T].*)?")
 
 

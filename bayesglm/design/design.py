@@ -116,7 +116,11 @@ def _from_scope(
     parsed = parse_formula(formula, list(scope.keys() & (mentioned(formula) or set())), functions)
     names = [*parsed.variables, *parsed.removed, *reserved]
     for name in names:
-        if name not in scope or callable(scope[name]) or not hasattr(scope[name], "__len__") and not np.isscalar(scope[name]):
+        if (
+            name not in scope
+            or callable(scope[name])
+            or (not hasattr(scope[name], "__len__") and not np.isscalar(scope[name]))
+        ):
             known = [key for key, value in scope.items() if hasattr(value, "__len__") and not key.startswith("_")]
             raise BayesGLMError(
                 f"No data was given, and there is no variable '{name}' holding values where the call was made. "
@@ -127,7 +131,8 @@ def _from_scope(
     constants = {
         name: np.asarray(scope[name]).tolist()
         for name in parsed.variables
-        if name not in bare and (np.isscalar(scope[name]) or (np.ndim(scope[name]) == 1 and 2 * len(scope[name]) < rows))
+        if name not in bare
+        and (np.isscalar(scope[name]) or (np.ndim(scope[name]) == 1 and 2 * len(scope[name]) < rows))
     }
     return {name: scope[name] for name in names if name not in constants}, constants
 
@@ -144,7 +149,9 @@ class NewRows:
         """Results along the last axis, put back among the incomplete rows."""
         if self.frame.kept is None:
             return values
-        every = np.full((*values.shape[:-1], len(self.frame.index)), fill, np.result_type(values, np.min_scalar_type(fill)))
+        every = np.full(
+            (*values.shape[:-1], len(self.frame.index)), fill, np.result_type(values, np.min_scalar_type(fill))
+        )
         every[..., self.frame.kept] = values
         return every
 
@@ -169,7 +176,9 @@ def new_rows(
     if len(frame):
         evaluator = schema.evaluator(frame)
         observed = Observations(np.zeros(len(frame)), None, frame.weights, frame.frequency)
-        encoded = schema.encode(evaluator, schema.observe(evaluator, family, frame) if response else observed, groups=groups)
+        encoded = schema.encode(
+            evaluator, schema.observe(evaluator, family, frame) if response else observed, groups=groups
+        )
     else:
         encoded = schema.encode_nothing(groups=groups)
     return NewRows(EncodedRows(schema.layout, schema.layout.plain_basis, encoded), frame, table)

@@ -76,7 +76,9 @@ def parse_expression(tokens: Tokens, columns: Collection[str], functions: Collec
     try:
         node = ast.parse(" ".join(source), mode="eval").body
     except (SyntaxError, ValueError) as error:
-        raise BayesGLMError(f"Cannot read '{spelt(tokens)}' in the formula. Put odd column names in `back-ticks`.") from error
+        raise BayesGLMError(
+            f"Cannot read '{spelt(tokens)}' in the formula. Put odd column names in `back-ticks`."
+        ) from error
     for part in ast.walk(node):
         if not isinstance(part, ALLOWED) or (isinstance(part, ast.Call) and callee(part) not in aliases):
             raise BayesGLMError(

@@ -78,7 +78,9 @@ def mentioned(text: str) -> set[str] | None:
     return None if "." in tokens else {token.strip("`") for token in tokens if is_name(token)}
 
 
-def parse_formula(text: str, columns: Sequence[str], functions: Collection[str], reserved: Collection[str] = ()) -> Formula:
+def parse_formula(
+    text: str, columns: Sequence[str], functions: Collection[str], reserved: Collection[str] = ()
+) -> Formula:
     """`.` is the columns other than the response, offsets, grouping factors and the `reserved` weights."""
     sides = [tokens for _, tokens in split(tokenize(text), {"~"})]
     if len(sides) != 2 or not all(sides):
@@ -199,7 +201,9 @@ class _Parser:
             elif token in OPERATORS:
                 yield token
             elif token in ("|", "||"):
-                raise BayesGLMError(f"A group term stands alone in brackets, as in y ~ x + (1|g), unlike '{spelt(tokens)}'.")
+                raise BayesGLMError(
+                    f"A group term stands alone in brackets, as in y ~ x + (1|g), unlike '{spelt(tokens)}'."
+                )
             else:
                 raise BayesGLMError(
                     f"'{token}' has no meaning in the term '{spelt(tokens)}'. Put arithmetic and comparisons inside "
@@ -222,5 +226,7 @@ def _count_terms(node: Any, text: str) -> int:
     elif symbol == "**":
         size = sizes[0] ** min(int(leaves[1] or ""), 64) // 8 + sizes[0]  # formulaic forms each product, quickly
     if size > MOST_TERMS:
-        raise BayesGLMError(f"'{text}' expands to too many terms (the limit is {MOST_TERMS:,}). Use fewer interactions.")
+        raise BayesGLMError(
+            f"'{text}' expands to too many terms (the limit is {MOST_TERMS:,}). Use fewer interactions."
+        )
     return size

@@ -67,7 +67,9 @@ def informative(schema: Schema, frame: Frame) -> Frame:
 
 def learn_schema(schema: Schema, family: Family, partitions: Partitions) -> tuple[Schema, Family, Tally]:
     for calls in _transform_rounds(schema):
-        summaries = [found for found in partitions.map(partial(_summarise, schema, calls, partitions.count > 1)) if found]
+        summaries = [
+            found for found in partitions.map(partial(_summarise, schema, calls, partitions.count > 1)) if found
+        ]
         if not summaries:
             break
         states = {name: _learn_state(name, [found[name] for found in summaries]) for name in calls}
@@ -180,7 +182,9 @@ def _merge_factor(name: str, seen: list[_Seen]) -> Factor:
     if not seen[0].labels.declared:
         refuse_disguised_numbers(name, list(levels))
     if len(levels) < 2:
-        raise BayesGLMError(f"The factor '{name}' has only one level, {listing(levels)}, in the rows used. Leave it out.")
+        raise BayesGLMError(
+            f"The factor '{name}' has only one level, {listing(levels)}, in the rows used. Leave it out."
+        )
     return Factor(levels=levels)
 
 

@@ -54,7 +54,13 @@ class DaskPartitions:
 
 
 def _visit(
-    function: Callable[[Frame, int], Any], names: list[str], weights: Any, frequency: Any, share: int, table: Any, number: int
+    function: Callable[[Frame, int], Any],
+    names: list[str],
+    weights: Any,
+    frequency: Any,
+    share: int,
+    table: Any,
+    number: int,
 ) -> tuple[Any, Frame | None]:
     with numerical_work(), on_this_thread():
         frame = read_frame(table, names, weights, frequency)
@@ -65,7 +71,9 @@ def _visit(
         return function(frame, number), Frame(sample.columns, sample.kept_index, None, sample.weights, sample.frequency)
 
 
-def _encode(schema: Schema, family: Family, layout: Layout, basis: Basis, frame: Frame, number: int) -> EncodedRows | None:
+def _encode(
+    schema: Schema, family: Family, layout: Layout, basis: Basis, frame: Frame, number: int
+) -> EncodedRows | None:
     frame = informative(schema, frame)
     if not len(frame):
         return None
@@ -93,7 +101,9 @@ class PartitionedRows(FormulaRows):
         return add_up(self._each_partition(lambda rows: rows.sum(function, batch)))
 
     def sample(self, size: int) -> Block:
-        parts = [_encode(self.schema, self.family, self.layout, self.basis, frame, 0) for frame in self.partitions.sampled]
+        parts = [
+            _encode(self.schema, self.family, self.layout, self.basis, frame, 0) for frame in self.partitions.sampled
+        ]
         return Block.concatenate([part.sample(-(-size // len(parts))) for part in parts if part is not None])
 
     def whole(self) -> Block:

@@ -160,8 +160,12 @@ class BSpline(Spline):
                 raise ValueError("give df or knots, not both")
             least = degree + self.include_intercept
             values, totals = _tally(x, counts)
-            ranks = np.linspace(0, totals.sum() - 1, _whole("df", self.df, least, MOST_SPLINE_COLUMNS) - least + 2)[1:-1]
-            below, above = (values[np.searchsorted(np.cumsum(totals), side(ranks), "right")] for side in (np.floor, np.ceil))
+            ranks = np.linspace(0, totals.sum() - 1, _whole("df", self.df, least, MOST_SPLINE_COLUMNS) - least + 2)[
+                1:-1
+            ]
+            below, above = (
+                values[np.searchsorted(np.cumsum(totals), side(ranks), "right")] for side in (np.floor, np.ceil)
+            )
             inner = (below + (above - below) * (ranks % 1)).tolist()
         if not all(lower < knot < upper for knot in inner) or lower >= upper:
             raise ValueError(f"its knots must lie strictly between {lower:g} and {upper:g}; too many values are tied")

@@ -136,6 +136,11 @@ class Family(ABC):
         return False
 
     @property
+    def canonical(self) -> bool:
+        """Whether the observed information is the one that the MLE reports, as it is under a canonical link."""
+        return self.link == self.links[0]
+
+    @property
     def discrete(self) -> bool:
         return self.support in ("counts", "binary", "classes")
 
@@ -160,7 +165,7 @@ class Family(ABC):
         if invalid.any():
             raise BayesGLMError(
                 f"The {self.name} family needs {requirement}, but the response '{response}' holds "
-                f"{listing((f'{value:g}' for value in np.unique(values[invalid])[:3]))}. "
+                f"{listing(f'{value:g}' for value in np.unique(values[invalid])[:3])}. "
                 "Correct those rows or choose another family."
             )
 
@@ -244,9 +249,14 @@ class Family(ABC):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         """Draws on the scale of `Observations.y`. `precision` is the trials, or the weights where they divide φ."""
 
+    def as_observed(self, observed: Observations) -> Array:
+        """The response as PyMC's distribution takes it, with rows first: counts where there are trials."""
+        values = np.swapaxes(scaled(observed.y, observed.trials), 0, -1)
+        return np.round(values).astype(np.int64) if self.discrete else values
+
     @abstractmethod
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        """PyMC's distribution, its arguments and the values that it observes. `own` is the named parameter."""
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution and its arguments. `own` is the named parameter."""
 
     def __repr__(self) -> str:
         return f"<{self.name} family, {self.link.name} link>"

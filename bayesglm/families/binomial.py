@@ -142,8 +142,7 @@ class Binomial(Family):
     def _pymc_probability(self, pm: Any, eta: Any) -> dict[str, Any]:
         return {"logit_p": eta} if self.link == LOGIT else {"p": self.link.symbolic_mean(eta, pm.math)}
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        successes = np.round(scaled(observed.y, observed.trials)).astype(np.int64)
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         if observed.trials is None:
-            return pm.Bernoulli, self._pymc_probability(pm, eta), successes
-        return pm.Binomial, {"n": observed.trials.astype(np.int64), **self._pymc_probability(pm, eta)}, successes
+            return pm.Bernoulli, self._pymc_probability(pm, eta)
+        return pm.Binomial, {"n": observed.trials.astype(np.int64), **self._pymc_probability(pm, eta)}

@@ -19,5 +19,8 @@ class Categorical(Multinomial):
         self._require_one_column(response, values)
         return Observations(self._indicators(values), None, weights, frequency)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        return pm.Categorical, {"logit_p": self._pymc_logits(pm, eta)}, observed.y.argmax(axis=0)
+    def as_observed(self, observed: Observations) -> Array:
+        return observed.y.argmax(axis=0)
+
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+        return pm.Categorical, {"logit_p": self._pymc_logits(pm, eta)}

@@ -23,14 +23,14 @@ class Custom(Family):
     """Made by `from_cumulant`. Its link is the canonical one, so its coefficients are on the scale of θ."""
 
     title: str
-    canonical: Canonical
+    natural: Canonical
     base_measure: Expression
     values: Support
     has_dispersion: bool
 
     name = property(lambda self: self.title)
     support = property(lambda self: self.values)
-    links = property(lambda self: (self.canonical,))
+    links = property(lambda self: (self.natural,))
     dispersed = property(lambda self: self.has_dispersion)
     weights_repeat = property(lambda self: not self.has_dispersion)
     auxiliary = property(lambda self: Auxiliary("phi", 1) if self.has_dispersion else None)
@@ -42,23 +42,23 @@ class Custom(Family):
         def text(expression: Expression) -> str:
             return r"\texttt{" + pprint(expression.output).replace("_", r"\_") + "}"
 
-        b, c = text(self.canonical.cumulant), text(self.base_measure)
+        b, c = text(self.natural.cumulant), text(self.base_measure)
         return formulas(theta=r"(b')^{-1}(\mu)", b=b, c=c, mean=r"b'(\theta)", variance=r"a(\phi)\,b''(\theta)")
 
     def b(self, theta: ArrayLike) -> Array:
-        return self.canonical.cumulant(theta)
+        return self.natural.cumulant(theta)
 
     def c(self, y: ArrayLike, phi: ArrayLike = 1.0) -> Array:
         return self.base_measure(y, phi)
 
     def theta(self, mu: ArrayLike) -> Array:
-        return self.canonical(mu)
+        return self.natural(mu)
 
     def mean(self, theta: ArrayLike) -> Array:
-        return self.canonical.mean(self.T(theta))
+        return self.natural.mean(self.T(theta))
 
     def variance(self, theta: ArrayLike, phi: ArrayLike = 1.0) -> Array:
-        return self.a(phi) * self.canonical.slope(self.T(theta))
+        return self.a(phi) * self.natural.slope(self.T(theta))
 
     @property
     def constrained(self) -> bool:
@@ -138,9 +138,9 @@ class Custom(Family):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return self._look_up(rng.random(eta.shape), eta, self._phi(precision, aux), invert=True)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         def logp(y: Any, theta: Any, phi: Any) -> Any:
-            return (y * theta - self.canonical.cumulant.symbolic(theta)) / phi + self.base_measure.symbolic(y, phi)
+            return (y * theta - self.natural.cumulant.symbolic(theta)) / phi + self.base_measure.symbolic(y, phi)
 
         def random(theta: Array, phi: Array, rng: np.random.Generator, size: Any = None) -> Array:
             return self._look_up(rng.random(size or np.shape(theta)), theta, np.asarray(phi), invert=True)
@@ -149,7 +149,7 @@ class Custom(Family):
             return pm.CustomDist(name, theta, phi, logp=logp, random=random, **options)
 
         phi = own / (1.0 if observed.weights is None else observed.weights) if self.dispersed else 1.0
-        return distribution, {"theta": eta, "phi": phi}, observed.y
+        return distribution, {"theta": eta, "phi": phi}
 
 
 def from_cumulant(

@@ -4,7 +4,6 @@ from typing import Any
 from bayesglm.families.base import formulas
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +15,7 @@ class Exponential(Gamma):
     dispersed = False
     formulas = formulas(theta=r"-1/\mu", b=r"-\log(-\theta)", c="0", mean=r"-1/\theta", variance=r"\mu^2")
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         if observed.weights is not None:
             return super().pymc(pm, eta, 1.0, observed)
-        return pm.Exponential, {"scale": self.link.symbolic_mean(eta, pm.math)}, observed.y
+        return pm.Exponential, {"scale": self.link.symbolic_mean(eta, pm.math)}

@@ -66,6 +66,6 @@ class Gamma(PowerVariance):
         shape = 1 / self.row_dispersion(precision, aux)
         return self.expectation(eta, aux) * rng.standard_gamma(shape, eta.shape) / shape
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         shape = scaled(own, observed.weights)
-        return pm.Gamma, {"alpha": shape, "beta": shape / self.link.symbolic_mean(eta, pm.math)}, observed.y
+        return pm.Gamma, {"alpha": shape, "beta": shape / self.link.symbolic_mean(eta, pm.math)}

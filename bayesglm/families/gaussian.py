@@ -54,6 +54,6 @@ class Gaussian(PowerVariance):
         sigma = np.sqrt(self.row_dispersion(precision, aux))
         return self.expectation(eta, aux) + sigma * rng.standard_normal(eta.shape)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         sigma = own if observed.weights is None else own / np.sqrt(observed.weights)
-        return pm.Normal, {"mu": self.link.symbolic_mean(eta, pm.math), "sigma": sigma}, observed.y
+        return pm.Normal, {"mu": self.link.symbolic_mean(eta, pm.math), "sigma": sigma}

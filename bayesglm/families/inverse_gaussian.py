@@ -54,5 +54,5 @@ class InverseGaussian(PowerVariance):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return rng.wald(self.expectation(eta, aux), 1 / self.row_dispersion(precision, aux))
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        return pm.Wald, {"mu": self.link.symbolic_mean(eta, pm.math), "lam": scaled(own, observed.weights)}, observed.y
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+        return pm.Wald, {"mu": self.link.symbolic_mean(eta, pm.math), "lam": scaled(own, observed.weights)}

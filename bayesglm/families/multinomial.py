@@ -86,6 +86,6 @@ class Multinomial(Classes):
     def _pymc_logits(self, pm: Any, eta: Any) -> Any:
         return pm.math.concatenate([pm.math.zeros_like(eta[:, :1]), eta], axis=1)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        counts = np.round(scaled(observed.y, observed.trials)).astype(np.int64).T
-        return pm.Multinomial, {"n": counts.sum(1), "p": pm.math.softmax(self._pymc_logits(pm, eta), axis=1)}, counts
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+        trials = self.as_observed(observed).sum(axis=1)
+        return pm.Multinomial, {"n": trials, "p": pm.math.softmax(self._pymc_logits(pm, eta), axis=1)}

@@ -23,6 +23,7 @@ class NegativeBinomial(Family):
     support = "counts"
     links = (LOG, IDENTITY, SQRT)
     auxiliary = Auxiliary("theta", -1)
+    canonical = False
     formulas = formulas(
         theta=r"\log\frac{\mu}{\mu + r}",
         b=r"-r\log(1 - e^\theta)",
@@ -113,6 +114,6 @@ class NegativeBinomial(Family):
         size = np.exp(-aux)
         return poisson_draws(rng, self.expectation(eta, aux) * rng.standard_gamma(size, eta.shape) / size)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         arguments = {"mu": self.link.symbolic_mean(eta, pm.math), "alpha": own}
-        return pm.NegativeBinomial, arguments, observed.y.astype(np.int64)
+        return pm.NegativeBinomial, arguments

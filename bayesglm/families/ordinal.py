@@ -139,12 +139,12 @@ class Ordinal(Classes):
     def _pymc_cutpoints(self, pm: Any, gaps: Any) -> Any:
         return pm.math.dot(pm.math.flatten(gaps), self._gaps_to_cutpoints) if self.aux_size else pm.math.zeros(1)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         cutpoints = self._pymc_cutpoints(pm, own)
         if self.link.symmetric:
             distribution = pm.OrderedLogistic if self.link == LOGIT else pm.OrderedProbit
-            return distribution, {"eta": eta, "cutpoints": cutpoints, "compute_p": False}, observed.y
+            return distribution, {"eta": eta, "cutpoints": cutpoints, "compute_p": False}
         below = self.link.symbolic_mean(cutpoints - eta[:, None], pm.math)
         ones = pm.math.ones_like(below[:, :1])
         edges = pm.math.concatenate([0 * ones, below, ones], axis=1)
-        return pm.Categorical, {"p": edges[:, 1:] - edges[:, :-1]}, observed.y
+        return pm.Categorical, {"p": edges[:, 1:] - edges[:, :-1]}

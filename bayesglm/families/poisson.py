@@ -43,8 +43,8 @@ class Poisson(PowerVariance):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return poisson_draws(rng, self.expectation(eta, aux))
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
-        return pm.Poisson, {"mu": self.link.symbolic_mean(eta, pm.math)}, observed.y.astype(np.int64)
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+        return pm.Poisson, {"mu": self.link.symbolic_mean(eta, pm.math)}
 
 
 def poisson_draws(rng: np.random.Generator, mu: Array) -> Array:

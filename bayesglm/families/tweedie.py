@@ -34,6 +34,7 @@ class Tweedie(PowerVariance):
     links = links_from(LOG)
     auxiliary = Auxiliary("phi", 1)
     dispersed = True
+    canonical = False
     formulas = formulas(
         theta=r"\frac{\mu^{1-p}}{1-p}",
         b=r"\frac{((1-p)\theta)^{(2-p)/(1-p)}}{2-p}",
@@ -112,7 +113,7 @@ class Tweedie(PowerVariance):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return self._draw(rng, self.expectation(eta, aux), self.row_dispersion(precision, aux))
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any], Array]:
+    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         import pytensor.tensor as pt
 
         def logp(y: Any, mu: Any, phi: Any) -> Any:
@@ -125,4 +126,4 @@ class Tweedie(PowerVariance):
             return pm.CustomDist(name, mu, phi, logp=logp, random=random, class_name="Tweedie", **options)
 
         phi = own if observed.weights is None else own / observed.weights
-        return tweedie, {"mu": self.link.symbolic_mean(eta, pm.math), "phi": phi}, observed.y
+        return tweedie, {"mu": self.link.symbolic_mean(eta, pm.math), "phi": phi}

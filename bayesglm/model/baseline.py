@@ -56,7 +56,9 @@ def fit_baseline(design: Design) -> Baseline:
     if few.offset is not None and not additive:
         intercept = _allow_for_offset(family, rows, intercept - offset / mass, aux)
     if not np.isfinite(intercept).all():
-        raise BayesGLMError(f"The {family.link.name} link cannot give the mean of '{design.schema.response}', {mean:g}.")
+        raise BayesGLMError(
+            f"The {family.link.name} link cannot give the mean of '{design.schema.response}', {mean:g}."
+        )
     unit = 1.0 if family.link.unitless else float(np.sqrt(spread / mass) / np.abs(family.link.slope(centre)))
     scale = family.root_dispersion_scale(np.asarray(mean), np.asarray(spread / total)) if spread else 0.0
     return Baseline(intercept, aux, unit, scale, float(total), float(saturated))

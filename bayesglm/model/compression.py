@@ -41,7 +41,9 @@ def least_squares(kernel: Kernel, start: Array, information: Array | None, *, fu
 def _merged(rows: Rows, geometry: Geometry) -> Rows:
     """Rows alike in predictors, offset and response as one, where a sample shows that there are few kinds."""
     rng = np.random.default_rng(0)
-    direction = rng.uniform(1, 2, len(geometry.sums)) / np.sqrt(np.maximum(np.diag(geometry.gram), 1e-300) / geometry.total)
+    direction = rng.uniform(1, 2, len(geometry.sums)) / np.sqrt(
+        np.maximum(np.diag(geometry.gram), 1e-300) / geometry.total
+    )
 
     def merge(block: Block) -> Block:
         # Distinct rows share a random projection only by a coincidence of sixteen digits.

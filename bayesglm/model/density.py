@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesglm.design.rows import add_up
 from bayesglm.families import Family
 from bayesglm.model.kernel import Kernel
 from bayesglm.model.normaliser import Normaliser
@@ -136,3 +137,26 @@ class Reparameterised:
     def curvature(self, x: Array) -> tuple[float, Array, Array]:
         value, gradient, information = self.inner.curvature(self.outward(x))
         return value, gradient @ self.matrix, self.matrix.T @ information @ self.matrix
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """An objective plus slope·(x − centre) − Σ ridge·(x − centre)²/2."""
+
+    inner: Objective
+    centre: Array
+    slope: Array
+    ridge: Array
+
+    def _terms(self, x: Array) -> tuple[Array, Array]:
+        step = x - self.centre
+        return step @ self.slope - step**2 @ self.ridge / 2, self.slope - self.ridge * step
+
+    def value(self, x: Array) -> Array:
+        return self.inner.value(x) + self._terms(x)[0]
+
+    def gradient(self, x: Array, with_value: bool = True) -> tuple[Array, Array]:
+        return add_up([self.inner.gradient(x, with_value), self._terms(x)])
+
+    def curvature(self, x: Array) -> tuple[float, Array, Array]:
+        return add_up([self.inner.curvature(x), (*self._terms(x), np.diag(self.ridge))])

@@ -56,7 +56,9 @@ def aux_information(family: Family, block: Block, coef: Array, aux: Array) -> Ar
     return (gradients[len(aux) :] - gradients[: len(aux)]) / (2 * DIFFERENCE)
 
 
-def block_curvature(family: Family, block: Block, coef: Array, aux: Array, expected: bool) -> tuple[float, Array, Array]:
+def block_curvature(
+    family: Family, block: Block, coef: Array, aux: Array, expected: bool
+) -> tuple[float, Array, Array]:
     observed, eta = block.observed, block.predictor(shaped(family, coef))
     gradient = block.X.transpose_times(scaled(family.score(observed.y, eta, aux), observed.mass)).ravel()
     weights = scaled(family.information(observed.y, eta, aux, expected=expected), observed.mass)
@@ -113,7 +115,12 @@ class RowKernel:
         return self.rows.sum(lambda block: block_curvature(family, block, coef, aux, expected))
 
     def rough(self) -> Kernel:
-        if self.cost < 3e3 or self.rows.count * self.columns > 2**26 or self.family.dispersed or not self.rows.in_memory:
+        if (
+            self.cost < 3e3
+            or self.rows.count * self.columns > 2**26
+            or self.family.dispersed
+            or not self.rows.in_memory
+        ):
             return self
         block = Block.concatenate(list(self.rows.map(_single_precision)))
         return replace(self, rows=StoredRows(block))

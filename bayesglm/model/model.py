@@ -97,7 +97,9 @@ class Model:
 
     def pair_names(self, group: Group) -> list[str]:
         names = self.effect_names(group)
-        return [f"{names[a]},{names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True) if group.correlated]
+        return [
+            f"{names[a]},{names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True) if group.correlated
+        ]
 
     @cached_property
     def group_keys(self) -> list[str]:
@@ -121,7 +123,11 @@ class Model:
         others = self.own_parameters(parameters)
         others |= {name: values for name, values in parameters.hyper.items() if name == "shrinkage"}
         for key, group, values in zip(self.group_keys, self.schema.groups, parameters.groups, strict=True):
-            by = group.name if not any(f"sd({name}|{group.name})" in others for name in self.effect_names(group)) else key
+            by = (
+                group.name
+                if not any(f"sd({name}|{group.name})" in others for name in self.effect_names(group))
+                else key
+            )
             others |= {f"sd({name}|{by})": values.sd[:, k] for k, name in enumerate(self.effect_names(group))}
             others |= {f"cor({name}|{by})": values.correlations[:, k] for k, name in enumerate(self.pair_names(group))}
         skipped = int(self.family.absorbs_intercept)

@@ -20,11 +20,12 @@ NARROWEST = 2.0**-6
 FARTHEST = 400.0
 
 
-def summed_normaliser(family: Family, rows: Rows, aux: Array) -> Array:
+def summed_normaliser(family: Family, rows: Rows, aux: Array, *, as_reported: bool = False) -> Array:
     """Directly, for aux shaped (batch, A)."""
 
     def total(block: Block) -> Array:
-        each, frequency = family.normaliser(block.observed, aux), block.observed.frequency
+        observed = family.as_reported(block.observed) if as_reported else block.observed
+        each, frequency = family.normaliser(observed, aux), observed.frequency
         if each.shape[-1] == len(block):
             return weighted_sum(each, frequency) + np.zeros(len(aux))
         return each[..., 0] * (len(block) if frequency is None else frequency.sum()) + np.zeros(len(aux))
@@ -63,7 +64,10 @@ class Normaliser:
         """False if the series has not died away, in which case the panels are halved."""
         nodes = (self._origin or 0.0) + self._width * (panel + POINTS / 2)
         series = TO_SERIES @ summed_normaliser(self.family, self.rows, nodes[:, None])
-        if np.abs(series[-2:]).max() > ROUNDING * max(np.abs(series).max(), self.rows.count) and self._width > NARROWEST:
+        if (
+            np.abs(series[-2:]).max() > ROUNDING * max(np.abs(series).max(), self.rows.count)
+            and self._width > NARROWEST
+        ):
             self._width, self._series = self._width / 2, {}
             return False
         first = DERIVATIVE @ series * 2 / self._width

@@ -29,7 +29,10 @@ class Coordinates:
         predictors, columns = np.eye(max(len(design.family.predictor_names), 1)), len(geometry.sums)
         first = int(design.schema.layout.intercept)
         slopes = design.rows.basis.to_coef(np.eye(columns)).T[first:]
-        weights, intercepts = np.kron(predictors, slopes), np.kron(predictors, geometry.sums[None][:first] / geometry.total)
+        weights, intercepts = (
+            np.kron(predictors, slopes),
+            np.kron(predictors, geometry.sums[None][:first] / geometry.total),
+        )
         extra = len(slopes) if all_classes else 0
         if all_classes:
             reference = np.tile(np.eye(extra), (len(predictors) + 1, 1))
@@ -71,7 +74,10 @@ class PriorDensity:
         maps = Coordinates.of(design, geometry, all_classes=priors.all_classes, free_aux=free_aux)
         roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
         others, kinks, following = [], [], None
-        for rows, prior in [(maps.intercepts, priors.intercept), *((maps.weights[c.places], c.prior) for c in priors.slopes)]:
+        for rows, prior in [
+            (maps.intercepts, priors.intercept),
+            *((maps.weights[c.places], c.prior) for c in priors.slopes),
+        ]:
             if isinstance(prior, JointNormal):
                 roots.append(linalg.solve_triangular(prior.cholesky, rows, lower=True, check_finite=False))
                 targets.append(linalg.solve_triangular(prior.cholesky, prior.mean, lower=True, check_finite=False))
@@ -108,7 +114,11 @@ class PriorDensity:
         if self.at_kinks == "omitted":
             return (np.zeros_like(scaled),) * 3
         smooth = np.hypot(1, scaled)
-        return (np.abs(scaled), np.sign(scaled), 1 / smooth) if self.at_kinks == "exact" else (smooth, scaled / smooth, 1 / smooth)
+        return (
+            (np.abs(scaled), np.sign(scaled), 1 / smooth)
+            if self.at_kinks == "exact"
+            else (smooth, scaled / smooth, 1 / smooth)
+        )
 
     def _of_aux(self, x: Array, aux: Array) -> Array:
         """Every term that depends on aux."""
@@ -117,7 +127,9 @@ class PriorDensity:
         total = (self.aux.log_density(np.exp(self.aux_power * aux)) + self.jacobian * self.aux_power * aux).sum(axis=1)
         if self.following:
             (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
-            total -= (self._absolute(l1 * weights)[0] + l2 * weights**2 / 2 + self.following.log_normaliser(np.exp(aux))).sum(1)
+            total -= (
+                self._absolute(l1 * weights)[0] + l2 * weights**2 / 2 + self.following.log_normaliser(np.exp(aux))
+            ).sum(1)
         return total
 
     def of_aux(self, aux: Array) -> Array:

@@ -141,12 +141,14 @@ def _group_effects(naming: Naming, number: int, block: Block) -> Any:
     codes = pm.Data(f"{key}_index", members.codes, dims=ROW)
     if naming.by_class:
         return sum(effects[:, k::width][codes] * column[:, None] for k, column in enumerate(members.columns))
-    return sum(effects[:, k][codes] * (1 if (column == 1).all() else column) for k, column in enumerate(members.columns))
+    return sum(
+        effects[:, k][codes] * (1 if (column == 1).all() else column) for k, column in enumerate(members.columns)
+    )
 
 
 def _likelihood(naming: Naming, block: Block, eta: Any, own: Any) -> None:
     family, observed = naming.model.family, block.observed
-    distribution, arguments, values = family.pymc(pm, eta, own, observed)
+    (distribution, arguments), values = family.pymc(pm, eta, own, observed), family.as_observed(observed)
     dims = ROW if values.ndim == 1 else (ROW, "level")
     response = distribution(naming.response, **arguments, observed=values, dims=dims)
     repeats = product(observed.frequency, observed.weights if family.weights_repeat else None)

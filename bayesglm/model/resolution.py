@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayesglm.design.design import Design
-from bayesglm.design.rows import Block
 from bayesglm.design.geometry import Geometry
+from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.model.baseline import Baseline
 from bayesglm.model.default_prior import WIDTH, default_intercept, default_slopes
@@ -53,7 +53,9 @@ class PriorChoices:
             f"dispersion must be a number above zero, not {phi!r}.": phi is not None
             and not (isinstance(phi, Real) and 0 < float(phi) < np.inf),
             "Give dispersion (known) or aux_prior (estimated), not both.": phi is not None and self.aux_prior,
-            "A penalty needs slopes, but the formula has only an intercept.": isinstance(self.prior, ElasticNet | Horseshoe)
+            "A penalty needs slopes, but the formula has only an intercept.": isinstance(
+                self.prior, ElasticNet | Horseshoe
+            )
             and schema.layout.names == ["Intercept"],
         }
         for message in (message for message, found in problems.items() if found):
@@ -64,7 +66,9 @@ def _require(role: str, prior: Any, sign: str) -> None:
     if prior is not None and not (isinstance(prior, Distribution) and getattr(prior, sign)):
         choices = {"real": "Normal, StudentT, Laplace", "positive": "Exponential, HalfNormal, HalfCauchy, HalfStudentT"}
         note = " A penalty applies to all the slopes at once." if isinstance(prior, ElasticNet | Horseshoe) else ""
-        raise BayesGLMError(f"{role} must be a {choices[sign]} or Flat object, such as bayesglm.Flat(), not {prior!r}.{note}")
+        raise BayesGLMError(
+            f"{role} must be a {choices[sign]} or Flat object, such as bayesglm.Flat(), not {prior!r}.{note}"
+        )
 
 
 def column_moments(design: Design) -> tuple[Array, Array]:
@@ -92,7 +96,9 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
     penalised = isinstance(prior, ElasticNet) and prior.lam is not None
     all_classes = shrinks and len(family.predictor_names) > 0
     if not baseline.unit or (family.dispersed and not baseline.root_dispersion and choices.dispersion is None):
-        raise BayesGLMError(f"The response '{design.schema.response}' is constant in the rows used: there is nothing to fit.")
+        raise BayesGLMError(
+            f"The response '{design.schema.response}' is constant in the rows used: there is nothing to fit."
+        )
     if isinstance(prior, ElasticNet | Horseshoe):
         means, deviations = column_moments(design)
         spread = deviations[first:] if getattr(prior, "standardize", True) else np.ones(len(means) - first)
@@ -136,7 +142,9 @@ def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: 
         advice = "Use intercept_prior." if name == "Intercept" else suggestion(name, known)
         raise BayesGLMError(f"prior names '{name}', which is not a term or coefficient of the model. {advice}")
     components = [
-        Component(np.flatnonzero(owners == name), given.get(name, prior), name) for name in dict.fromkeys(owners) if name
+        Component(np.flatnonzero(owners == name), given.get(name, prior), name)
+        for name in dict.fromkeys(owners)
+        if name
     ]
     if any(isinstance(component.prior, Flat) for component in components) and geometry.defect:
         geometry.require_full_rank()
@@ -146,7 +154,9 @@ def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: 
                 f"The formula makes as many columns as there are rows ({listing(layout.names, 4)}), so the default "
                 "prior is undefined. Use fewer terms, or Ridge(), Lasso() or Horseshoe()."
             )
-        components.append(Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes"))
+        components.append(
+            Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes")
+        )
     return components
 
 
@@ -164,12 +174,16 @@ def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, 
     expected = prior.expected_nonzero or max(len(spread) / 10, 1.0)
     odds = expected / max(len(spread) - expected, 1.0)
     noise = 2.0 if design.family.support in ("binary", "classes") else 1.0
-    return Shrinkage(prior, spread, HalfCauchy(noise * odds / np.sqrt(baseline.total)), unit, prior.slab * baseline.unit)
+    return Shrinkage(
+        prior, spread, HalfCauchy(noise * odds / np.sqrt(baseline.total)), unit, prior.slab * baseline.unit
+    )
 
 
 def _group_priors(given: Any, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
     found = []
-    for group, members in zip(design.schema.groups, design.rows.sample(2**16).groups if design.schema.groups else (), strict=True):
+    for group, members in zip(
+        design.schema.groups, design.rows.sample(2**16).groups if design.schema.groups else (), strict=True
+    ):
         mean, deviation = members.columns.mean(axis=1), members.columns.std(axis=1)
         size = np.where(group.layout.discrete, np.abs(members.columns).max(axis=1), deviation)
         scale = WIDTH * baseline.unit / np.where(size > 0, size, np.maximum(np.abs(mean), 1))

@@ -67,7 +67,11 @@ class Naming:
         name = self.model.schema.response.replace("/", "÷")
         taken = {*self.coords, ROW, "chain", "draw", "X", "offset", "beta", "weights", "Intercept", CENTRED}
         taken |= {"sigma", "shape", "theta", "phi", "gaps", "cutpoint", "root_dispersion", "shrinkage", "local"}
-        return name if name not in taken and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_")) else f"{name}_"
+        return (
+            name
+            if name not in taken and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_"))
+            else f"{name}_"
+        )
 
     @property
     def coords(self) -> dict[str, list[Any]]:
@@ -82,7 +86,10 @@ class Naming:
                 names = model.for_each_predictor(model.slope_names)
                 coords[dims[0]] = [names[place] for place in component.places]
         for key, group in zip(model.group_keys, model.schema.groups, strict=True):
-            coords |= {f"{key}_level": [str(level) for level in group.levels], f"{key}_effect": model.effect_names(group)}
+            coords |= {
+                f"{key}_level": [str(level) for level in group.levels],
+                f"{key}_effect": model.effect_names(group),
+            }
             coords |= {f"{key}_pair": pairs} if (pairs := model.pair_names(group)) else {}
         return coords
 
@@ -112,7 +119,10 @@ class Naming:
             weights = np.insert(slopes, 0, 0.0, axis=1) + parameters.hyper["reference"][:, None]
         for number, component in enumerate(priors.slopes):
             name, dims = self.component(number)
-            found[name] = (dims, weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places])
+            found[name] = (
+                dims,
+                weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places],
+            )
         if "shrinkage" in parameters.hyper:
             found["shrinkage"] = ((), parameters.hyper["shrinkage"])
         if "local" in parameters.hyper:
@@ -148,6 +158,9 @@ def _group_variables(key: str, correlated: bool, values: GroupParameters) -> dic
     found = {f"sd_{key}": (by_level[1:], values.sd)}
     if correlated:
         found[f"cor_{key}"] = ((f"{key}_pair",), values.correlations)
-        found[f"cholesky_{key}"] = ((f"{key}_packed",), values.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))])
+        found[f"cholesky_{key}"] = (
+            (f"{key}_packed",),
+            values.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))],
+        )
     found[f"effects_{key}"] = (by_level, values.effects)
     return found | {f"z_{key}": (by_level, values.effects @ np.swapaxes(np.linalg.inv(values.cholesky), 1, 2))}

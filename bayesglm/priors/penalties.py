@@ -28,7 +28,9 @@ class ElasticNet(Prior):
         self._require("l1_ratio", positive=False)
         if not 0 <= self.l1_ratio <= 1:
             raise BayesGLMError(f"l1_ratio must lie between 0 (ridge) and 1 (lasso), not {self.l1_ratio}.")
-        object.__setattr__(self, "standardize", self.lam is None if self.standardize is None else bool(self.standardize))
+        object.__setattr__(
+            self, "standardize", self.lam is None if self.standardize is None else bool(self.standardize)
+        )
 
     def __repr__(self) -> str:
         parts = [] if self.lam is None else [f"{self.lam:.4g}"]

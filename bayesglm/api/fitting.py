@@ -1,0 +1,173 @@
+"""`fit` and `build`."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayesglm import families
+from bayesglm.api.fitted import Fit
+from bayesglm.design.design import Design, Scope, build_design
+from bayesglm.errors import BayesGLMError, listing, warn
+from bayesglm.families import Family
+from bayesglm.inference.chains import Settings
+from bayesglm.inference.gradient import Ascent, fit_by_gradient
+from bayesglm.inference.mcmc import sample_posterior
+from bayesglm.inference.penalised import fit_map, with_chosen_penalty, with_plug_in_dispersion
+from bayesglm.inference.point import fit_mle
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.sandwich import Clustered, with_robust_covariance
+from bayesglm.model.resolution import PriorChoices
+from bayesglm.priors import Prior
+from bayesglm.runtime import generator, numerical_work
+
+if TYPE_CHECKING:
+    import pymc
+
+type Functions = Mapping[str, Callable[..., Any]]
+
+
+def fit(
+    formula: str,
+    data: Any = None,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    method: str = "mcmc",
+    prior: Prior | Mapping[str, Prior] | None = None,
+    intercept_prior: Prior | None = None,
+    aux_prior: Prior | None = None,
+    group_prior: Prior | None = None,
+    dispersion: float | None = None,
+    weights: Any = None,
+    frequency: Any = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    sampler: str = "auto",
+    optimizer: str = "newton",
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    covariance: str | Clustered | None = None,
+    functions: Functions | None = None,
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Parameters
+    ----------
+    formula
+        Such as "y ~ x + g + (1|clinic)".
+    data
+        A pandas, Polars, Arrow or Dask table, a dict of columns or a file's path. Left out, the formula's names are
+        looked up where the call is made.
+    family, link
+        The response's distribution, by name or as an object, and its link if not the default.
+    method
+        "mcmc" for the posterior, "map" for its mode, or "mle".
+    prior
+        For the slopes: one prior, or a dict from terms or coefficients to priors.
+    intercept_prior, aux_prior, group_prior
+        For the intercept at the predictors' means, the family's own parameter, and each group standard deviation.
+    dispersion
+        A known φ (σ² for a Gaussian).
+    weights, frequency
+        A column's name, an array or a Series. Weights divide the variance; a frequency repeats the row.
+    draws, chains, seed
+        The draws kept in each chain. One seed gives one result.
+    sampler
+        "auto", or "nuts" to sample the PyMC model with nutpie.
+    optimizer, learning_rate, epochs
+        For "mle" and "map": "newton", or the textbook "gradient" or "sgd", with its rate and its most passes.
+    covariance
+        For "mle": "HC0" to "HC3", or Clustered(column).
+    functions
+        Your own functions for the formula, by name.
+    """
+    require_one_of("method", method, ("mcmc", "map", "mle"))
+    require_one_of("sampler", sampler, ("auto", "nuts"))
+    settings = Settings(draws, chains, generator(seed))
+    priors = {"prior": prior, "intercept_prior": intercept_prior, "aux_prior": aux_prior, "group_prior": group_prior}
+    _require_method(method, ("mcmc", "map"), priors)
+    _require_method(method, ("mcmc",), {"sampler='nuts'": sampler == "nuts" or None})
+    _require_method(method, ("mle",), {"covariance": covariance})
+    _require_method(method, ("mle", "map"), {"optimizer": optimizer != "newton" or None})
+    require_one_of("optimizer", optimizer, ("newton", "gradient", "sgd"))
+    if optimizer == "newton" and (learning_rate is not None or epochs is not None):
+        raise BayesGLMError("learning_rate and epochs need optimizer='gradient' or 'sgd'.")
+    with numerical_work():
+        design = design_for(formula, data, family, link, weights, frequency, functions)
+        if design.schema.groups and method != "mcmc":
+            raise BayesGLMError(
+                f"method='{method}' cannot fit group effects: their joint mode shrinks every group's variance to "
+                "zero. Use method='mcmc', which is the default."
+            )
+        choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
+        if method == "map":
+            choices = with_chosen_penalty(design, choices, settings.rng)
+        problem = Problem.of(design, choices, with_priors=method != "mle")
+        if method == "mcmc":
+            problem = with_plug_in_dispersion(problem)
+            estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
+        elif optimizer != "newton":
+            problem, estimate = fit_by_gradient(problem, Ascent(optimizer, learning_rate, epochs, settings.rng))
+        elif method == "map":
+            problem, estimate = fit_map(problem)
+        else:
+            estimate = fit_mle(problem)
+        if covariance is not None:
+            estimate = with_robust_covariance(problem, estimate, covariance, data)
+    for caution in estimate.cautions:
+        warn(caution)
+    return Fit(problem.model, estimate, design.tally, problem.design)
+
+
+def build(
+    formula: str,
+    data: Any = None,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    prior: Prior | Mapping[str, Prior] | None = None,
+    intercept_prior: Prior | None = None,
+    aux_prior: Prior | None = None,
+    group_prior: Prior | None = None,
+    dispersion: float | None = None,
+    weights: Any = None,
+    frequency: Any = None,
+    functions: Functions | None = None,
+) -> "pymc.Model":
+    """The plain PyMC model whose posterior `fit` draws from, given the same arguments."""
+    from bayesglm.model.pymc_model import build_pymc_model
+
+    with numerical_work():
+        design = design_for(formula, data, family, link, weights, frequency, functions)
+        problem = Problem.of(design, PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion))
+        problem = with_plug_in_dispersion(problem)
+    return build_pymc_model(problem.model, problem.design)
+
+
+def design_for(
+    formula: str,
+    data: Any,
+    family: str | Family,
+    link: str | None,
+    weights: Any,
+    frequency: Any,
+    functions: Functions | None,
+) -> Design:
+    """To be called directly by a public function, whose caller's variables stand in for absent data."""
+    if data is None:
+        caller = sys._getframe(2)
+        data = Scope({**caller.f_globals, **caller.f_locals})
+    return build_design(formula, data, families.get(family, link), weights, frequency, functions)
+
+
+def require_one_of(name: str, value: Any, options: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise BayesGLMError(f"{name} must be one of {listing(options)}, not {value!r}.")
+
+
+def _require_method(method: str, suitable: tuple[str, ...], arguments: dict[str, Any]) -> None:
+    for name in (name for name, value in arguments.items() if value is not None and method not in suitable):
+        raise BayesGLMError(
+            f"{name} has no effect with method='{method}'. Use method={' or '.join(map(repr, suitable))}."
+        )

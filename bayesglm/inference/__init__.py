@@ -1,0 +1,1 @@
+"""A file for each algorithm, and the choice among them."""

@@ -1,0 +1,95 @@
+"""R-hat and effective sample sizes (Vehtari and others, 2021), by ArviZ.
+
+ArviZ would rank each parameter's draws three times over, which takes longer than drawing them. So the ranks are
+computed once here, for all parameters together, and a test holds the results equal to ArviZ's own.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from bayesglm.numerics import Array
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+LEAST_DRAWS = 8
+PARAMETERS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Convergence:
+    names: list[str]
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+    divergences: int = 0
+    objection: str | None = None
+    """A fault that the sampler found in itself."""
+
+    @property
+    def problems(self) -> list[str]:
+        found = []
+        if not (self.r_hat <= MOST_R_HAT).all():
+            worst = int(np.argmax(self.r_hat))
+            found.append(
+                f"R-hat is {self.r_hat[worst]:.3f} for '{self.names[worst]}' (it should be at most {MOST_R_HAT})"
+            )
+        if not (ess := np.minimum(self.ess_bulk, self.ess_tail)).min() >= LEAST_ESS:
+            worst = int(np.argmin(ess))
+            found.append(f"'{self.names[worst]}' has {ess[worst]:.0f} effective draws (it needs {LEAST_ESS})")
+        if self.divergences:
+            found.append(f"{self.divergences:,} transitions diverged")
+        return found + ([self.objection] if self.objection else [])
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def measure(draws: Array) -> Array:
+    """R-hat, bulk ESS and tail ESS, as three rows, of draws shaped (chains, draws, parameters)."""
+    if draws.shape[1] < LEAST_DRAWS:
+        return np.outer([np.inf, 0, 0], np.ones(draws.shape[-1]))
+    starts = range(0, draws.shape[-1], PARAMETERS_AT_ONCE)
+    return np.hstack([_measure_some(draws[..., start : start + PARAMETERS_AT_ONCE]) for start in starts])
+
+
+def _measure_some(draws: Array) -> Array:
+    from arviz_stats.base import array_stats
+
+    chains, half = len(draws), draws.shape[1] // 2
+    flat = np.ascontiguousarray(np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(2 * chains * half, -1).T)
+    scores, ordered = _normal_scores(flat)
+    places = np.array([0.05, 0.5, 0.95]) * (flat.shape[1] - 1)
+    below = places.astype(int)
+    low, median, high = (ordered[:, below] + (places - below) * (ordered[:, below + 1] - ordered[:, below])).T[
+        ..., None
+    ]
+    folded, _ = _normal_scores(np.abs(flat - median))
+    shape = (-1, len(flat), 2 * chains, half)
+    r_hat = array_stats.rhat(np.stack([scores, folded]).reshape(shape), method="identity").max(axis=0)
+    bulk, *tails = array_stats.ess(np.stack([scores, flat <= low, flat <= high]).reshape(shape), method="identity")
+    stuck = ~(ordered[:, 0] < ordered[:, -1])
+    return np.where(stuck, [[np.inf], [0], [0]], [r_hat, bulk, np.minimum(*tails)])
+
+
+def _normal_scores(values: Array) -> tuple[Array, Array]:
+    """Each row's ranks as normal quantiles, ties sharing their average rank; and the sorted rows."""
+    size = values.shape[1]
+    order = (np.argsort(values, axis=1) + np.arange(0, values.size, size)[:, None]).ravel()
+    ordered = values.ravel()[order]
+    is_new = np.ones(values.size + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:-1])
+    is_new[::size] = True
+    edges = np.flatnonzero(is_new)
+    lengths = np.diff(edges)
+    scores = np.empty(values.size)
+    scores[order] = np.repeat(_score_of_doubled_rank(size)[2 * (edges[:-1] % size) + lengths - 1], lengths)
+    return scores.reshape(values.shape), ordered.reshape(values.shape)
+
+
+@lru_cache(maxsize=4)
+def _score_of_doubled_rank(size: int) -> Array:
+    return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))

@@ -1,0 +1,140 @@
+"""The maximum of a GLM's likelihood or posterior: where Newton's method starts, and what it means when it fails."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.design.rows import StoredRows
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.inference.newton import Mode, maximise
+from bayesglm.inference.problem import Problem
+from bayesglm.model.density import Adjusted, Likelihood, Posterior
+from bayesglm.model.kernel import QuadraticKernel, RowKernel, inner_aux, shaped
+from bayesglm.model.normaliser import Normaliser
+from bayesglm.numerics import Array
+
+ROUGH = 0.05
+"""A tolerance that is close enough for a sampler, or for a start."""
+SAMPLE_ROWS = 8192
+ROWS_FOR_EACH_COEFFICIENT = 400
+
+
+def precise(problem: Problem) -> float:
+    """A tolerance at which the information at the last point evaluated is right to about six digits."""
+    return 1e-13 * problem.design.rows.count
+
+
+def at_typical_dispersion(problem: Problem) -> Likelihood:
+    """φ scales the likelihood of the coefficients, and does not move its maximum."""
+    typical = problem.model.dispersion or problem.baseline.dispersion
+    return replace(problem.likelihood, dispersion=typical) if problem.family.dispersed else problem.likelihood
+
+
+def maximum_likelihood(problem: Problem) -> Mode:
+    """Over the coefficients and any aux but a dispersion."""
+    likelihood, x = at_typical_dispersion(problem), starting_point(problem)
+    if inner_aux(problem.family):
+        x = maximise(likelihood, x, 10.0, free=slice(len(problem.start))).x
+    return checked(problem, maximise(likelihood, x, precise(problem), movement=_Movement(problem)), "likelihood")
+
+
+def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float, tilt: float = 0.0) -> Mode:
+    """`tilt` is added to the log density for each unit of log φ, to stand in for integrating coefficients out."""
+    likelihood, x = posterior.likelihood, np.concatenate([np.zeros(posterior.prior.extra), starting_point(problem)])
+    if likelihood.family.dispersed and likelihood.free_aux:
+        x = np.append(x, np.log(_dispersion_at(problem, x[posterior.prior.extra :]) or problem.baseline.dispersion))
+    if likelihood.free_aux and problem.design.rows.count < 4 * SAMPLE_ROWS:
+        rough = maximise(posterior, x, 10.0, free=slice(len(x) - likelihood.free_aux))
+        x = rough.x if likelihood.family.constrained else rough.best
+        if likelihood.family.dispersed:
+            x[-1] = np.log(_dispersion_at(problem, x[posterior.prior.extra : -1]) or problem.baseline.dispersion)
+    assert problem.model.priors is not None
+    movement = _Movement(problem) if set(problem.model.priors.flat) - {"the family's own parameter"} else None
+    tilted = Adjusted(posterior, x, tilt * np.eye(1, len(x), len(x) - 1)[0], np.zeros(len(x))) if tilt else posterior
+    return maximise(tilted, x, tolerance, movement=movement)
+
+
+def starting_point(problem: Problem) -> Array:
+    """The coefficients and any aux but a dispersion. With many rows, they are fitted to a sample of them."""
+    kernel, family, size = problem.kernel, problem.family, len(problem.start)
+    if isinstance(kernel, QuadraticKernel):
+        return problem.start if problem.geometry.defect else kernel.centre
+    x = np.concatenate([problem.start, problem.baseline.aux[: inner_aux(family)]])
+    wanted = max(SAMPLE_ROWS, ROWS_FOR_EACH_COEFFICIENT * size)
+    if not isinstance(kernel, RowKernel) or kernel.rows.count < 3 * wanted or family.constrained:
+        return x
+    sample = replace(kernel, rows=StoredRows(kernel.rows.sample(wanted)))
+    likelihood = replace(at_typical_dispersion(problem), kernel=sample)
+    if inner_aux(family):
+        likelihood = replace(likelihood, normaliser=Normaliser(family, sample.rows))
+    gram = problem.geometry.gram
+    # In the predictor's terms, a unit ridge on each column: it holds the levels that the sample has without events.
+    squares = np.where(
+        problem.design.schema.layout.discrete[problem.design.rows.basis.order],
+        1,
+        np.diag(gram) / problem.geometry.total,
+    )
+    ridge = np.concatenate(
+        [np.tile(squares, len(problem.baseline.intercept)) / (problem.baseline.unit or 1) ** 2, np.ones(len(x) - size)]
+    )
+    return maximise(Adjusted(likelihood, x, np.zeros(len(x)), 0.25 * ridge), x, 1.0).best
+
+
+def _dispersion_at(problem: Problem, coef: Array) -> float:
+    """The mean deviance."""
+    kernel = problem.kernel.value(coef[None], np.zeros((1, 1)))[0]
+    mean = 2 * (problem.baseline.saturated - kernel) / problem.baseline.total
+    return float(mean) if mean > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class _Movement:
+    """The squared change in the predictor, summed over rows, plus that in aux."""
+
+    problem: Problem
+
+    def by_column(self, step: Array) -> tuple[Array, Array]:
+        problem = self.problem
+        aux = inner_aux(problem.family)
+        extra = problem.posterior.prior.extra if problem.model.priors else 0
+        end = extra + len(problem.start)
+        return np.atleast_2d(shaped(problem.family, step[extra:end])), step[end : end + aux]
+
+    def __call__(self, step: Array) -> float:
+        coef, aux = self.by_column(step)
+        unit = self.problem.baseline.unit or 1.0
+        return float(((coef @ self.problem.geometry.gram) * coef).sum() / unit**2 + aux @ aux)
+
+
+def checked(problem: Problem, mode: Mode, of: str) -> Mode:
+    """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
+    family, response = problem.family, problem.design.schema.response
+    if mode.outcome == "converged":
+        return mode
+    if not np.isfinite(mode.value):
+        raise BayesGLMError(
+            f"No valid starting point was found for the {family.link.name} link: it gives some rows an impossible "
+            f"mean for '{response}'. Add an intercept, or use link='{'logit' if family.support == 'binary' else 'log'}'."
+        )
+    if mode.outcome == "stalled" and family.constrained:
+        raise BayesGLMError(
+            f"The {of} is greatest at the edge of what the {family.link.name} link allows, where some row's mean "
+            f"for '{response}' stops being valid, so there is no ordinary maximum. Use method='mcmc', or "
+            f"link='{'logit' if family.support == 'binary' else 'log'}'."
+        )
+    coef, aux = _Movement(problem).by_column(mode.step)
+    if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
+        return mode
+    basis, gram = problem.design.rows.basis, problem.geometry.gram
+    columns = basis.from_coef(np.eye(len(gram)))
+    squares = np.einsum("ij,ij->i", columns @ gram, columns) / problem.geometry.total
+    spread = np.sqrt(np.maximum(squares - (columns @ problem.geometry.sums / problem.geometry.total) ** 2, 0))
+    shares = (np.abs(basis.to_coef(coef)) * spread).ravel()
+    culprits = [problem.model.coef_names[k] for k in np.argsort(-shares) if shares[k] > max(0.01 * shares.max(), 1e-6)]
+    cause = f"{listing(culprits)} can predict '{response}' perfectly in some rows (separation)"
+    if not culprits:
+        cause = f"'{response}' has the same extreme value in every row"
+    elif family.support not in ("binary", "classes"):
+        cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows, such as a level of zeros"
+    remedy = "method='mcmc' or 'map' with the default prior, or Ridge()"
+    raise BayesGLMError(f"The {of} has no maximum: {cause}, so the estimates grow without bound. Use {remedy}.")

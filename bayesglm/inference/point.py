@@ -1,0 +1,81 @@
+"""Point estimates with standard errors: the MLE, and the MAP under smooth priors."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from bayesglm.errors import BayesGLMError
+from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.mode import at_typical_dispersion, checked, maximum_likelihood, posterior_mode, precise
+from bayesglm.inference.newton import Mode, inverse_root
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.statistics import fit_statistics
+from bayesglm.numerics import Array
+
+NEWTON = "Newton's method"
+
+
+def fit_mle(problem: Problem) -> Estimate:
+    problem.geometry.require_full_rank()
+    mode = maximum_likelihood(problem)
+    information = mode.information if problem.family.canonical else None
+    return replace(mle_at(problem, mode.best, information), cautions=_cautions(problem, mode))
+
+
+def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Estimate:
+    """The estimate at a maximum of `at_typical_dispersion(problem)`, with R's standard errors."""
+    likelihood, size = at_typical_dispersion(problem), len(problem.start)
+    root = inverse_root(likelihood.curvature(x, expected=True)[2] if information is None else information)
+    estimated = problem.family.dispersed and problem.model.dispersion is None
+    point = problem.parameters(np.append(x, [0.0] * estimated)[None])
+    statistics = fit_statistics(problem.design, problem.model, point, problem.baseline.total, size)
+    if estimated:
+        if not statistics.residual_dof > 0:
+            raise BayesGLMError(
+                f"There are as many coefficients as rows ({size}), so the noise cannot be estimated. "
+                "Use fewer terms, or give dispersion=."
+            )
+        # A perfect fit has φ = 0, whose logarithm the least positive number stands in for.
+        point = replace(point, aux=np.log([[max(statistics.dispersion, 1e-300)]]))
+        scale = np.sqrt(statistics.dispersion / problem.baseline.dispersion)
+        root = linalg.block_diag(root * scale, np.sqrt(2 / statistics.residual_dof))
+    return Estimate("mle", NEWTON, point, root=problem.coefficient_root(root), statistics=statistics)
+
+
+def fit_smooth_map(problem: Problem) -> Estimate:
+    posterior = replace(problem.posterior, prior=replace(problem.posterior.prior, jacobian=False))
+    mode = checked(problem, require_noise(problem, posterior_mode(problem, posterior, precise(problem))), "posterior")
+    return replace(map_at(problem, mode.best, mode.information), cautions=_cautions(problem, mode))
+
+
+def map_at(problem: Problem, x: Array, information: Array) -> Estimate:
+    """The estimate at a mode of `problem.posterior`. Its standard errors are the normal approximation's."""
+    point = problem.parameters(x[None])
+    statistics = fit_statistics(problem.design, problem.model, point, problem.baseline.total, len(problem.start))
+    statistics = replace(statistics, dispersion=float(problem.family.dispersion(point.aux)[0, 0]))
+    return Estimate(
+        "map", NEWTON, point, root=problem.coefficient_root(inverse_root(information)), statistics=statistics
+    )
+
+
+def require_noise(problem: Problem, mode: Mode) -> Mode:
+    """Residuals at the level of rounding leave the posterior of φ piled up at zero."""
+    if problem.family.dispersed and problem.model.dispersion is None:
+        exact = mode.x[-1] < np.log(1e-22 * problem.baseline.dispersion)
+        if exact or (mode.outcome != "converged" and mode.x[-1] < np.log(1e-12 * problem.baseline.dispersion)):
+            raise BayesGLMError(
+                f"The predictors give '{problem.design.schema.response}' exactly, with no noise left to estimate. "
+                "Check that none of them is derived from the response; or use method='mle', or give dispersion=."
+            )
+    return mode
+
+
+def _cautions(problem: Problem, mode: Mode) -> tuple[str, ...]:
+    own = problem.family.auxiliary
+    if mode.outcome == "converged" or own is None:
+        return ()
+    return (
+        f"The estimate of {own.name} grows without bound: '{problem.design.schema.response}' has no more spread than "
+        "the family's limiting case allows (for counts, the Poisson). The coefficients are those of that limit.",
+    )

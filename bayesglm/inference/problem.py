@@ -1,0 +1,102 @@
+"""A model together with its rows, and the densities that algorithms work on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.design.design import Design
+from bayesglm.design.geometry import Geometry, conditioned
+from bayesglm.families import Family
+from bayesglm.model.baseline import Baseline, fit_baseline
+from bayesglm.model.compression import compressed_kernel
+from bayesglm.model.default_prior import constant_combination
+from bayesglm.model.density import Likelihood, Posterior
+from bayesglm.model.kernel import Kernel, shaped
+from bayesglm.model.model import Model, Parameters
+from bayesglm.model.normaliser import Normaliser
+from bayesglm.model.prior_density import PriorDensity
+from bayesglm.model.resolution import PriorChoices, resolve_priors
+from bayesglm.numerics import Array
+from bayesglm.priors import ElasticNet, Horseshoe
+
+
+@dataclass(frozen=True)
+class Problem:
+    design: Design
+    baseline: Baseline
+    model: Model
+    known_geometry: Geometry | None
+    """Shrinking priors need none, and so take any number of columns. See `with_geometry`."""
+
+    @staticmethod
+    def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
+        choices.check(design)
+        baseline, geometry = fit_baseline(design), None
+        if not isinstance(choices.prior, ElasticNet | Horseshoe):
+            design, geometry = conditioned(design)
+        priors = resolve_priors(choices, design, geometry, baseline) if with_priors else None
+        dispersion = None if choices.dispersion is None else float(choices.dispersion)
+        return Problem(design, baseline, Model(design.schema, design.family, priors, dispersion), geometry)
+
+    def with_geometry(self) -> "Problem":
+        """In well-conditioned working coordinates, which everything below needs."""
+        if self.known_geometry is not None:
+            return self
+        design, geometry = conditioned(self.design)
+        return replace(self, design=design, known_geometry=geometry)
+
+    def with_plug_in(self, dispersion: float) -> "Problem":
+        """With φ held at a penalised fit's own estimate."""
+        assert self.model.priors is not None
+        priors = replace(self.model.priors, aux=None, dispersion=dispersion, plug_in=True)
+        return replace(self, model=replace(self.model, priors=priors, dispersion=dispersion))
+
+    @property
+    def family(self) -> Family:
+        return self.design.family
+
+    @property
+    def geometry(self) -> Geometry:
+        assert self.known_geometry is not None
+        return self.known_geometry
+
+    @cached_property
+    def start(self) -> Array:
+        """The working coefficients nearest to the intercept-only fit."""
+        layout = self.design.schema.layout
+        if layout.intercept:
+            constant = self.design.rows.basis.from_coef(np.eye(1, len(layout.names))[0])
+        else:
+            constant = constant_combination(self.geometry)[0]
+        return np.outer(self.baseline.intercept, constant).ravel()
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return compressed_kernel(self.design, self.geometry, self.start)
+
+    @cached_property
+    def normaliser(self) -> Normaliser:
+        return Normaliser(self.family, self.design.rows.without_predictors())
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.family, self.kernel, self.normaliser, self.model.dispersion)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        assert self.model.priors is not None
+        prior = PriorDensity.of(self.model.priors, self.design, self.geometry, self.likelihood.free_aux)
+        return Posterior(self.likelihood, prior)
+
+    def parameters(self, x: Array) -> Parameters:
+        """From a batch of the vectors that `posterior`, or else `likelihood`, takes."""
+        extra = x.shape[1] - len(self.start) - self.likelihood.free_aux
+        working, aux = self.likelihood.split(x[:, extra:])
+        coef = self.design.rows.basis.to_coef(shaped(self.family, working))
+        return Parameters(coef, aux, hyper={"reference": x[:, :extra]} if extra else {})
+
+    def coefficient_root(self, root: Array) -> Array:
+        """A factor of a covariance of x, as `Estimate.root` holds it."""
+        moved = self.parameters(root.T)
+        return np.hstack([moved.coef.reshape(len(moved), -1), moved.aux * (self.likelihood.free_aux > 0)]).T

@@ -1,0 +1,73 @@
+"""Goodness of fit at one parameter value, as R's `glm` reports it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.design.design import Design
+from bayesglm.design.rows import Block
+from bayesglm.model.model import Model, Parameters
+from bayesglm.model.normaliser import summed_normaliser
+from bayesglm.numerics import Array, weighted_sum
+
+
+@dataclass(frozen=True)
+class Statistics:
+    nobs: float
+    deviance: float
+    loglik: float
+    dispersion: float
+    parameter_count: float
+    """What AIC charges for. Under a penalty it is the effective number."""
+    residual_dof: float
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameter_count - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs) * self.parameter_count - 2 * self.loglik)
+
+
+def deviance_and_pearson(design: Design, point: Parameters) -> tuple[float, float]:
+    """Pearson's χ² is 0 for a family with no dispersion to estimate."""
+    family, coef, aux = design.family, design.rows.basis.from_coef(point.coef[0]), point.aux[0]
+    effects = [values[0] for values in point.effects]
+
+    def totals(block: Block) -> Array:
+        observed, eta = block.observed, block.predictor(coef, effects)
+        deviance = pearson = weighted_sum(family.unit_deviance(observed.y, eta, aux), observed.mass)
+        if family.dispersed and not family.quadratic:
+            mu = family.expectation(eta, aux)
+            pearson = weighted_sum((observed.y - mu) ** 2 / family.unit_variance(mu, aux), observed.mass)
+        return np.array([deviance, pearson * family.dispersed])
+
+    deviance, pearson = design.rows.sum(totals)
+    return float(deviance), float(pearson)
+
+
+def fit_statistics(design: Design, model: Model, point: Parameters, nobs: float, coefficients: float) -> Statistics:
+    """`coefficients` is how many were estimated, or their effective number. φ is Pearson's unless it is fixed."""
+    family, (deviance, pearson) = design.family, deviance_and_pearson(design, point)
+    estimated = family.dispersed and model.dispersion is None
+    residual_dof = nobs - coefficients - (family.aux_size if family.absorbs_intercept else 0)
+    dispersion = (pearson / residual_dof if residual_dof > 0 else np.nan) if estimated else model.dispersion or 1.0
+    loglik = _log_likelihood(design, point.aux[0], deviance, estimated) if deviance or not estimated else np.inf
+    count = coefficients + (family.aux_size if estimated or not family.dispersed else 0)
+    return Statistics(nobs, deviance, loglik, float(dispersion), count, residual_dof)
+
+
+def _log_likelihood(design: Design, aux: Array, deviance: float, estimated: bool) -> float:
+    """The saturated model's, less half the scaled deviance. R evaluates it at φ = deviance / n."""
+    family, rows = design.family, design.rows.without_predictors()
+
+    def totals(block: Block) -> Array:
+        observed = family.as_reported(block.observed)
+        saturated = weighted_sum(family.saturated_kernel(observed.y, aux), observed.mass)
+        return np.array([saturated, weighted_sum(np.ones(len(block)), observed.frequency)])
+
+    saturated, count = rows.sum(totals)
+    at = np.log([deviance / count]) if estimated else aux
+    normaliser = summed_normaliser(family, rows, at[None], as_reported=True)[0]
+    return float((saturated - deviance / 2) / family.dispersion(at)[0] + normaliser)

@@ -1,0 +1,4 @@
+from bayesglm.checks.methods import Checking
+
+
+class Plotting(Checking): ...

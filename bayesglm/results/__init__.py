@@ -1,0 +1,1 @@
+"""What a fit holds, and the answers that follow from it."""

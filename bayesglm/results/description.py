@@ -1,0 +1,112 @@
+"""The printed form of a fit."""
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.design.learning import Tally
+from bayesglm.errors import listing
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
+from bayesglm.model.variables import Naming
+from bayesglm.priors.resolved import Penalised
+from bayesglm.results.page import Page, number
+
+METHODS = {"mcmc": "posterior", "map": "posterior mode (MAP)", "mle": "maximum likelihood"}
+LONGEST_FORMULA = 300
+
+
+def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFrame) -> Page:
+    family, formula = model.family, model.schema.formula.text
+    facts = {
+        "Formula": formula if len(formula) < LONGEST_FORMULA else f"{formula[:LONGEST_FORMULA]} …",
+        "Rows": _rows(tally),
+    }
+    if family.support == "binary" and family.levels != (0, 1):
+        successes = family.levels[0] if model.schema.response.startswith("cbind(") else family.levels[1]
+        facts["Success"] = str(successes)
+    elif family.levels and family.support == "classes":
+        first = "in order" if family.ordered else "the first is the reference"
+        facts["Classes"] = f"{listing(family.levels, 12)} ({first})"
+    if model.schema.groups:
+        facts["Groups"] = ", ".join(
+            {f"{group.name} ({len(group.levels):,} levels)": 0 for group in model.schema.groups}
+        )
+    facts |= _priors(model)
+    facts |= _algorithm(estimate)
+    of_groups = np.arange(len(summary)) >= len(summary) - _group_scalars(model)
+    summary = summary.drop(columns=["median", "ess_tail"], errors="ignore")
+    tables = {"": summary[~of_groups]} | ({"Variation between groups": summary[of_groups]} if of_groups.any() else {})
+    if model.penalty and model.penalty.penalty.l1_ratio and estimate.method == "map":
+        slopes = [name for name in model.for_each_predictor(model.slope_names) if name in summary.index]
+        selected = [name for name, value in summary["estimate"][slopes].items() if value]
+        facts["Selected"] = f"{len(selected):,} of {len(slopes):,}" + (f": {listing(selected, 30)}" if selected else "")
+        tables[""] = summary[summary["estimate"] != 0]
+    title = f"{family.name.replace('_', ' ').capitalize()} GLM, {family.link.name} link: {METHODS[estimate.method]}"
+    return Page(title, facts, tables, _notes(model, estimate), list(estimate.cautions))
+
+
+def _group_scalars(model: Model) -> int:
+    return sum(len(model.effect_names(group)) + len(model.pair_names(group)) for group in model.schema.groups)
+
+
+def _rows(tally: Tally) -> str:
+    text = f"{tally.used:,}"
+    if tally.incomplete:
+        counts = ", ".join(f"{name}: {count:,}" for name, count in list(tally.missing.items())[:6])
+        text += f"; {tally.incomplete:,} dropped for missing values ({counts}{', …' * (len(tally.missing) > 6)})"
+    if empty := tally.given - tally.used - tally.incomplete:
+        text += f"; {empty:,} dropped for having no weight or no trials"
+    return text
+
+
+def _priors(model: Model) -> dict[str, str]:
+    priors, lines = model.priors, []
+    source = "a plug-in estimate from the penalised fit" if priors and priors.plug_in else "given"
+    fixed = {} if model.dispersion is None else {"Dispersion": f"φ = {number(model.dispersion)}, held fixed ({source})"}
+    if priors is None:
+        return fixed
+    for part in priors.slopes:
+        phi = model.dispersion if model.family.dispersed else 1.0
+        lines.append(part.prior.describe(phi) if isinstance(part.prior, Penalised) else f"{part.label} ~ {part.prior}")
+    if priors.intercept is not None:
+        centre = "minus the mean cutpoint" if model.family.absorbs_intercept else "intercept"
+        lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
+    if priors.aux is not None and model.family.auxiliary is not None:
+        name = Naming(model).free_own[0]
+        root = "√phi" if model.family.auxiliary.power > 0 else f"1/√{model.family.auxiliary.name}"
+        lines.append(f"{root if name == 'root_dispersion' else name} ~ {priors.aux}")
+    for group, sds in zip(model.schema.groups, priors.groups, strict=True):
+        lines += [
+            f"sd({name}|{group.name}) ~ {prior}" for name, prior in zip(model.effect_names(group), sds, strict=True)
+        ]
+        lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
+    return {"Priors": "\n".join(lines)} | fixed
+
+
+def _algorithm(estimate: Estimate) -> dict[str, str]:
+    if (checks := estimate.convergence) is not None:
+        size = f"{estimate.chains} chain{'s' * (estimate.chains > 1)} of {len(estimate.parameters) // estimate.chains:,} draws"
+        least = min(checks.ess_bulk.min(), checks.ess_tail.min())
+        verdict = "NOT CONVERGED" if estimate.cautions else "converged"
+        return {
+            "Sampler": f"{estimate.algorithm}, {size}",
+            "Checks": f"{verdict}: R-hat at most {checks.r_hat.max():.3f}, at least {least:,.0f} effective draws",
+        }
+    found = estimate.statistics
+    assert found is not None
+    fit = f"deviance {number(found.deviance, 6)} on {found.residual_dof:,.1f} degrees of freedom".replace(
+        ".0 deg", " deg"
+    )
+    if estimate.method == "mle":
+        fit += f", log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
+    return {"Optimiser": estimate.algorithm, "Fit": fit}
+
+
+def _notes(model: Model, estimate: Estimate) -> list[str]:
+    if estimate.method == "mcmc":
+        return ["lower and upper are the ends of 95% equal-tailed credible intervals."]
+    if estimate.method == "mle":
+        robust = f" Standard errors are robust ({estimate.covariance})." if estimate.covariance else ""
+        return [f"lower and upper are the ends of 95% Wald confidence intervals.{robust}"]
+    selection = ", and take the selection as known" if model.penalty and model.penalty.penalty.l1_ratio else ""
+    return [f"se and the 95% intervals are a normal approximation at the mode{selection}. method='mcmc' is exact."]

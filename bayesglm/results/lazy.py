@@ -1,0 +1,28 @@
+"""Predictions for a Dask frame, computed partition by partition when they are asked for."""
+
+from typing import Any
+
+import dask
+
+from bayesglm.design.table import require_columns
+from bayesglm.runtime import on_this_thread
+
+
+def map_partitions(result: Any, method: str, table: Any, options: dict[str, Any]) -> Any:
+    """`result` holds no training rows, so little travels to the workers."""
+    schema = result._model.schema
+    needed = (
+        schema.predictors
+        if options["groups"]
+        else schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
+    )
+    require_columns(needed, list(table.columns))
+    table = table[needed]
+    empty = getattr(result, method)(table._meta, **options)
+    shared = dask.delayed(result, traverse=False)
+    return table.map_partitions(_apply, shared, method, options, meta=empty, enforce_metadata=False)
+
+
+def _apply(partition: Any, result: Any, method: str, options: dict[str, Any]) -> Any:
+    with on_this_thread():
+        return getattr(result, method)(partition, **options)

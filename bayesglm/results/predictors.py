@@ -1,0 +1,81 @@
+"""Draws of the linear predictor for any rows, a few rows at a time, so that memory never grows with rows × draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.design.rows import TILE_CELLS, Block, FormulaRows, Membership
+from bayesglm.errors import warn
+from bayesglm.families import Family
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array
+
+MOST_OUT_OF_RANGE = 0.001
+"""The share of draws that may give a row an invalid mean before its posterior mean counts as undefined."""
+
+
+@dataclass(frozen=True)
+class Predictors:
+    parameters: Parameters
+    rows: FormulaRows
+    seed: int = 0
+    """Of the effects of new groups. The rows of one new group share them, wherever they are."""
+
+    def collect(self, function: Callable[[Block, Array], Array]) -> Array:
+        """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
+        coef, effects = self.rows.basis.from_coef(self.parameters.coef), self.parameters.effects
+        batch = coef[..., 0].size
+        size = max(2 * TILE_CELLS // batch, 16)
+
+        def in_tiles(block: Block) -> Array:
+            starts = range(0, max(len(block), 1), size)
+            tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
+            return np.concatenate([function(tile, self._eta(tile, coef, effects)) for tile in tiles], axis=-1)
+
+        return self.rows.collect(in_tiles, batch)
+
+    def _eta(self, block: Block, coef: Array, effects: list[Array]) -> Array:
+        groups, values = list(block.groups), list(effects)
+        for term, group in enumerate(groups):
+            if group.codes.max(initial=0) >= effects[term].shape[-2]:
+                levels, codes = np.unique(group.codes, return_inverse=True)
+                groups[term] = Membership(codes, group.columns)
+                values[term] = np.stack([self._effects_of(term, level, effects[term]) for level in levels], axis=-2)
+        return replace(block, groups=tuple(groups)).predictor(coef, values)
+
+    def _effects_of(self, term: int, level: int, known: Array) -> Array:
+        if level < known.shape[-2]:
+            return known[..., level, :]
+        cholesky = self.parameters.groups[term].cholesky
+        z = np.random.default_rng([self.seed, term, level]).standard_normal(
+            (-(-len(cholesky) // 2), cholesky.shape[-1])
+        )
+        # Opposite pairs keep the new group's mean effect from wandering off zero.
+        return np.einsum("dij,dj->di", cholesky, np.vstack([z, -z])[: len(cholesky)]).reshape(known[..., 0, :].shape)
+
+
+def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) -> Array:
+    """E[y] for each row: (rows,), or (classes, rows). It is NaN where too many draws have no valid mean."""
+    if family.quadratic and not parameters.groups:
+        parameters = parameters.average()
+
+    def mean(block: Block, eta: Array) -> Array:
+        mu = family.expectation(eta, parameters.aux)
+        if not family.constrained:
+            return np.ones(len(mu)) @ np.moveaxis(mu, 0, -2) / len(mu)
+        valid = np.isfinite(mu)
+        count = valid.sum(axis=0)
+        return np.where(count >= (1 - MOST_OUT_OF_RANGE) * len(mu), np.where(valid, mu, 0).sum(axis=0) / count, np.nan)
+
+    return Predictors(parameters, rows).collect(mean)
+
+
+def warn_of_undefined(family: Family, means: Array) -> None:
+    if family.constrained and (count := int(np.isnan(means).sum())):
+        safe = "logit" if family.support == "binary" else "log"
+        warn(
+            f"The mean is undefined, and given as NaN, for {count:,} of {means.size:,} rows: under the "
+            f"{family.link.name} link, over {MOST_OUT_OF_RANGE:.1%} of the draws (or the estimate itself) put their "
+            f"predictor out of range. Use predictive(new).quantile(), or refit with link='{safe}'."
+        )

@@ -1,0 +1,92 @@
+"""The summary table of a posterior, or of a point estimate."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.errors import BayesGLMError
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model, Parameters
+from bayesglm.numerics import Array
+
+NUDGE = 1e-5
+
+
+def tail_probabilities(prob: float) -> Array:
+    """The two ends of an equal-tailed interval."""
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise BayesGLMError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+    return np.array([1 - prob, 1 + prob]) / 2
+
+
+def moved(estimate: Estimate, steps: Array) -> Parameters:
+    """A point estimate plus each row of `steps`, which are changes in the flattened coefficients and aux."""
+    point = estimate.parameters
+    size = point.coef.size
+    return Parameters(point.coef + steps[:, :size].reshape(-1, *point.coef.shape[1:]), point.aux + steps[:, size:])
+
+
+def standard_errors(model: Model, estimate: Estimate) -> Array:
+    """Of every scalar, the family's own by the delta method. A coefficient that a lasso has set to zero has none."""
+    names, values, count = model.scalars(estimate.parameters)
+    if estimate.root is None:
+        return np.full(len(names), np.nan)
+    size = estimate.parameters.coef.size
+    errors = np.linalg.norm(estimate.root[size - count : size], axis=1)
+    if count < len(names):
+        above, below = (
+            model.scalars(moved(estimate, step * estimate.root.T))[1][:, count:] for step in (NUDGE, -NUDGE)
+        )
+        errors = np.append(errors, np.linalg.norm(above - below, axis=0) / (2 * NUDGE))
+    return np.where((errors == 0) & (estimate.method == "map"), np.nan, errors)
+
+
+def degrees_of_freedom(model: Model, estimate: Estimate) -> float:
+    """Of a point estimate's t distribution: infinite unless the MLE had to estimate φ."""
+    estimated = estimate.method == "mle" and model.family.dispersed and model.dispersion is None
+    return estimate.statistics.residual_dof if estimated and estimate.statistics else np.inf
+
+
+def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> pd.DataFrame:
+    ends, (names, values, count) = tail_probabilities(prob), model.scalars(estimate.parameters)
+    if exp and model.family.link.name not in ("log", "logit", "cloglog"):
+        raise BayesGLMError(
+            f"exp=True gives odds or rate ratios, which need a log, logit or cloglog link, not {model.family.link.name}."
+        )
+    if exp:
+        names, values = names[:count], values[:, :count]
+    if estimate.convergence is not None:
+        values, checks = np.exp(values) if exp else values, estimate.convergence
+        lower, median, upper = np.quantile(values, [ends[0], 0.5, ends[1]], axis=0)
+        columns = {
+            "mean": values.mean(axis=0),
+            "sd": posterior_sd(values),
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+        }
+        columns |= {name: getattr(checks, name)[: len(names)] for name in ("r_hat", "ess_bulk", "ess_tail")}
+        return pd.DataFrame(columns, names)
+    point, errors, dof = values[0], standard_errors(model, estimate)[: len(names)], degrees_of_freedom(model, estimate)
+    reach = np.outer(special.stdtrit(dof, ends), errors)
+    is_coefficient = np.arange(len(names)) < count
+    is_positive = ~is_coefficient & (not model.family.absorbs_intercept)
+    lower, upper = np.where(is_positive, point * np.exp(reach / point), point + reach)
+    columns = {"estimate": point, "se": errors, "lower": lower, "upper": upper}
+    if exp:
+        columns = {
+            "estimate": np.exp(point),
+            "se": np.exp(point) * errors,
+            "lower": np.exp(lower),
+            "upper": np.exp(upper),
+        }
+    if estimate.method == "mle":
+        ratio = np.where(is_coefficient, point / errors, np.nan)
+        columns |= {"t" if np.isfinite(dof) else "z": ratio, "p_value": 2 * special.stdtr(dof, -np.abs(ratio))}
+    return pd.DataFrame(columns, names)
+
+
+def posterior_sd(values: Array) -> Array:
+    return values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan)

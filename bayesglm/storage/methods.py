@@ -1,0 +1,4 @@
+from bayesglm.results.result import Result
+
+
+class Saving(Result): ...
