@@ -52,6 +52,14 @@ class Matrix:
         side = weighted @ self.dense.T
         return np.block([[corner, side.T], [side, (weighted @ self.wide).toarray()]])
 
+    def sparse_gram(self, weights: Array) -> sparse.csr_array:
+        """`gram`, for when the sparse columns are too many to hold it dense."""
+        assert self.wide is not None
+        weighted = (sparse.diags_array(weights) @ self.wide).T
+        side = weighted @ self.dense.T
+        parts = [[Matrix(self.dense).gram(weights), side.T], [side, weighted @ self.wide]]
+        return sparse.block_array([[sparse.coo_array(part) for part in row] for row in parts], format="csr")
+
     def squared_norms(self, transform: Array) -> Array:
         """‖transform·x‖² for each row x."""
         total = np.zeros(len(self))

@@ -52,8 +52,10 @@ class Sampler(Protocol):
     name: str
     thin: int
     """How many transitions it advises for each draw."""
-    objection: str | None
-    """A fault that it has found in its own draws."""
+
+    @property
+    def objection(self) -> str | None:
+        """A fault that it has found in its own draws."""
 
     def run(self, draws: int, thin: int) -> Trace:
         """Continues the chains."""
@@ -134,6 +136,12 @@ def _shortened(model: Model, estimate: Estimate, settings: Settings) -> Estimate
     assert estimate.convergence is not None
     convergence = assess(model, parameters, settings.chains, estimate.sample_stats, estimate.convergence.objection)
     return replace(estimate, parameters=parameters, sample_stats=statistics, convergence=convergence)
+
+
+def advised_thinning(pilot: Array, most: int = 16) -> int:
+    """From a short run shaped (chains, draws, parameters): about one effective draw for every three kept."""
+    least = np.quantile(measure(pilot)[1], 0.1)
+    return int(np.clip(np.round(pilot[..., 0].size / max(least, 1) / 3), 1, most))
 
 
 def overdispersed(rng: np.random.Generator, count: int, size: int) -> Array:

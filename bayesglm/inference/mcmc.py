@@ -8,36 +8,91 @@ import numpy as np
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.chains import Sampler, Screen, Settings, first_converged
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.groups.approximation import approximate
+from bayesglm.inference.groups.choice import group_samplers
+from bayesglm.inference.groups.joint import Joint
 from bayesglm.inference.independence import IndependenceMetropolis, centred_by_gradients, matched_by_weights
 from bayesglm.inference.mode import ROUGH, checked, posterior_mode
 from bayesglm.inference.newton import Mode, inverse_root
-from bayesglm.inference.nuts import nuts_samplers
+from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
 from bayesglm.inference.point import require_noise
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.split_hmc import SplitHMC
+from bayesglm.inference.subsampling import subsampling_if_it_pays
 from bayesglm.inference.whitening import Whitening
 from bayesglm.model.density import Posterior
+from bayesglm.priors.resolved import JointNormal, Shrinkage
 
 HMC_OVERHEAD = 1.2e5
 """Nanoseconds of Python for each effective draw of split HMC, which cannot batch draws as independent proposals do."""
 HMC_EVALUATIONS = 8
+PILOT_DRAWS = 3 * MOST_CORRELATED
 
 
 def sample_posterior(problem: Problem, settings: Settings, *, nuts_only: bool = False) -> Estimate:
+    assert problem.model.priors is not None
+    shrinkage, groups = problem.model.priors.shared(Shrinkage), problem.design.schema.groups
+    reasons = {
+        "sampler='nuts'": nuts_only,
+        "A group term": groups,
+        "Learning a prior's scale": shrinkage and not problem.family.quadratic,
+    }
+    for reason in (reason for reason, holds in reasons.items() if holds and not problem.design.rows.in_memory):
+        raise BayesGLMError(
+            f"{reason} takes thousands of passes over the rows, so it needs them in memory, not in a Dask frame. "
+            "Pass data.compute(), or a sample of the rows."
+        )
     problem = problem.with_geometry()
-    settings.require_room(len(problem.start))
-    if nuts_only and not problem.design.rows.in_memory:
-        raise BayesGLMError("sampler='nuts' needs every row in memory, so it cannot take a Dask frame. Use 'auto'.")
-    return first_converged(problem.model, _samplers(problem, settings, nuts_only), settings)
+    settings.require_room(len(problem.start) + sum(len(g.levels) * len(problem.model.effect_names(g)) for g in groups))
+    if groups:
+        samplers = _with_groups(problem, shrinkage, settings, nuts_only)
+    elif shrinkage:
+        samplers = _with_learned_scale(problem, shrinkage, settings, nuts_only)
+    else:
+        samplers = _with_fixed_priors(problem, settings, nuts_only)
+    return first_converged(problem.model, samplers, settings)
 
 
-def _samplers(problem: Problem, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
+def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
     whitening, mode = laplace_approximation(problem)
     if not nuts_only:
+        if subsampling := subsampling_if_it_pays(problem.posterior, mode.x, whitening.root, settings):
+            yield from _fast_samplers(problem, subsampling.surrogate, whitening, settings, subsampling)
         yield from _fast_samplers(problem, problem.posterior, whitening, settings)
-    if problem.design.rows.in_memory:
-        steps = np.sqrt(len(whitening)) * whitening.root.T
-        yield from nuts_samplers(problem, problem.parameters(whitening.centre + np.vstack([steps, -steps])), settings)
+    steps = np.sqrt(len(whitening)) * whitening.root.T
+    yield from nuts_samplers(problem, problem.parameters(whitening.centre + np.vstack([steps, -steps])), settings)
+
+
+def _with_learned_scale(problem: Problem, prior: Shrinkage, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
+    from bayesglm.inference.shrinkage.sampler import ShrinkageGibbs
+
+    sampler = ShrinkageGibbs(problem, prior, settings)
+    if not nuts_only:
+        yield sampler
+    pilot = sampler.run(-(-PILOT_DRAWS // settings.chains), 1)["x"]
+    yield from nuts_samplers(problem, sampler.parameters(np.vstack(list(pilot))), settings)
+
+
+def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
+    rng, priors, approximated = settings.rng, problem.model.priors, problem
+    assert priors is not None
+    if prior is not None:
+        # Only NUTS learns a scale beside group terms. A ridge stands in for it while NUTS is whitened.
+        sds = problem.baseline.unit / np.sqrt(len(prior.spread)) / prior.spread
+        stand_in = replace(priors.slopes[0], prior=JointNormal(np.zeros(len(sds)), np.diag(sds), ""))
+        approximated = replace(problem, model=replace(problem.model, priors=replace(priors, slopes=(stand_in,))))
+    elif set(priors.flat) - {"the family's own parameter"}:
+        laplace_approximation(problem)  # refuses a posterior that separation makes improper
+    joint = Joint(approximated)
+    approximation = approximate(joint, rng)
+    if not nuts_only and prior is None:
+        yield from group_samplers(approximation, settings)
+    pilot = joint.parameters(*approximation.draw(rng, PILOT_DRAWS if joint.size <= MOST_CORRELATED else 100, 1.0))
+    if prior is not None:
+        scales = {"shrinkage": rng.lognormal(-np.log(len(sds)) / 2, 0.5, len(pilot))}
+        scales |= {"local": rng.lognormal(0, 1, (len(pilot), len(sds)))} if prior.name == "horseshoe" else {}
+        pilot = replace(pilot, hyper=pilot.hyper | scales)
+    yield from nuts_samplers(problem, pilot, settings)
 
 
 def laplace_approximation(problem: Problem) -> tuple[Whitening, Mode]:

@@ -22,6 +22,8 @@ STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 
 def nuts_samplers(problem: Problem, pilot: Parameters, settings: Settings) -> Iterator["Nuts"]:
     """With smaller steps each time, for as long as transitions diverge. `pilot` has about the posterior's moments."""
+    if not problem.design.rows.in_memory:
+        return
     compiled, shapes = _compile(problem, pilot)
     for target in TARGETS:
         yield (sampler := Nuts(problem, compiled, shapes, settings, target))

@@ -4,7 +4,7 @@
 coefficients and then over the aux that sit inside the kernel; a dispersion only divides it, and is handled outside.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -82,6 +82,8 @@ class RowKernel:
     family: Family
     rows: Rows
     columns: int
+    _latest: dict[tuple[bytes, bool], tuple[float, Array, Array]] = field(default_factory=dict, init=False)
+    """The last curvature, which is asked for again at the mode and would cost a pass over the rows."""
 
     @property
     def _predictors(self) -> int:
@@ -92,27 +94,32 @@ class RowKernel:
         return self.rows.count * self._predictors * (1.5 + 0.035 * min(self.columns, 200))
 
     def value(self, coef: Array, aux: Array) -> Array:
-        family = self.family
+        family, predictors = self.family, self._predictors
 
         def total(block: Block) -> Array:
-            parts = tiles(len(coef), len(block) * self._predictors)
+            parts = tiles(len(coef), len(block) * predictors)
             sums = [family.kernel_sum(block.observed, block.predictor(shaped(family, coef[p])), aux[p]) for p in parts]
             return np.concatenate(sums)
 
         return self.rows.sum(total, len(coef) * self._predictors)
 
     def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
+        family, predictors = self.family, self._predictors
+
         def total(block: Block) -> tuple[Array, Array]:
             single = coef.astype(block.X.dense.dtype, copy=False), aux.astype(block.X.dense.dtype, copy=False)
-            parts = tiles(len(coef), len(block) * self._predictors)
-            found = [block_gradient(self.family, block, single[0][p], single[1][p], with_value) for p in parts]
+            parts = tiles(len(coef), len(block) * predictors)
+            found = [block_gradient(family, block, single[0][p], single[1][p], with_value) for p in parts]
             return found[0] if len(found) == 1 else tuple(map(np.concatenate, zip(*found, strict=True)))  # type: ignore
 
         return self.rows.sum(total, len(coef) * self._predictors)
 
     def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
-        family = self.family
-        return self.rows.sum(lambda block: block_curvature(family, block, coef, aux, expected))
+        family, key = self.family, (np.append(coef, aux[: inner_aux(self.family)]).tobytes(), expected)
+        if key not in self._latest:
+            self._latest.clear()
+            self._latest[key] = self.rows.sum(lambda block: block_curvature(family, block, coef, aux, expected))
+        return self._latest[key]
 
     def rough(self) -> Kernel:
         if (

@@ -114,10 +114,12 @@ def _penalised(name: str, prior: Penalised, phi: Any, shape: list[int], dims: tu
 
 
 def _shrunk(name: str, prior: Shrinkage, phi: Any, shape: list[int], dims: tuple[str, ...]) -> Any:
-    scale = _variable("shrinkage", prior.hyperprior, ()) * prior.unit * phi**0.5
-    if prior.name == "horseshoe":
-        scale = ((scale * pm.HalfCauchy("local", 1, dims=dims)) ** -2 + prior.slab**-2) ** -0.5
-    return (pm.Laplace if prior.name == "lasso" else pm.Normal)(name, 0, scale / prior.spread.reshape(shape), dims=dims)
+    shrinkage = _variable("shrinkage", prior.hyperprior, ())
+    if prior.name != "horseshoe":
+        distribution = pm.Laplace if prior.name == "lasso" else pm.Normal
+        return distribution(name, 0, prior.scales(shrinkage, phi).reshape(shape), dims=dims)
+    scales = prior.scales(shrinkage, phi, pm.HalfCauchy("local", 1, dims=dims).ravel())
+    return pm.Deterministic(name, pm.Normal("z_weights", dims=dims) * scales.reshape(shape), dims=dims)
 
 
 def _group_effects(naming: Naming, number: int, block: Block) -> Any:

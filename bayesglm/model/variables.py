@@ -8,7 +8,7 @@ import numpy as np
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Flat
-from bayesglm.priors.resolved import Component, JointNormal, PriorSet
+from bayesglm.priors.resolved import Component, JointNormal, PriorSet, Shrinkage
 
 CENTRED = "Intercept_centered"
 ROW = "row"
@@ -125,8 +125,11 @@ class Naming:
             )
         if "shrinkage" in parameters.hyper:
             found["shrinkage"] = ((), parameters.hyper["shrinkage"])
-        if "local" in parameters.hyper:
-            found["local"] = (self.weight_dims, parameters.hyper["local"].reshape(weights.shape))
+        if "local" in parameters.hyper and (prior := priors.shared(Shrinkage)):
+            local, phi = parameters.hyper["local"], model.family.dispersion(parameters.aux)
+            scales = prior.scales(parameters.hyper["shrinkage"][:, None], phi, local).reshape(weights.shape)
+            found["local"] = (self.weight_dims, local.reshape(weights.shape))
+            found["z_weights"] = (self.weight_dims, weights / scales)
         return found
 
     def parameters(self, values: dict[str, Array]) -> Parameters:

@@ -79,6 +79,11 @@ class Shrinkage(Prior):
     def name(self) -> str:
         return "horseshoe" if isinstance(self.kind, Horseshoe) else "lasso" if self.kind.l1_ratio else "ridge"
 
+    def scales(self, shrinkage: Any, phi: Any, local: Any = None) -> Any:
+        """Of the weights' densities, in NumPy or PyTensor. Only the horseshoe has `local`."""
+        tau = shrinkage * self.unit * phi**0.5
+        return (tau if local is None else ((tau * local) ** -2 + self.slab**-2) ** -0.5) / self.spread
+
     def __repr__(self) -> str:
         return f"{self.kind}, with the shared scale learned: shrinkage ~ {self.hyperprior}"
 

@@ -30,7 +30,7 @@ def moved(estimate: Estimate, steps: Array) -> Parameters:
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:
     """Of every scalar, the family's own by the delta method. A coefficient that a lasso has set to zero has none."""
-    names, values, count = model.scalars(estimate.parameters)
+    names, _, count = model.scalars(estimate.parameters)
     if estimate.root is None:
         return np.full(len(names), np.nan)
     size = estimate.parameters.coef.size

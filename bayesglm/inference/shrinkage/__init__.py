@@ -1,0 +1,1 @@
+"""MCMC under a prior whose scale is learned: Ridge(), Lasso() and Horseshoe()."""

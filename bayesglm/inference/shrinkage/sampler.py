@@ -1,0 +1,233 @@
+"""Gibbs sweeps on a Gaussian regression, each batch of them accepted or refused on the true posterior.
+
+For a Gaussian response that regression is the likelihood itself, and the test only corrects the priors of the
+intercept and σ. Any other response gets made-up Gaussian data t, drawn around a gradient step from the current
+coefficients (Titsias and Papaspiliopoulos, 2018), which makes the same sweeps a good proposal.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from bayesglm.inference.chains import Settings, Trace, advised_thinning
+from bayesglm.inference.newton import maximise
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.shrinkage.sweeps import KINDS, Regression, sweep
+from bayesglm.model.density import Adjusted, Reparameterised
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array, squared_norms
+from bayesglm.priors.resolved import Shrinkage
+from bayesglm.runtime import Progress, in_threads
+
+ROUNDS = (20, 20, 30, 30, 50)
+PILOT = 150
+ACCEPTANCE = 0.55
+NANOSECONDS_FOR_THREADS = 3e5
+
+
+class ShrinkageGibbs:
+    """Works on θ: the intercepts at the predictors' means, then the standardised weights."""
+
+    objection = None
+    name = "Gibbs sampling of the learned scales"
+
+    def __init__(self, problem: Problem, prior: Shrinkage, settings: Settings) -> None:
+        self.problem, self.prior, self.rng, self.posterior = problem, prior, settings.rng, problem.posterior
+        self.streams, maps, chains = (
+            settings.rng.spawn(settings.chains),
+            self.posterior.prior.coordinates,
+            settings.chains,
+        )
+        self.free_aux, self.intercepts, self.gaussian = (
+            problem.likelihood.free_aux,
+            len(maps.intercepts),
+            problem.family.quadratic,
+        )
+        size = self.intercepts + len(maps.weights)
+        to_theta = np.vstack([maps.intercepts, maps.weights * prior.spread[:, None]])[:, :size]
+        self.to_x = np.linalg.inv(to_theta)
+        start = to_theta @ np.append(np.zeros(maps.extra), problem.start)
+        aux = np.log([problem.baseline.dispersion]) if problem.family.dispersed else problem.baseline.aux
+        self.theta, self.aux = np.tile(start, (chains, 1)), np.tile(aux[: self.free_aux], (chains, 1))
+        self.sharpness, self.aux_step = (1.0 if self.gaussian else 4.0), 2.0
+        self.local = np.ones((chains, len(prior.spread)))
+        self.tau = problem.baseline.unit / np.sqrt(size) * np.exp(self.rng.normal(-1, 0.7, chains))
+        if not self.gaussian:
+            self._approach_mode()
+        self._factorise()
+        self._warm_up()
+        self.thin = advised_thinning(self.run(PILOT, 1)["x"][..., : size + self.free_aux + 1], most=64)
+
+    def _x(self, theta: Array, aux: Array) -> Array:
+        return np.hstack([theta @ self.to_x.T, aux])
+
+    def _root_phi(self, aux: Array) -> Array:
+        return np.sqrt(self.problem.family.dispersion(self.problem.likelihood.split(aux)[1])[:, 0])
+
+    def _approach_mode(self) -> None:
+        """Small steps would take long to cross the distance that a large table's posterior lies from the start."""
+        size, start = len(self.to_x), np.append(self.theta[0], self.aux[0])
+        ridge = (
+            np.where((np.arange(len(start)) >= self.intercepts) & (np.arange(len(start)) < size), size, 1)
+            / self.problem.baseline.unit**2
+        )
+        ridge[size:] = 1
+        objective = Reparameterised(self.posterior, linalg.block_diag(self.to_x, np.eye(self.free_aux)))
+        mode = maximise(Adjusted(objective, start, np.zeros(len(start)), ridge), start, 1.0).x
+        self.theta[:], self.aux[:] = mode[:size], mode[size:]
+
+    def _factorise(self) -> None:
+        """B, with BᵀB the kernel's information at the chains' mean. Only its first rows involve the intercepts."""
+        problem, first, extra = self.problem, self.intercepts, self.posterior.prior.extra
+        theta, size = self.theta.mean(axis=0), len(self.problem.start)
+        coef, aux = problem.likelihood.split(self._x(theta[None], self.aux.mean(axis=0)[None])[0, extra:])
+        height, slope, information = problem.kernel.curvature(coef, aux, expected=True)
+        self._aux_information = (
+            np.diag(problem.likelihood.curvature(np.append(coef, aux[: self.free_aux]))[2])[size:]
+            if self.free_aux and not self.gaussian
+            else np.zeros(0)
+        )
+        information = self.to_x[extra:].T @ information[:size, :size] @ self.to_x[extra:]
+        top = np.linalg.solve(np.linalg.cholesky(information[:first, :first]), information[:first])
+        triangle, order, rank, _ = linalg.lapack.dpstrf(
+            (information - top.T @ top)[first:, first:], tol=1e-12 * np.diag(information).max()
+        )
+        rest = np.triu(triangle[: max(rank, 1)])[:, np.argsort(order)] * bool(rank)
+        self.B = np.vstack([top, np.hstack([np.zeros((len(rest), first)), rest])])
+        self.columns, self.lengths, self.pseudoinverse = (
+            np.ascontiguousarray(rest.T),
+            squared_norms(rest.T),
+            np.linalg.pinv(self.B),
+        )
+        step = slope[:size] @ self.to_x[extra:] @ self.pseudoinverse
+        self.t, self.residual = self.B @ theta + step, max(-2 * height - step @ step, 0.0)
+        self._evaluated = self._evaluate(self.theta, self.aux)
+        self._sweep_cost = len(rest.T) * (120 + 0.25 * len(rest))
+        block_cost = 3 * len(rest) ** 2 * (0.03 * len(rest.T) + 0.05 * len(rest) + 3)
+        self._block_share = min(self._sweep_cost / block_cost / 2, 0.5)
+
+    def _evaluate(self, theta: Array, aux: Array) -> Array:
+        """What the sweeps leave out of the log density, and beside it the gradient in t's coordinates."""
+        if self.gaussian:
+            swept = (
+                aux[:, 0] / 2 - np.exp(aux[:, 0] / 2) / self.problem.baseline.root_dispersion if self.free_aux else 0
+            )
+            return (self.posterior.prior.value(self._x(theta, aux)) - swept)[:, None]
+        value, gradient = self.posterior.gradient(self._x(theta, aux))
+        return np.column_stack([value, gradient[:, : len(self.to_x)] @ self.to_x @ self.pseudoinverse])
+
+    def _transition(self, repeats: int) -> Array:
+        """Returns the chances of acceptance."""
+        first, root_phi, rng = self.intercepts, self._root_phi(self.aux), self.rng
+        sigma = root_phi / np.sqrt(self.sharpness)
+        t = np.tile(self.t, (len(sigma), 1))
+        if not self.gaussian:
+            t = self.theta @ self.B.T + sigma[:, None] * (
+                sigma[:, None] * self._evaluated[:, 1:] + rng.standard_normal(t.shape)
+            )
+        theta, local, scales = self.theta.copy(), self.local.copy(), np.column_stack([self.tau, sigma])
+        sampled, count = self.gaussian and self.free_aux > 0, repeats * int(np.clip(4e4 / self._sweep_cost, 2, 10))
+        tau_scale = self.prior.hyperprior.beta * self.prior.unit * (np.ones(len(sigma)) if sampled else root_phi)
+        fixed = (
+            self.problem.baseline.root_dispersion * sampled,
+            self.problem.baseline.total - first,
+            self.residual,
+            self._block_share,
+        )
+
+        def advance(chain: int) -> None:
+            model = Regression(KINDS[self.prior.name], self.prior.slab, float(tau_scale[chain]), *map(float, fixed))
+            sweep(
+                model,
+                self.columns,
+                self.lengths,
+                t[chain, first:],
+                theta[chain, first:],
+                local[chain],
+                scales[chain],
+                count,
+                self.streams[chain],
+            )
+
+        chains = range(len(sigma))
+        list(
+            in_threads(advance, chains) if count * self._sweep_cost > NANOSECONDS_FOR_THREADS else map(advance, chains)
+        )
+        level = (
+            t[:, :first]
+            + scales[:, 1:] * rng.standard_normal((len(sigma), first))
+            - theta[:, first:] @ self.B[:first, first:].T
+        )
+        theta[:, :first] = np.linalg.solve(self.B[:first, :first], level.T).T
+        aux = 2 * np.log(scales[:, 1:]) if sampled else self.aux
+        evaluated = self._evaluate(theta, aux)
+        accepted, chance = self._decide(
+            self._surplus(theta, evaluated, t, sigma) - self._surplus(self.theta, self._evaluated, t, sigma)
+        )
+        for old, new in (
+            (self.theta, theta),
+            (self.aux, aux),
+            (self.local, local),
+            (self.tau, scales[:, 0]),
+            (self._evaluated, evaluated),
+        ):
+            old[accepted] = new[accepted]
+        return np.array([chance, self._move_aux() if self.free_aux and not self.gaussian else chance])
+
+    def _surplus(self, theta: Array, evaluated: Array, t: Array, sigma: Array) -> Array:
+        """The joint density of θ and t, less the regression's."""
+        if self.gaussian:
+            return evaluated[:, 0]
+        slope = evaluated[:, 1:]
+        return evaluated[:, 0] + ((t - theta @ self.B.T) * slope).sum(axis=1) - sigma**2 * squared_norms(slope) / 2
+
+    def _decide(self, gain: Array) -> tuple[Array, Array]:
+        gain = np.where(np.isnan(gain), -np.inf, gain)
+        return gain + self.rng.standard_exponential(len(gain)) > 0, np.exp(np.minimum(gain, 0))
+
+    def _move_aux(self) -> Array:
+        def scale_density(aux: Array) -> Array:
+            shrinkage = self._shrinkage(aux)
+            return self.prior.hyperprior.log_density(shrinkage) + np.log(shrinkage)
+
+        width = self.aux_step / np.sqrt(self.free_aux * np.maximum(self._aux_information, 1))
+        aux = self.aux + width * self.rng.standard_normal(self.aux.shape)
+        evaluated = self._evaluate(self.theta, aux)
+        accepted, chance = self._decide(
+            evaluated[:, 0] + scale_density(aux) - self._evaluated[:, 0] - scale_density(self.aux)
+        )
+        self.aux[accepted], self._evaluated[accepted] = aux[accepted], evaluated[accepted]
+        return chance
+
+    def _shrinkage(self, aux: Array) -> Array:
+        return self.tau / (self.prior.unit * self._root_phi(aux))
+
+    def _warm_up(self) -> None:
+        with Progress("Warming up", sum(ROUNDS)) as progress:
+            for number, length in enumerate(ROUNDS):
+                for _ in range(length):
+                    of_theta, of_aux = self._transition(2 if self.gaussian else 1).mean(axis=1)
+                    if not self.gaussian:
+                        self.sharpness = max(self.sharpness * np.exp((ACCEPTANCE - of_theta) / (1 + 2 * number)), 0.2)
+                        self.aux_step *= np.exp((of_aux - 0.35) / (2 + 3 * number))
+                    progress.advance()
+                if not self.gaussian and number < 3:
+                    self._factorise()
+
+    def run(self, draws: int, thin: int) -> Trace:
+        states, rates = [], np.zeros((len(self.tau), draws))
+        transitions, repeats = (1, thin) if self.gaussian else (thin, 1)
+        with Progress("Sampling", draws) as progress:
+            for draw in range(draws):
+                for _ in range(transitions):
+                    rates[:, draw] += self._transition(repeats)[0] / transitions
+                states.append(np.column_stack([self.theta, self.aux, self._shrinkage(self.aux), self.local]))
+                progress.advance()
+        return {"x": np.stack(states, axis=1), "acceptance_rate": rates}
+
+    def parameters(self, x: Array) -> Parameters:
+        theta, aux, shrinkage, local = np.hsplit(x, len(self.to_x) + np.array([0, self.free_aux, self.free_aux + 1]))
+        found = self.problem.parameters(self._x(theta, aux))
+        scales = {"shrinkage": shrinkage[:, 0]} | ({"local": local} if self.prior.name == "horseshoe" else {})
+        return replace(found, hyper=found.hyper | scales)
