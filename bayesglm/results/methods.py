@@ -1,4 +1,133 @@
+"""The methods that this layer adds to a fit: P(t|x), scores and effects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.design.design import NewRows
+from bayesglm.errors import BayesGLMError
+from bayesglm.numerics import Array
+from bayesglm.results.approximate import mixture_of
+from bayesglm.results.cases import given_trials, implied_trials, one_occurrence
+from bayesglm.results.effects import Effects, explanatory, require_predictor
+from bayesglm.results.levels import level_effects
+from bayesglm.results.mixture import Mixture
+from bayesglm.results.predictive import Predictive
+from bayesglm.results.prior_draws import prior_draws
 from bayesglm.results.result import Result
+from bayesglm.results.sampling import latent_scores
+from bayesglm.results.scores import scores
+from bayesglm.runtime import generator, numerical_work
 
 
-class Predicting(Result): ...
+class Predicting(Result):
+    def predictive(
+        self, new: Any = None, *, trials: Any = None, weights: Any = None, groups: bool = True
+    ) -> Predictive:
+        """P(t|x) for each row of `new`, or of the training data.
+
+        It averages over the posterior draws. For a Gaussian MLE it is Student's t, as in R, and for other point
+        estimates it averages over the approximation that gives their standard errors. `trials` and `weights` are a
+        number, a column's name or a value for each row. `groups=False` sets every group effect to zero.
+        """
+        rows = self._future_rows(new, trials, weights, groups)
+        with numerical_work():
+            mixture, method = mixture_of(self._model, self._estimate, rows.rows)
+        return Predictive(mixture, rows, self._model.schema.response, method)
+
+    def prior_predictive(
+        self,
+        new: Any = None,
+        *,
+        draws: int = 1000,
+        seed: Any = None,
+        trials: Any = None,
+        weights: Any = None,
+        groups: bool = True,
+    ) -> Predictive:
+        """What the priors alone say of the response, with the methods of `predictive`. A flat prior is refused."""
+        with numerical_work():
+            parameters = prior_draws(self._model, self._design, draws, generator(seed))
+        rows = self._future_rows(new, trials, weights, groups)
+        mixture = Mixture(self.family, parameters, rows.rows)
+        return Predictive(mixture, rows, self._model.schema.response, f"averaged over {draws:,} prior draws")
+
+    def score(self, new: Any = None, *, weights: Any = None, frequency: Any = None, groups: bool = True) -> pd.Series:
+        """How well `predict` matches the responses in `new`, or in the training data. Incomplete rows are left out.
+
+        Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
+        """
+        rows = self._rows(new, response=True, weights=weights, frequency=frequency, groups=groups)
+        with numerical_work():
+            return scores(self.family, self._estimate.parameters, rows.rows)
+
+    def effects(
+        self,
+        name: str | None = None,
+        new: Any = None,
+        *,
+        values: Sequence[Any] | None = None,
+        prob: float = 0.95,
+        frequency: Any = None,
+        groups: bool = True,
+    ) -> pd.DataFrame:
+        """The average marginal effect of a column (or of each) on the mean, over the training rows or those of `new`.
+
+        A number gets the average slope, and a factor or two-valued column each level against the first. `values`
+        sets any values against the first of them. With several classes there is a row for each class's probability.
+        """
+        schema = self._model.schema
+        fixed = schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
+        known = explanatory(schema) if groups else fixed
+        if name is not None:
+            require_predictor(schema, name, known)
+        elif values is not None or not known:
+            raise BayesGLMError("values= needs the name of one column." if known else "This model has no predictors.")
+        rows, training = self._rows(new, frequency=frequency, groups=groups), self._design and self._design.frame
+        with numerical_work():
+            effects = Effects(self._model, self._estimate, rows, training, groups)
+            return effects.table(known if name is None else [name], values, prob)
+
+    def latent(self, new: Any = None, n: int = 1000, *, seed: Any = None, groups: bool = True) -> Array:
+        """n × rows draws of a binary fit's latent score, η + noise, which is above zero for a success.
+
+        The noise is logistic under the logit, normal under the probit, and Gumbel under the cloglog.
+        """
+        if self.family.support != "binary" or not self.family.link.is_cdf:
+            raise BayesGLMError(
+                "A latent score needs a binary response with a logit, probit or cloglog link, "
+                f"not the {self.family.name} family with the {self.family.link.name} link."
+            )
+        rows = self._rows(new, groups=groups)
+        with numerical_work():
+            return rows.restore(
+                latent_scores(mixture_of(self._model, self._estimate, rows.rows)[0], n, generator(seed))
+            )
+
+    def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How far each level's coefficients lie from the population's, for every grouping factor or for one."""
+        return level_effects(self._model, self._estimate.parameters, group, prob)
+
+    def _future_rows(self, new: Any, trials: Any, weights: Any, groups: bool) -> NewRows:
+        family = self.family
+        if trials is not None and not family.has_trials:
+            raise BayesGLMError(f"The {family.name} family has no trials. They suit 'binomial' and 'multinomial'.")
+        if weights is not None and family.weights_repeat:
+            advice = "Use trials=." if family.has_trials else "Leave them out; for an exposure, use an offset."
+            raise BayesGLMError(f"In the {family.name} family, weights do not change one row's distribution. {advice}")
+        rows = self._rows(new, weights=weights, groups=groups)
+        with numerical_work():
+            counts = self._own_trials(rows, new is None) if trials is None else given_trials(rows, trials)
+            return one_occurrence(self._model, rows, counts)
+
+    def _own_trials(self, rows: NewRows, training: bool) -> Array | None:
+        if not self.family.has_trials:
+            return None
+        if self._model.schema.response.startswith("cbind("):
+            return implied_trials(self._model, rows)
+        if self._design is None or self._design.rows.sample(1).observed.trials is None:
+            return None
+        if not training:
+            raise BayesGLMError("The response is a share of trials. Pass trials=, as a number or a column's name.")
+        return rows.frame.weights

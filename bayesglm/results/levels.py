@@ -1,0 +1,31 @@
+"""The effects of each level of a grouping factor."""
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.model.model import Model, Parameters
+from bayesglm.results.mixture import draw_quantiles
+from bayesglm.results.tables import posterior_sd, tail_probabilities
+
+
+def level_effects(model: Model, parameters: Parameters, group: str | None, prob: float) -> pd.DataFrame:
+    """Indexed by (group, effect, level), or by (effect, level) for one group."""
+    ends, names = tail_probabilities(prob), list(dict.fromkeys(term.name for term in model.schema.groups))
+    if not names:
+        raise BayesGLMError("This model has no group terms, such as (1|clinic).")
+    if group is not None and group not in names:
+        raise BayesGLMError(f"'{group}' is not a grouping factor of this model. {suggestion(group, names)}")
+    tables = []
+    for term, values in zip(model.schema.groups, parameters.groups, strict=True):
+        for position, effect in enumerate(model.effect_names(term) if group in (None, term.name) else []):
+            draws = values.effects[..., position]
+            lower, upper = draw_quantiles(draws, ends)
+            labels = {"group": term.name, "effect": effect, "level": np.array(term.levels, dtype=object)}
+            summary = {"mean": draws.mean(axis=0), "sd": posterior_sd(draws), "lower": lower, "upper": upper}
+            tables.append(pd.DataFrame(labels | summary))
+    table = pd.concat(tables)
+    keys = ["effect", "level"] if group else ["group", "effect", "level"]
+    # Levels numbered in order of appearance keep the index sorted in pandas' eyes, so look-ups do not warn.
+    codes, levels = zip(*(pd.factorize(table[key]) for key in keys), strict=True)
+    return table[list(summary)].set_axis(pd.MultiIndex([level.infer_objects() for level in levels], codes, names=keys))

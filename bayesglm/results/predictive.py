@@ -1,0 +1,220 @@
+"""P(t|x) as the user meets it: under the rows' own index, and in the response's own labels."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.design.columns import as_labels, as_numbers, read_column
+from bayesglm.design.design import NewRows
+from bayesglm.design.schema import codes_among
+from bayesglm.design.table import aligned
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Family
+from bayesglm.numerics import Array, scaled
+from bayesglm.results.cases import kept, subset
+from bayesglm.results.mixture import Mixture, class_quantiles
+from bayesglm.results.page import Displayed, Page
+from bayesglm.results.predictors import warn_of_undefined
+from bayesglm.results.sampling import responses
+from bayesglm.results.tables import tail_probabilities
+from bayesglm.runtime import generator, numerical_work
+
+ENDS = ["lower", "upper"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictive(Displayed):
+    """The distribution of a new response at each row. Every result keeps all the rows, with NaN for incomplete ones."""
+
+    _mixture: Mixture
+    _new: NewRows
+    response: str
+    method: str
+    """How the parameters' uncertainty enters."""
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def index(self) -> pd.Index:
+        return self._new.frame.index
+
+    @property
+    def _family(self) -> Family:
+        return self._mixture.family
+
+    @property
+    def _counts_classes(self) -> bool:
+        return self._family.support == "classes" and not self._mixture.of_labels
+
+    def mean(self) -> Any:
+        """What `predict` gives, times the trials if there are any: a Series, or a DataFrame of classes."""
+        with numerical_work():
+            means = self._mixture.mean()
+        warn_of_undefined(self._family, means)
+        return self._by_row(scaled(means, self._mixture.trials))
+
+    def mean_interval(self, prob: float = 0.95) -> pd.DataFrame:
+        """Where the mean lies: `lower` and `upper`, each with a column for every class if there are several."""
+        with numerical_work():
+            ends = scaled(self._mixture.mean_quantiles(tail_probabilities(prob)), self._mixture.trials)
+        return pd.concat([self._by_row(end) for end in ends], axis=1, keys=ENDS)
+
+    def interval(self, prob: float = 0.95) -> pd.DataFrame:
+        """Where a new response falls, with equal tails. For counts and classes it holds at least `prob`."""
+        return pd.concat(self._quantiles(tail_probabilities(prob)), axis=1, keys=ENDS)
+
+    def quantile(self, q: Any) -> Any:
+        """The least t with `cdf(t)` ≥ q: a Series, or a DataFrame with a column for each of several q."""
+        levels = np.atleast_1d(q)
+        if (
+            levels.dtype.kind not in "fiu"
+            or levels.ndim > 1
+            or not levels.size
+            or not ((levels > 0) & (levels < 1)).all()
+        ):
+            raise BayesGLMError(f"q must lie between 0 and 1, such as 0.5 or [0.05, 0.95], not {q!r}.")
+        columns = self._quantiles(levels)
+        return pd.concat(columns, axis=1, keys=levels.tolist()) if np.ndim(q) else columns[0]
+
+    def _quantiles(self, levels: Array) -> list[Any]:
+        if self._mixture.of_labels and len(self._family.levels) > 2 and not self._family.ordered:
+            raise BayesGLMError(
+                f"The classes of '{self.response}' have no order, and so no quantiles. mean() and mean_interval() give "
+                "each class's probability; for ordered classes, use family='ordinal'."
+            )
+        with numerical_work():
+            found = class_quantiles(self._mixture, levels) if self._counts_classes else self._mixture.quantiles(levels)
+        return [self._as_responses(values) for values in found]
+
+    def logpdf(self, t: Any) -> Any:
+        """The log density, or log probability, of one value or of one for each row.
+
+        Several values for a single row give a Series over them, and an array of (values, rows) gives a DataFrame.
+        """
+        values, shaped = self._read(t)
+        support, trials = self._family.support, self._mixture.trials
+        with numerical_work():
+            possible = np.isfinite(values) & (
+                (support == "real") | (values > 0 if support == "positive" else values >= 0)
+            )
+            if self._family.discrete:
+                possible &= values % 1 == 0
+            if self._counts_classes:
+                possible = possible.all(axis=1, keepdims=True) & (values.sum(axis=1, keepdims=True) == trials)
+            elif trials is not None:
+                possible &= values <= trials
+            found = self._mixture.logpdf(np.where(possible, values, float(support == "positive")))
+        possible, missing = possible.reshape(found.shape), np.isnan(values)
+        missing = missing.any(axis=1) if self._counts_classes else missing
+        return shaped(np.where(missing, np.nan, np.where(possible, found, -np.inf)))
+
+    def cdf(self, t: Any) -> Any:
+        """P(response ≤ t), for `t` as `logpdf` takes it. Classes count in the order of their levels."""
+        if self._counts_classes:
+            raise BayesGLMError("Counts of several classes have no order, and so no cdf. Use logpdf() or sample().")
+        values, shaped = self._read(t)
+        trials = self._mixture.trials
+        surely = values >= (np.inf if trials is None else trials)
+        with numerical_work():
+            found = self._mixture.cdf(np.where(np.isfinite(values), values, 1.0))
+        found = np.where(np.isfinite(values) & ~surely, np.clip(found, 0, 1), surely)
+        never = values < (-np.inf if self._family.support == "real" else 0)
+        return shaped(np.where(np.isnan(values), np.nan, np.where(never, 0.0, found)))
+
+    def sample(self, n: int = 1000, seed: Any = None) -> Array:
+        """An array of n × rows (× classes, for counts of several). Each of the n uses one draw for all its rows."""
+        with numerical_work():
+            values = responses(self._mixture, n, generator(seed))
+            values = self._new.restore(values.astype(float, copy=False))
+        if self._mixture.of_labels:
+            return self._labels(values.ravel()).to_numpy().reshape(values.shape)
+        whole = self._family.discrete and bool((values < 2**62).all())
+        return np.moveaxis(values.astype(np.int64) if whole else values, -1, 1)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """The mean, its interval (`mean_lower`, `mean_upper`) and a new response's; for classes, a row for each."""
+        mean, inner = self.mean(), self.mean_interval(prob)
+        columns = {"mean": mean, "mean_lower": inner["lower"], "mean_upper": inner["upper"]}
+        if not self._mixture.of_labels:
+            columns |= {end: outer[end] for outer in [self.interval(prob)] for end in ENDS}
+        if mean.ndim == 1:
+            return pd.DataFrame({name: values.to_numpy() for name, values in columns.items()}, self.index)
+        index = mean.stack().index.set_names(self.response, level=-1)
+        return pd.DataFrame({name: values.to_numpy().ravel() for name, values in columns.items()}, index)
+
+    def page(self) -> Page:
+        first = self.head(10)
+        notes = ["mean_lower to mean_upper is the 95% interval for the mean"]
+        notes += [] if self._mixture.of_labels else ["lower to upper is that for a new response"]
+        facts = {"Rows": f"{len(self):,}" + ", the first 10 shown" * (len(first) < len(self)), "Method": self.method}
+        return Page(
+            f"Predictive distribution of {self.response}", facts, {"": first.summary()}, [f"{'; '.join(notes)}."]
+        )
+
+    def head(self, rows: int = 5) -> "Predictive":
+        """For the first rows only."""
+        frame, index = self._new.frame, self.index[:rows]
+        positions = kept(self._new, np.arange(len(self)))
+        complete = np.flatnonzero(positions < len(index))
+        mixture = replace(self._mixture, rows=subset(self._mixture.rows, complete))
+        new = replace(self._new, rows=mixture.rows, frame=replace(frame.take(complete), index=index))
+        return replace(self, _mixture=mixture, _new=new)
+
+    def _by_row(self, values: Array) -> Any:
+        if values.ndim == 1:
+            return pd.Series(self._new.restore(values), self.index, name=self.response)
+        return pd.DataFrame(self._new.restore(values).T, self.index, list(self._family.levels))
+
+    def _as_responses(self, values: Array) -> Any:
+        by_row = self._by_row(values)
+        if not self._mixture.of_labels:
+            return by_row
+        labels = self._labels(by_row.to_numpy()).set_axis(self.index).rename(self.response)
+        is_text = any(isinstance(level, str) for level in self._family.levels)
+        return labels.astype(pd.CategoricalDtype(list(self._family.levels), ordered=True)) if is_text else labels
+
+    def _labels(self, codes: Array) -> pd.Series:
+        return pd.Series(list(self._family.levels)).reindex(np.nan_to_num(codes, nan=-1).astype(np.intp))
+
+    def _read(self, t: Any) -> tuple[Array, Any]:
+        """`t` as numbers shaped (values, [classes,] complete rows), and what gives results the shape that suits it."""
+        if self._counts_classes:
+            values = self._class_counts(t)[None]
+        elif np.ndim(t) == 2:
+            if np.shape(t)[1] not in (1, len(self)):
+                raise BayesGLMError(f"t has {np.shape(t)[1]:,} columns, but there are {len(self):,} rows.")
+            values = self._numbers(pd.Series(np.asarray(t).ravel())).reshape(np.shape(t)) + np.zeros(len(self))
+            return kept(self._new, values), lambda found: pd.DataFrame(self._new.restore(found), columns=self.index)
+        elif np.ndim(t) == 1 and len(self) == 1 < len(t):
+            values = kept(self._new, self._numbers(pd.Series(t))[:, None])
+            return values, lambda found: pd.Series(self._new.restore(found)[:, 0], np.asarray(t), name=self.response)
+        else:
+            values = self._numbers(aligned("t", t, self.index) if np.ndim(t) else pd.Series([t])) + np.zeros(
+                (1, len(self))
+            )
+        return kept(self._new, values), lambda found: self._by_row(found[0])
+
+    def _numbers(self, t: pd.Series) -> Array:
+        """NaN where `t` is missing."""
+        if not self._mixture.of_labels and t.dtype.kind == "f":
+            return t.to_numpy(float, na_value=np.nan)
+        column, missing = read_column("t", t)
+        present, values = slice(None) if missing is None else np.flatnonzero(~missing), np.full(len(t), np.nan)
+        if self._mixture.of_labels:
+            values[present] = codes_among(self.response, as_labels(column[present]), self._family.levels)
+        else:
+            values[present] = as_numbers("t", column[present])
+        return values
+
+    def _class_counts(self, t: Any) -> Array:
+        levels = list(self._family.levels)
+        if isinstance(t, pd.DataFrame) and set(levels) <= set(t.columns):
+            columns = [aligned("t", t[level], self.index) for level in levels]
+        elif np.shape(t) in ((len(levels),), (len(self), len(levels))):
+            columns = [pd.Series(column) for column in np.broadcast_to(t, (len(self), len(levels))).T]
+        else:
+            raise BayesGLMError(f"t needs a count of each of {listing(levels)}, for all rows at once or for each row.")
+        return np.stack([self._numbers(column) for column in columns])

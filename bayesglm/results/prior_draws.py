@@ -1,0 +1,169 @@
+"""Independent draws of every parameter from a model's priors."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesglm.design.design import Design
+from bayesglm.design.rows import Block
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.model.model import GroupParameters, Model, Parameters
+from bayesglm.model.variables import Naming
+from bayesglm.numerics import Array
+from bayesglm.priors.distributions import Flat, Laplace, Normal, Positive, Prior, StudentT
+from bayesglm.priors.resolved import JointNormal, Penalised, PriorSet, Shrinkage
+
+MOST_NUMBERS_PROPOSED = 2e8
+NUMBERS_IN_A_BATCH = 2**18
+SCREENING_ROWS = 24
+
+
+def require_count(name: str, count: Any) -> int:
+    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < 1:
+        raise BayesGLMError(f"{name} must be a whole number of 1 or more, not {count!r}.")
+    return int(count)
+
+
+def prior_draws(model: Model, design: Design | None, count: int, rng: np.random.Generator) -> Parameters:
+    """From the prior that the fit used: under a constrained link, it is cut to where every training row is valid."""
+    count, priors = require_count("draws", count), _priors(model)
+    if priors.flat:
+        raise BayesGLMError(
+            f"A flat prior has no draws, and the prior is flat on {listing(priors.flat)}. "
+            "Refit with a proper one, through prior=, intercept_prior= or aux_prior=."
+        )
+    if not model.family.constrained:
+        return stated_prior_draws(model, count, rng)
+    if design is None:
+        raise BayesGLMError(
+            f"Under the {model.family.link.name} link the prior depends on the training rows, "
+            "and this fit was saved without them."
+        )
+    return _truncated(model, design, count, rng)
+
+
+def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Parameters:
+    """From the priors as they are stated, with no truncation. Whatever depends on a flat prior is NaN."""
+    priors, family = _priors(model), model.family
+    aux = np.full((count, family.aux_size), np.log(priors.dispersion or 1.0))
+    if priors.aux is not None:
+        aux = np.log(_draw(priors.aux, aux.shape, rng)) / Naming(model).free_own[1]
+    predictors = (len(family.predictor_names),) if family.predictor_names else ()
+    weights, hyper = np.empty((count, sum(len(part.places) for part in priors.slopes))), dict[str, Array]()
+    for part in priors.slopes:
+        shape = (count, len(part.places))
+        if isinstance(part.prior, Penalised):
+            weights[:, part.places] = _penalised(part.prior, family.dispersion(aux), shape, rng)
+        elif isinstance(part.prior, Shrinkage):
+            weights[:, part.places], hyper = _shrunk(part.prior, family.dispersion(aux), shape, rng)
+        else:
+            weights[:, part.places] = _draw(part.prior, shape, rng)
+    if priors.all_classes:
+        weights = weights.reshape(count, len(family.levels), -1)
+        weights, hyper["reference"] = weights[:, 1:] - weights[:, :1], weights[:, 0]
+    coef = weights.reshape(count, *predictors, len(model.slope_names))
+    if priors.intercept is not None:
+        centred = _draw(priors.intercept, (count, *predictors), rng)
+        coef = np.concatenate([(centred - coef @ priors.means)[..., None], coef], axis=-1)
+    groups = tuple(
+        _group(sds, len(group.levels), group.correlated, count, rng)
+        for sds, group in zip(priors.groups, model.schema.groups, strict=True)
+    )
+    return Parameters(coef, aux, groups, hyper)
+
+
+def _priors(model: Model) -> PriorSet:
+    if model.priors is None:
+        raise BayesGLMError("The MLE has flat priors, which have no draws. Refit with method='mcmc' or 'map'.")
+    return model.priors
+
+
+def _draw(prior: Prior, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    match prior:
+        case JointNormal():
+            return (prior.mean + rng.standard_normal((shape[0], len(prior.mean))) @ prior.cholesky.T).reshape(shape)
+        case Positive():
+            return np.abs(_draw(prior.unfolded, shape, rng))
+        case Normal():
+            return rng.normal(prior.mu, prior.sigma, shape)
+        case Laplace():
+            return rng.laplace(prior.mu, prior.b, shape)
+        case StudentT():
+            return prior.mu + prior.sigma * rng.standard_t(prior.nu, shape)
+    assert isinstance(prior, Flat)
+    return np.full(shape, np.nan)
+
+
+def _penalised(prior: Penalised, phi: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    l1, l2 = prior.rates(phi)
+    if prior.penalty.l1_ratio == 1:
+        return rng.laplace(size=shape) / l1
+    # |w| is the part above zero of a normal whose mean is −l1/l2.
+    edge = l1 / np.sqrt(l2)
+    beyond = -special.ndtri_exp(special.log_ndtr(-edge) - rng.standard_exponential(shape))
+    return rng.choice([-1.0, 1.0], shape) * (beyond - edge) / np.sqrt(l2)
+
+
+def _shrunk(
+    prior: Shrinkage, phi: Array, shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[Array, dict[str, Array]]:
+    hyper = {"shrinkage": _draw(prior.hyperprior, shape[:1], rng)}
+    scale = hyper["shrinkage"][:, None] * prior.unit * np.sqrt(phi)
+    if prior.name == "horseshoe":
+        hyper["local"] = np.abs(rng.standard_cauchy(shape))
+        scale = ((scale * hyper["local"]) ** -2 + prior.slab**-2) ** -0.5
+    return _draw(Laplace() if prior.name == "lasso" else Normal(), shape, rng) * scale / prior.spread, hyper
+
+
+def _group(
+    priors: tuple[Prior, ...], levels: int, correlated: bool, count: int, rng: np.random.Generator
+) -> GroupParameters:
+    size, factor = len(priors), np.eye(len(priors))
+    if correlated:
+        # Bartlett's factor of a Wishart with size + 1 degrees of freedom, whose correlations are uniform.
+        diagonal = np.sqrt(rng.chisquare(size + 1 - np.arange(size), (count, size)))
+        factor = np.tril(rng.standard_normal((count, size, size)), -1) + diagonal[..., None] * factor
+        factor /= np.linalg.norm(factor, axis=-1, keepdims=True)
+    cholesky = np.column_stack([_draw(prior, (count,), rng) for prior in priors])[..., None] * factor
+    return GroupParameters(cholesky, rng.standard_normal((count, levels, size)) @ np.swapaxes(cholesky, 1, 2))
+
+
+def _truncated(model: Model, design: Design, count: int, rng: np.random.Generator) -> Parameters:
+    """By rejection, which is exact. A few rows reject most proposals, so only the rest meet all the rows."""
+    family, rows = model.family, design.rows
+
+    def invalid(proposals: Parameters, block: Block) -> Array:
+        eta = block.predictor(rows.basis.from_coef(proposals.coef), proposals.effects)
+        # The valid predictors form an interval, so each draw's extremes decide.
+        ends = np.stack([eta.min(axis=-1), eta.max(axis=-1)], axis=-1)
+        return (~np.isfinite(family.expectation(ends, proposals.aux))).sum(axis=-1)
+
+    def on_all_rows(proposals: Parameters) -> Parameters:
+        return proposals.take(rows.sum(lambda block: invalid(proposals, block), len(proposals)) == 0)
+
+    one = stated_prior_draws(model, 1, rng)
+    numbers = one.coef.size + sum(group.effects.size for group in one.groups) + SCREENING_ROWS
+    batch, few, found, proposed = max(NUMBERS_IN_A_BATCH // numbers, 16), rows.sample(SCREENING_ROWS), [], 0
+    while (accepted := sum(map(len, found))) < count:
+        if proposed * numbers * count > MOST_NUMBERS_PROPOSED * (accepted + 3 * np.sqrt(accepted) + 5):
+            raise BayesGLMError(
+                f"Under the {family.link.name} link only {accepted:,} of {proposed:,} draws from the prior give every "
+                "training row a valid mean. Ask for fewer draws, or refit with a narrower prior or a link such as "
+                f"'{'logit' if family.support == 'binary' else 'log'}'."
+            )
+        proposals = stated_prior_draws(model, batch, rng)
+        proposals, proposed = proposals.take(invalid(proposals, few) == 0), proposed + batch
+        found += [on_all_rows(proposals)] if len(proposals) else []
+    return _joined(found).take(slice(count))
+
+
+def _joined(parts: list[Parameters]) -> Parameters:
+    groups = tuple(
+        GroupParameters(np.concatenate([g.cholesky for g in same]), np.concatenate([g.effects for g in same]))
+        for same in zip(*(part.groups for part in parts), strict=True)
+    )
+    hyper = {name: np.concatenate([part.hyper[name] for part in parts]) for name in parts[0].hyper}
+    coef, aux = np.concatenate([part.coef for part in parts]), np.concatenate([part.aux for part in parts])
+    return Parameters(coef, aux, groups, hyper)

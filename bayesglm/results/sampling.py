@@ -1,0 +1,68 @@
+"""Random responses and latent scores. The rows of one sample share one draw of the parameters."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesglm.design.rows import Block
+from bayesglm.errors import BayesGLMError
+from bayesglm.numerics import Array, scaled
+from bayesglm.results.mixture import Mixture
+from bayesglm.results.predictors import Predictors
+from bayesglm.results.prior_draws import require_count
+
+MOST_VALUES = 250_000_000
+
+
+def responses(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
+    """(n, rows), or (n, classes, rows) for counts of several classes, in the numbers that a `Mixture` uses."""
+    family = mixture.family
+
+    def draw(own: np.random.Generator, tile: Block, eta: Array, aux: Array) -> Array:
+        trials = tile.observed.trials
+        precision = tile.observed.weights if trials is None else np.maximum(trials, 1)
+        y = family.sample(own, eta, aux, precision)
+        if trials is not None:
+            return np.round(scaled(y, trials))
+        return y.argmax(axis=-2) if family.predictor_names else y
+
+    return _sampled(mixture, n, rng, draw)
+
+
+def latent_scores(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
+    """η plus the noise whose distribution function is the inverse link, so that a success is a score above zero."""
+    return _sampled(mixture, n, rng, lambda own, _, eta, __: eta - mixture.family.link(own.random(eta.shape)))
+
+
+def _sampled(
+    mixture: Mixture,
+    n: int,
+    rng: np.random.Generator,
+    draw: Callable[[np.random.Generator, Block, Array, Array], Array],
+) -> Array:
+    family, parameters, n = mixture.family, mixture.parameters, require_count("n", n)
+    if n * mixture.rows.count * (len(family.predictor_names) + 1) > MOST_VALUES:
+        raise BayesGLMError(
+            f"{n:,} draws for {mixture.rows.count:,} rows are more than the {MOST_VALUES:,} values that one call "
+            "returns. Ask for fewer draws or rows; interval() and quantile() need no draws."
+        )
+    # Every draw is used once before any is used twice.
+    chosen, seed = np.resize(rng.permutation(len(parameters)), n), int(rng.integers(2**62))
+    # Each row needs all the draws at hand where some of them may be invalid for it.
+    at_hand = parameters if family.constrained else parameters.take(chosen)
+
+    def in_tile(tile: Block, eta: Array) -> Array:
+        own = np.random.default_rng([seed, *tile.position, 1])
+        if not family.constrained:
+            return draw(own, tile, eta, at_hand.aux)
+        valid = np.isfinite(family.expectation(eta, at_hand.aux))
+        values = draw(own, tile, eta[chosen], at_hand.aux[chosen])
+        for row in np.flatnonzero(~valid[chosen].all(axis=0) & valid.any(axis=0)):
+            gaps = ~valid[chosen, row]
+            others = own.choice(np.flatnonzero(valid[:, row]), gaps.sum())
+            values[gaps, row] = draw(own, tile.take(slice(row, row + 1)), eta[others, row, None], at_hand.aux[others])[
+                :, 0
+            ]
+        return values
+
+    return Predictors(at_hand, mixture.rows, seed).collect(in_tile)

@@ -1,0 +1,59 @@
+"""How well a fit's predictions match the responses of some rows."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.design.rows import Block, EncodedRows
+from bayesglm.errors import BayesGLMError
+from bayesglm.families import Family, Observations
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array, weighted_sum
+from bayesglm.results.mixture import average_valid
+from bayesglm.results.predictors import Predictors, posterior_mean, warn_of_undefined
+
+
+def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Series:
+    """Of `predict`. The deviance is a sum, and the rest are averages under the weights, frequencies and trials."""
+    observed = rows.encoded.observed
+    total = weighted_sum(np.ones(rows.count), observed.mass)
+    if not total:
+        raise BayesGLMError("There is no complete row, with its response, to score.")
+    if family.levels:
+        return _of_classes(_chances(family, parameters, rows), observed, total)
+    mu = posterior_mean(family, parameters, rows)
+    warn_of_undefined(family, mu)
+    errors, deviances = observed.y - mu, family.unit_deviance(observed.y, family.link(mu), parameters.average().aux[0])
+    squared, absolute, deviance = weighted_sum(np.stack([errors**2, np.abs(errors), deviances]), observed.mass)
+    mse = squared / total
+    return pd.Series({"mse": mse, "rmse": np.sqrt(mse), "mae": absolute / total, "deviance": deviance})
+
+
+def _chances(family: Family, parameters: Parameters, rows: EncodedRows) -> Array:
+    """(classes, rows). A failure's chance is not taken as 1 − μ, which would round a confident miss to impossible."""
+    mu = posterior_mean(family, parameters, rows)
+    warn_of_undefined(family, mu)
+    if mu.ndim == 2:
+        return mu
+    if not (mu > 1 - 1e-6).any() or family.constrained:
+        return np.stack([1 - mu, mu])
+
+    def failure(_: Block, eta: Array) -> Array:
+        return average_valid(np.exp(family.link.log_complement(eta)))
+
+    return np.stack([Predictors(parameters, rows).collect(failure), mu])
+
+
+def _of_classes(chances: Array, observed: Observations, total: Array) -> pd.Series:
+    y, binary = observed.y, len(chances) == 2
+    shares = y if y.ndim == 2 else np.stack([1 - y, y]) if binary else 1.0 * (y == np.arange(len(chances))[:, None])
+    loss = -special.xlogy(shares, chances).sum(axis=0)
+    each = {
+        "log_loss": loss,
+        "accuracy": np.take_along_axis(shares, chances.argmax(axis=0)[None], 0)[0] + 0 * chances[0],
+        # For two classes, the usual Brier score counts one of them.
+        "brier": (shares * (1 - 2 * chances) + chances**2).sum(axis=0) / (1 + binary),
+    }
+    deviance = 2 * weighted_sum(loss + special.xlogy(shares, shares).sum(axis=0), observed.mass)
+    averages = {name: weighted_sum(values, observed.mass) / total for name, values in each.items()}
+    return pd.Series(averages | {"deviance": deviance}, dtype=float)

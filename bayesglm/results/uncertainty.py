@@ -1,0 +1,61 @@
+"""Draws that stand for a fit's uncertainty, whichever method made it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, special
+
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model, Parameters
+from bayesglm.numerics import Array
+from bayesglm.results.tables import degrees_of_freedom
+
+APPROXIMATING_DRAWS = 4000
+
+
+def source(model: Model, estimate: Estimate) -> str:
+    """What `uncertain_parameters` gives, in words."""
+    if estimate.method == "mcmc":
+        return f"{len(estimate.parameters):,} posterior draws"
+    name = "MLE" if estimate.method == "mle" else "MAP"
+    if estimate.root is None:
+        return f"the {name} alone, which has no standard errors"
+    return f"the {'Student t' if np.isfinite(degrees_of_freedom(model, estimate)) else 'normal'} approximation at the {name}"
+
+
+def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
+    """The posterior draws, or a fixed set of draws from the approximation behind a point estimate's intervals."""
+    point, root = estimate.parameters, estimate.root
+    if estimate.method == "mcmc" or root is None:
+        return point
+    steps, size = _balanced_normals(root.shape[1]) @ root.T, point.coef.size
+    if np.isfinite(dof := degrees_of_freedom(model, estimate)):
+        # φ = φ̂·dof/χ² with the coefficients scaled by √φ, which makes them Student t. Opposite draws share a φ.
+        pairs = APPROXIMATING_DRAWS // 2
+        ratio = np.tile(dof / special.chdtri(dof, (np.arange(pairs) + 0.5) / pairs), 2)[:, None]
+        steps = np.hstack([steps[:, :size] * np.sqrt(ratio), np.log(ratio)])
+    elif not model.family.dispersed:
+        # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
+        steps[:, size:] = 2 * np.log(np.abs(1 + steps[:, size:] / 2))
+    return displaced(point, steps)
+
+
+def displaced(point: Parameters, steps: Array) -> Parameters:
+    """A point estimate plus each row of `steps`, which are changes in the flattened coefficients and aux."""
+    size, repeated = point.coef.size, point.take(np.zeros(len(steps), np.intp))
+    return replace(
+        repeated, coef=point.coef + steps[:, :size].reshape(repeated.coef.shape), aux=point.aux + steps[:, size:]
+    )
+
+
+def _balanced_normals(columns: int) -> Array:
+    """Opposite pairs, whose covariance is made exactly the identity where they far outnumber the columns."""
+    half = np.random.default_rng(0).standard_normal((APPROXIMATING_DRAWS // 2, columns))
+    if 0 < 4 * columns <= len(half):
+        half = linalg.solve_triangular(np.linalg.cholesky(half.T @ half / len(half)), half.T, lower=True).T
+    return np.vstack([half, -half])
+
+
+def evenly(parameters: Parameters, most: int) -> Parameters:
+    """At most so many draws, from all over the chains."""
+    return parameters.take(slice(None, None, -(-len(parameters) // most)))
