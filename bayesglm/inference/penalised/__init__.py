@@ -1,13 +1,5 @@
-from bayesglm.inference.point import fit_smooth_map
+"""Penalties and Laplace priors: exact modes, paths over λ, and cross-validation."""
 
+from bayesglm.inference.penalised.fitting import fit_map, with_chosen_penalty, with_plug_in_dispersion
 
-def fit_map(problem):
-    return problem, fit_smooth_map(problem)
-
-
-def with_chosen_penalty(design, choices, rng):
-    return choices
-
-
-def with_plug_in_dispersion(problem):
-    return problem
+__all__ = ["fit_map", "with_chosen_penalty", "with_plug_in_dispersion"]
