@@ -7,7 +7,9 @@ import numpy as np
 from scipy import special
 
 from bayesglm.inference.chains import Screen, Settings, Trace, overdispersed
+from bayesglm.inference.warping import NO_WARP, Warp, fitted_warp
 from bayesglm.inference.whitening import Target, Whitening
+from bayesglm.model.density import possible
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.runtime import Progress
@@ -51,6 +53,13 @@ class Proposal:
     correlation_time: float
     step_cost: float
     """In nanoseconds."""
+    warp: Warp = NO_WARP
+
+    def weighed(self, target: Target, v: Array) -> tuple[Array, Array]:
+        """From draws of `_propose`: the points proposed, and their log importance weights."""
+        z, log_jacobian = self.warp(v)
+        x, stretch = self.whitening.outward(z), self.whitening.log_jacobian(z)
+        return x, possible(target.value(x) + stretch + log_jacobian - _log_proposal(v))
 
     @property
     def cost(self) -> float:
@@ -91,21 +100,21 @@ def matched_by_weights(
     """Moves the proposal towards the importance-weighted moments of its own draws, for as long as that helps."""
     size, best = len(whitening), Proposal(whitening, np.inf, _step_cost(target, whitening))
     for _ in range(rounds):
-        z = _propose(rng, count, size)
-        log_weights = whitening.value(target, z) - _log_proposal(z)
+        x, log_weights = best.weighed(target, _propose(rng, count, size))
         time = _steps_for_each_draw(log_weights)
         if not np.isfinite(time):
             break
         settled = time < 1.5 or (time < 8 and time > 0.85 * best.correlation_time)
-        weights = special.softmax(log_weights)
-        weights = np.minimum(weights, count**-0.5)
-        weights /= weights.sum()
+        weights = np.minimum(special.softmax(log_weights), count**-0.5)
+        x, weights = x[weights > 1e-12], weights[weights > 1e-12] / weights.sum()
+        z = whitening.inward(x)
         mean, effective = weights @ z, 1 / (weights @ weights)
         trust = effective / (effective + 2 * size)
         covariance = trust * ((z - mean).T * weights) @ (z - mean) + (1 - trust) * np.eye(size)
         # Too narrow a proposal costs far more than too wide a one.
         whitening = whitening.moved(trust * mean, covariance * (1 + min(time - 1, 1) * 0.4 / np.sqrt(size)))
-        best = Proposal(whitening, time, best.step_cost)
+        warp = fitted_warp(whitening.inward(x), weights) if effective > 50 else NO_WARP
+        best = Proposal(whitening, time, best.step_cost, warp)
         if settled:
             break
     return best
@@ -121,15 +130,15 @@ class IndependenceMetropolis:
         screen: Screen | None = None,
         name: str = "independence Metropolis",
     ) -> None:
-        self.target, self.whitening, self.parameters, self.screen = target, proposal.whitening, parameters, screen
+        self.target, self.proposal, self.parameters, self.screen = target, proposal, parameters, screen
         self.rng, self.chains, self.name = settings.rng, settings.chains, name
-        self.thin = proposal.thinning(overhead=(6e6 + 6e5 * len(self.whitening)) / 4000 + target.cost / 4)
+        self.thin = proposal.thinning(overhead=(6e6 + 6e5 * len(proposal.whitening)) / 4000 + target.cost / 4)
         self._warm_up = WARM_UP * int(np.ceil(min(proposal.correlation_time, 100)))
         self._state: Array | None = None
         self._weights: list[Array] = []
 
     def run(self, draws: int, thin: int) -> Trace:
-        most = max(CELLS_AT_ONCE // (self.chains * thin * len(self.whitening)), 1)
+        most = max(CELLS_AT_ONCE // (self.chains * thin * len(self.proposal.whitening)), 1)
         with Progress("Sampling", draws) as progress:
             parts = []
             for start in range(0, draws, most):
@@ -138,27 +147,27 @@ class IndependenceMetropolis:
         return {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
 
     def _advance(self, draws: int, thin: int) -> Trace:
-        size, skipped = len(self.whitening), self._warm_up if self._state is None else 0
-        z = _propose(self.rng, self.chains * (1 + skipped + draws * thin), size).reshape(self.chains, -1, size)
-        z[:, 0] = overdispersed(self.rng, self.chains, size) if self._state is None else self._state
-        flat = z.reshape(-1, size)
-        log_weights = (self.whitening.value(self.target, flat) - _log_proposal(flat)).reshape(self.chains, -1)
+        size, skipped = len(self.proposal.whitening), self._warm_up if self._state is None else 0
+        v = _propose(self.rng, self.chains * (1 + skipped + draws * thin), size).reshape(self.chains, -1, size)
+        v[:, 0] = overdispersed(self.rng, self.chains, size) if self._state is None else self._state
+        x, log_weights = self.proposal.weighed(self.target, v.reshape(-1, size))
+        x, log_weights = x.reshape(v.shape), log_weights.reshape(self.chains, -1)
         self._weights = [*self._weights[-8:], log_weights[:, 1:].ravel()]
         hurdles = log_weights + self.rng.standard_exponential(log_weights.shape)
-        places = np.array([self._walk(*chain) for chain in zip(z, log_weights, hurdles, strict=True)])
+        places = np.array([self._walk(*chain) for chain in zip(x, log_weights, hurdles, strict=True)])
         moved = (places == np.arange(places.shape[1]))[:, 1 + skipped :]
-        kept = np.take_along_axis(z, places[:, skipped + thin :: thin, None], axis=1)
-        self._state = kept[:, -1]
-        x = self.whitening.outward(kept.reshape(-1, size)).reshape(kept.shape)
-        return {"x": x, "acceptance_rate": moved.reshape(self.chains, draws, thin).mean(axis=2)}
+        chains = np.arange(self.chains)
+        self._state = v[chains, places[:, -1]]
+        kept = x[chains[:, None], places[:, skipped + thin :: thin]]
+        return {"x": kept, "acceptance_rate": moved.reshape(self.chains, draws, thin).mean(axis=2)}
 
-    def _walk(self, z: Array, log_weights: Array, hurdles: Array) -> Array:
+    def _walk(self, x: Array, log_weights: Array, hurdles: Array) -> Array:
         """Which proposal one chain is at after each step. A screen sees several moves at once, and a veto rewinds."""
         weights, clears = log_weights.tolist(), hurdles.tolist()
-        x, window = (self.whitening.outward(z), SPECULATION) if self.screen else (z, len(z))
-        places, step, visited = np.zeros(len(z), np.intp), 1, [0]
-        while step < len(z):
-            level, end, visited = weights[visited[-1]], min(step + window, len(z)), visited[-1:]
+        window = SPECULATION if self.screen else len(x)
+        places, step, visited = np.zeros(len(x), np.intp), 1, [0]
+        while step < len(x):
+            level, end, visited = weights[visited[-1]], min(step + window, len(x)), visited[-1:]
             for k in range(step, end):
                 if clears[k] > level:
                     level = weights[k]

@@ -72,10 +72,13 @@ def require_noise(problem: Problem, mode: Mode) -> Mode:
 
 
 def _cautions(problem: Problem, mode: Mode) -> tuple[str, ...]:
+    return () if mode.outcome == "converged" else unbounded_aux(problem)
+
+
+def unbounded_aux(problem: Problem) -> tuple[str, ...]:
     own = problem.family.auxiliary
-    if mode.outcome == "converged" or own is None:
-        return ()
+    assert own is not None
     return (
-        f"The estimate of {own.name} grows without bound: '{problem.design.schema.response}' has no more spread than "
-        "the family's limiting case allows (for counts, the Poisson). The coefficients are those of that limit.",
+        f"The estimate of {own.name} grows without bound: the fit leaves '{problem.design.schema.response}' no more "
+        "spread than the family's limiting case (for counts, the Poisson), whose coefficients these are.",
     )

@@ -15,12 +15,15 @@ from bayesglm.numerics import Array, squared_norms
 from bayesglm.runtime import Progress
 
 QUARTER_TURN = np.pi / 2
-ACCEPTANCE = 0.8
-MOST_STEPS = 64
+ACCEPTANCE = 0.75
+MOST_STEPS = 128
 WALKERS = 32
-ROUNDS = (4, 6, 10, 16, 6, 6)
+ROUNDS = (4, 6, 10, 16, 8, 8, 5)
 """Transitions in each round of warm-up. After each, the step count is revised; after some, the whitening."""
 ROUNDS_THAT_REWHITEN = (1, 2, 3)
+STEPS_FOR_LEAPS = 8
+WIDE = 2.5
+MOST_SLOW = 4
 SHORT_SHARE = 0.08
 """Of trajectories that take small steps, so that a chain can enter and leave a stiff region."""
 
@@ -66,6 +69,7 @@ class SplitHMC:
         """`rough` steers the trajectories, and `target` alone decides whether they are accepted."""
         self.target, self.rough, self.whitening, self.parameters = target, rough, whitening, parameters
         self.rng, self.screen, self.name, self.steps = settings.rng, screen, name, 2
+        self._laplace, self._leaps = whitening.root, np.zeros((0, len(whitening)))
         self._warm_up(max(WALKERS, settings.chains))
         self._place(self.z[: settings.chains])
         self.run(10, 1)
@@ -78,6 +82,8 @@ class SplitHMC:
 
     def _transition(self, angles: Array, screen: Screen | None) -> Array:
         """Returns each chain's chance of acceptance."""
+        if len(self._leaps):
+            self._leap()
         start = self.rng.standard_normal(self.z.shape)
         z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps)
         value = self.whitening.value(self.target, z)
@@ -116,6 +122,31 @@ class SplitHMC:
                 self.steps = revised_steps(self.steps, float(np.mean(chances)))
                 if number in ROUNDS_THAT_REWHITEN:
                     self._rewhiten(np.vstack(draws[1:]), np.vstack(gradients[1:]))
+                elif number and not self.screen and self.steps >= STEPS_FOR_LEAPS:
+                    self._aim_leaps(np.array([self.whitening.outward(z) for z in draws]))
+
+    def _aim_leaps(self, draws: Array) -> None:
+        """A coefficient that is free on one side of a steep wall is crossed slowly by steps that the wall keeps small.
+
+        Random-walk leaps do not mind the wall. The other coordinates follow as the Laplace approximation says.
+        """
+        width = draws.var(axis=(0, 1)) / squared_norms(self.whitening.root)
+        slow = np.argsort(-width)[: min((width > max(WIDE, width.max() / 2)).sum(), MOST_SLOW)]
+        if len(slow):
+            covariance = self._laplace[slow] @ self._laplace.T
+            spread = np.linalg.qr(np.vstack(draws[..., slow] - draws[..., slow].mean(axis=(0, 1))), mode="r")
+            self._leaps = spread @ np.linalg.solve(covariance[:, slow], covariance) * 2 / np.sqrt(draws[..., slow].size)
+
+    def _leap(self) -> None:
+        x = self.whitening.outward(self.z)
+        value = self.value - self.whitening.log_jacobian(self.z)
+        for _ in range(self.steps // 4):
+            proposed = x + self.rng.standard_normal((len(x), len(self._leaps))) @ self._leaps
+            reached = self.target.value(proposed)
+            moved = reached - value + self.rng.standard_exponential(len(x)) > 0
+            x[moved], value[moved] = proposed[moved], reached[moved]
+        self.z = self.whitening.inward(x)
+        self.value, self.force = value + self.whitening.log_jacobian(self.z), self._kick(self.z)
 
     def _rewhiten(self, draws: Array, gradients: Array) -> None:
         """The covariance becomes the geometric mean of the draws' and of the inverse of the gradients'.

@@ -57,9 +57,12 @@ class Whitening:
         z[:, :-1] *= np.exp(-self._rate * z[:, -1:])
         return z
 
+    def log_jacobian(self, z: Array) -> Array:
+        return self._rate * (len(self) - 1) * z[:, -1]
+
     def value(self, target: Target, z: Array) -> Array:
         """The target's log density in z."""
-        return possible(target.value(self.outward(z)) + self._rate * (len(self) - 1) * z[:, -1])
+        return possible(target.value(self.outward(z)) + self.log_jacobian(z))
 
     def gradient(self, target: Target, z: Array, with_value: bool = True) -> tuple[Array, Array]:
         value, gradient = target.gradient(self.outward(z), with_value)
@@ -67,7 +70,7 @@ class Whitening:
         if self.stretch:
             gradient[:, :-1] *= np.exp(self._rate * z[:, -1:])
             gradient[:, -1] += self._rate * (np.einsum("ij,ij->i", gradient[:, :-1], z[:, :-1]) + len(self) - 1)
-            value = possible(value + self._rate * (len(self) - 1) * z[:, -1])
+            value = possible(value + self.log_jacobian(z))
         return value, gradient
 
     def moved(self, mean: Array, covariance: Array | None = None) -> "Whitening":

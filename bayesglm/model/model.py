@@ -112,8 +112,8 @@ class Model:
         return self.priors.shared(Penalised) if self.priors else None
 
     def own_parameters(self, parameters: Parameters) -> dict[str, Array]:
-        """The family's: sigma, shape, theta or the cutpoints."""
-        if self.family.auxiliary is None:
+        """The family's: sigma, shape, theta or the cutpoints. A φ that is held is no parameter."""
+        if self.family.auxiliary is None or self.dispersion is not None:
             return {}
         own = np.exp(self.family.auxiliary.power * parameters.aux)
         return self.family.own_parameters(own, parameters.coef.reshape(len(parameters), -1)[:, 0])

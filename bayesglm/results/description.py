@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.design.learning import Tally
+from bayesglm.design.schema import Schema
 from bayesglm.errors import listing
+from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.model.variables import Naming
@@ -15,23 +17,27 @@ METHODS = {"mcmc": "posterior", "map": "posterior mode (MAP)", "mle": "maximum l
 LONGEST_FORMULA = 300
 
 
-def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFrame) -> Page:
-    family, formula = model.family, model.schema.formula.text
+def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str]:
+    formula = schema.formula.text
     facts = {
         "Formula": formula if len(formula) < LONGEST_FORMULA else f"{formula[:LONGEST_FORMULA]} …",
         "Rows": _rows(tally),
     }
     if family.support == "binary" and family.levels != (0, 1):
-        successes = family.levels[0] if model.schema.response.startswith("cbind(") else family.levels[1]
+        successes = family.levels[0] if schema.response.startswith("cbind(") else family.levels[1]
         facts["Success"] = str(successes)
     elif family.levels and family.support == "classes":
         first = "in order" if family.ordered else "the first is the reference"
         facts["Classes"] = f"{listing(family.levels, 12)} ({first})"
-    if model.schema.groups:
-        facts["Groups"] = ", ".join(
-            {f"{group.name} ({len(group.levels):,} levels)": 0 for group in model.schema.groups}
-        )
-    facts |= _priors(model)
+    if schema.groups:
+        facts["Groups"] = ", ".join({f"{group.name} ({len(group.levels):,} levels)": 0 for group in schema.groups})
+    return facts
+
+
+def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFrame) -> Page:
+    family = model.family
+    facts = opening_facts(model.schema, family, tally)
+    facts |= _priors(model, estimate)
     facts |= _algorithm(estimate)
     of_groups = np.arange(len(summary)) >= len(summary) - _group_scalars(model)
     summary = summary.drop(columns=["median", "ess_tail"], errors="ignore")
@@ -59,7 +65,7 @@ def _rows(tally: Tally) -> str:
     return text
 
 
-def _priors(model: Model) -> dict[str, str]:
+def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
     priors, lines = model.priors, []
     source = "a plug-in estimate from the penalised fit" if priors and priors.plug_in else "given"
     fixed = {} if model.dispersion is None else {"Dispersion": f"φ = {number(model.dispersion)}, held fixed ({source})"}
@@ -71,7 +77,7 @@ def _priors(model: Model) -> dict[str, str]:
     if priors.intercept is not None:
         centre = "minus the mean cutpoint" if model.family.absorbs_intercept else "intercept"
         lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
-    if priors.aux is not None and model.family.auxiliary is not None:
+    if priors.aux is not None and model.family.auxiliary is not None and not np.isnan(estimate.parameters.aux).any():
         name = Naming(model).free_own[0]
         root = "√phi" if model.family.auxiliary.power > 0 else f"1/√{model.family.auxiliary.name}"
         lines.append(f"{root if name == 'root_dispersion' else name} ~ {priors.aux}")
@@ -108,5 +114,9 @@ def _notes(model: Model, estimate: Estimate) -> list[str]:
     if estimate.method == "mle":
         robust = f" Standard errors are robust ({estimate.covariance})." if estimate.covariance else ""
         return [f"lower and upper are the ends of 95% Wald confidence intervals.{robust}"]
+    if np.isnan(estimate.parameters.aux).any():
+        return ["Too few degrees of freedom are left to estimate φ, so there are no intervals. Give dispersion=."]
+    if estimate.root is None:
+        return ["The model is too wide for standard errors."]
     selection = ", and take the selection as known" if model.penalty and model.penalty.penalty.l1_ratio else ""
     return [f"se and the 95% intervals are a normal approximation at the mode{selection}. method='mcmc' is exact."]
