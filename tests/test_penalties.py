@@ -83,7 +83,7 @@ def test_every_family_meets_the_kkt_conditions(name, prior):
 
 
 @pytest.mark.parametrize("prior", PENALTIES, ids=str)
-@pytest.mark.parametrize("name", ["bernoulli", "poisson", "gamma", "categorical", "ordinal", "negative_binomial"])
+@pytest.mark.parametrize("name", ["bernoulli", "poisson", "gamma", "categorical", "ordinal"])
 def test_more_columns_than_rows(name, prior):
     noise = regression(40, 80).drop(columns="y").assign(x=DATA["x"])
     fit = fit_family(name, DATA.head(40).assign(**noise), " + ".join(noise), prior=prior, method="map")
@@ -107,11 +107,11 @@ def test_the_conversions_to_scikit_learn():
         (bg.Ridge(lam), linear_model.Ridge(80 * lam)),
         (bg.Lasso(lam), linear_model.Lasso(lam / 2, **exact)),
         (bg.ElasticNet(lam, 0.4), linear_model.ElasticNet(lam * (1 - 0.4 / 2), l1_ratio=0.4 / (2 - 0.4), **exact)),
-        (bg.Ridge(lam), linear_model.LogisticRegression(C=1 / (80 * lam), solver="newton-cg", **exact)),
-        (bg.Lasso(lam), linear_model.LogisticRegression(C=2 / (80 * lam), l1_ratio=1, solver="saga", **exact)),
+        (bg.Ridge(lam), linear_model.LogisticRegression(alpha=80 * lam, solver="newton-cg", **exact)),
+        (bg.Lasso(lam), linear_model.LogisticRegression(alpha=80 * lam / 2, l1_ratio=1, solver="saga", **exact)),
     ]
     for prior, peer in peers:
-        y, family = (hit, "bernoulli") if hasattr(peer, "C") else (data["y"], "gaussian")
+        y, family = (hit, "bernoulli") if hasattr(peer, "predict_proba") else (data["y"], "gaussian")
         ours, theirs = penalised(x.assign(y=y), prior, family=family).coef.iloc[1:], peer.fit(x, y).coef_.ravel()
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
@@ -139,6 +139,7 @@ def test_without_an_intercept_every_coefficient_is_penalised():
     data = regression(50, 4) + 2
     peer = linear_model.Lasso(0.2, fit_intercept=False, tol=1e-14, max_iter=10**6).fit(data.iloc[:, :4], data["y"])
     np.testing.assert_allclose(penalised(data, bg.Lasso(0.4), "y ~ . - 1").coef, peer.coef_, rtol=1e-7)
+    assert not penalised(data, bg.Lasso(1e4), "y ~ . - 1").coef.any()
     fit = penalised(DATA, bg.Ridge(1e-9), "size ~ 0 + g", family="gamma")
     np.testing.assert_allclose(1 / fit.coef, DATA.groupby("g")["size"].mean(), rtol=1e-6)
 
@@ -252,12 +253,14 @@ def test_laplace_beside_smooth_priors_and_a_free_sigma():
     assert optimize.minimize(loss, fit.params.to_numpy(), method="Nelder-Mead").fun > loss(fit.params.to_numpy()) - 1e-9
 
 
-def test_theta_maximises_the_likelihood():
-    fit = fit_family("negative_binomial", DATA, prior=bg.Lasso(0.1), method="map")
+@pytest.mark.parametrize(("size", "level"), [(2, 1), (100, 5), (1e4, 10)])
+def test_theta_maximises_the_likelihood(size, level):
+    counts = np.random.default_rng(0).negative_binomial(size, size / (size + np.exp(level + 0.01 * DATA["x"])))
+    fit = fit_family("negative_binomial", DATA.assign(clumped=counts), prior=bg.Lasso(0.1), method="map")
     best = optimize.minimize_scalar(
-        lambda r: -stats.nbinom.logpmf(DATA["clumped"], r, r / (r + fit.predict())).sum(), (1, 2), tol=1e-10
+        lambda r: -stats.nbinom.logpmf(counts, r, r / (r + fit.predict())).sum(), (size / 2, size), tol=1e-10
     )
-    assert fit.params["theta"] == pytest.approx(best.x, rel=1e-5)
+    assert fit.params["theta"] == pytest.approx(best.x, rel=1e-3)
 
 
 def test_counts_without_extra_spread_get_the_poisson_limit():

@@ -13,10 +13,11 @@ MARK_STYLES = ("--", ":")
 
 
 def draw_path(axes: Any, slopes: pd.DataFrame, label: str, marks: dict[str, float]) -> None:
-    """The slopes that matter most along the path are coloured and named, and the rest are grey."""
+    """The largest slopes, at the best λ or else along the path, are coloured and named. The rest are grey."""
     lams, values = slopes.index.to_numpy(), slopes.to_numpy()
     sizes = np.abs(values).sum(axis=0)
-    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    at_best = np.abs(slopes.loc[marks["best"]].to_numpy()) if marks else sizes
+    ranked = np.lexsort([-sizes, -at_best])[: np.count_nonzero(sizes)]
     named, others = ranked[: len(COLOURS)], ranked[len(COLOURS) :]
     axes.axhline(0, color=DATA_COLOUR, linewidth=0.6)
     lines = [np.column_stack([lams, values[:, k]]) for k in others]

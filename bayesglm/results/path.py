@@ -1,6 +1,5 @@
 """A penalty's path: the coefficients at each λ, and the λ that cross-validation prefers."""
 
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet
 from bayesglm.priors.penalties import penalty
-from bayesglm.results.description import LONGEST_FORMULA
+from bayesglm.results.description import opening_facts
 from bayesglm.results.page import Displayed, Page
 
 SHOWN_LAMS = 10
@@ -109,10 +108,7 @@ class PathResult(Displayed):
     def page(self) -> Page:
         family, lams, found, share = self.family, self.lams, self._estimate.validation, self._penalty.l1_ratio
         target = "w·sd(x)" if self._penalty.standardize else "w"
-        dropped = self._tally.given - self._tally.used
-        facts = {
-            "Formula": textwrap.shorten(self.formula, LONGEST_FORMULA, placeholder=" …"),
-            "Rows": f"{self._tally.used:,}" + f"; {dropped:,} dropped for missing values or no weight" * bool(dropped),
+        facts = opening_facts(self._model.schema, family, self._tally) | {
             "Penalty": f"on {target}{f', l1_ratio {share:g}' * (0 < share < 1)}; "
             f"{len(lams):,} values of λ from {lams[0]:.4g} to {lams[-1]:.4g}",
         }
@@ -130,6 +126,8 @@ class PathResult(Displayed):
             notes.append("Pass best or best_1se to fit() as its prior.")
             if found.best == len(lams) - 1 > 0:
                 notes.append("The loss is least at the smallest λ. To look further down, pass lams=.")
+            if np.isinf(found.mean).any():
+                notes.append(f"inf marks a λ at which the {family.link.name} link gave some row an impossible mean.")
         places = sorted(shown | set(labels))
         table = table.iloc[places].set_axis([labels.get(place, "") for place in places])
         title = f"{self._name} path: {family.name.replace('_', ' ')} GLM, {family.link.name} link"

@@ -15,7 +15,7 @@ from bayesglm.numerics import Array
 LEAST_PIVOT = 1e-12
 """A collinear column gets this share of its curvature. Its step is then long, and ends where another reaches zero."""
 ROUNDING = 1e-12
-MOST_ROUNDS = 1000
+MOST_ROUNDS = 200
 
 _compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
@@ -106,7 +106,7 @@ def minimise(
     """
     size = len(x)
     half, column, before = np.zeros(size), np.zeros(size), np.zeros(size)
-    signs, inside = np.zeros(size), np.zeros(size)
+    signs, inside, excess, moved = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     for i in range(count - 1, -1, -1):
         if x[members[i]] == 0 and l1[members[i]] > 0:
             _remove(factor, members, half, count, i)
@@ -126,25 +126,34 @@ def minimise(
             half[i] = -gradient[j] - ridge[j] * x[j] - l1[j] * signs[j]
             worst = max(worst, abs(half[i]))
         for j in range(size):
-            before[j] = x[j]
-            if not inside[j]:
-                worst = max(worst, abs(gradient[j]) - l1[j])
+            before[j], excess[j] = x[j], 0.0 if inside[j] else abs(gradient[j]) - l1[j]
+            worst = max(worst, excess[j])
         if round_ and not worst > ROUNDING:
             break
         _solve_transposed(factor, half, count)
-        for j in range(size):
-            if not inside[j] and abs(gradient[j]) - l1[j] > ROUNDING:
-                signs[j] = -np.sign(gradient[j])
+        # The members' own step cures most violations, so each is looked at again before it is let in.
+        for _ in range(MOST_ROUNDS):
+            count = settled = _advance(x, signs, inside, factor, members, half, count)
+            for j in range(size):
+                moved[j] = x[j] - before[j]
+            for j in range(size):
+                if inside[j] or not excess[j] > ROUNDING:
+                    continue
+                slope = gradient[j] + _dot(hessian[j, :size], moved)
+                if not abs(slope) - l1[j] > ROUNDING:
+                    continue
+                signs[j] = -np.sign(slope)
                 pivot = _border(hessian, ridge, factor, members, count, j, column)
-                half[count] = (-gradient[j] - l1[j] * signs[j] - _dot(column[:count], half[:count])) / pivot
+                half[count] = (-slope - l1[j] * signs[j] - _dot(column[:count], half[:count])) / pivot
                 # The sign of its step is already known: those that joined before it may have made it needless.
                 if half[count] * signs[j] > 0:
                     inside[j] = 1.0
                     count += 1
                     if pivot**2 < 100 * LEAST_PIVOT * hessian[j, j]:
                         break
-        count = _advance(x, signs, inside, factor, members, half, count)
+            if count == settled:
+                break
         for j in range(size):
-            if x[j] != before[j]:
-                _add_multiple(gradient, x[j] - before[j], hessian[j, :size])
+            if moved[j]:
+                _add_multiple(gradient, moved[j], hessian[j, :size])
     return count

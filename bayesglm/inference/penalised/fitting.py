@@ -11,9 +11,10 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.penalised.folds import DEFAULT_FOLDS, random_folds
 from bayesglm.inference.penalised.modes import Solution, maximise_posterior, minimise_penalised_loss
 from bayesglm.inference.penalised.paths import DEFAULT_LAMS, fit_path
-from bayesglm.inference.point import NEWTON, fit_smooth_map
+from bayesglm.inference.point import NEWTON, fit_smooth_map, unbounded_aux
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import deviance_and_pearson, fit_statistics
+from bayesglm.model.kernel import inner_aux
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Flat, Horseshoe, Laplace
@@ -63,18 +64,9 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     statistics = fit_statistics(problem.design, estimated, point, problem.baseline.total, solution.freedom)
     statistics = replace(statistics, dispersion=float(problem.family.dispersion(point.aux)[0, 0]))
     algorithm = PROXIMAL_NEWTON if kinked or (penalised and penalised.penalty.l1_ratio) else NEWTON
-    cautions = _cautions(problem, point.aux[0])
+    has_theta = inner_aux(problem.family) and not problem.family.absorbs_intercept
+    cautions = unbounded_aux(problem) if has_theta and point.aux[0, 0] < VANISHED else ()
     return problem, Estimate("map", algorithm, point, root=solution.root, statistics=statistics, cautions=cautions)
-
-
-def _cautions(problem: Problem, aux: Array) -> tuple[str, ...]:
-    own = problem.family.auxiliary
-    if own is None or own.power > 0 or aux[0] > VANISHED:
-        return ()
-    return (
-        f"The estimate of {own.name} grows without bound: the fit leaves '{problem.design.schema.response}' no more "
-        "spread than the family's limiting case (for counts, the Poisson), whose coefficients these are.",
-    )
 
 
 def with_plug_in_dispersion(problem: Problem) -> Problem:

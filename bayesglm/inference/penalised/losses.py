@@ -18,6 +18,8 @@ from bayesglm.numerics import Array, scaled
 
 AUX_DAMPING = 1e-9
 """Where θ grows without bound its curvature vanishes, and rounding alone would move it."""
+LONGEST_AUX_STEP = 2.0
+"""The loss is flat at a huge θ, so a step that overshot to there would never come back."""
 
 
 class ChangedRows(Rows):
@@ -62,8 +64,13 @@ class RowLoss(Loss):
         slopes = scaling.slopes(gradients[:, : flat.shape[1]].reshape(len(x), -1, coef.shape[-1]))
         return values / -scaling.size, np.hstack([slopes, gradients[:, flat.shape[1] :]]) / -scaling.size
 
+    def trusted_share(self, step: Array) -> float:
+        return LONGEST_AUX_STEP / float(np.abs(step[self.scaling.gain.size :]).max(initial=LONGEST_AUX_STEP))
+
     def hessian(self, x: Array, places: Array, *, expected: bool = False) -> Array:
         scaling, (coef, aux) = self.scaling, self.scaling.split(x[None])
+        if not len(places):
+            return np.zeros((0, 0))
         if scaling.classes > 1:
             return self.rows.sum(partial(_softmax_hessian, scaling, contrasts(coef)[0], places)) / scaling.size
         columns = places[places < coef.size]

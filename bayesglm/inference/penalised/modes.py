@@ -60,7 +60,7 @@ def minimise_penalised_loss(problem: Problem) -> Solution:
     active = np.flatnonzero(scaling.movable & ((found[0] != 0) | (scaling.rates.l1 == 0)))
     ridge = lam * scaling.rates.l2[active]
     root = _inverse_root(task.loss.hessian(found[0], active, expected=True) + np.diag(ridge))
-    freedom = len(active) - inner_aux(family) - ridge @ squared_norms(root)
+    freedom = len(active) - inner_aux(family) - float(ridge @ squared_norms(root))
 
     def parameters(batch: Array) -> Parameters:
         coef, aux = task.split(batch)

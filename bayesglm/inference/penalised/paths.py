@@ -17,13 +17,15 @@ from bayesglm.inference.penalised.tracing import FINE, ROUGH
 from bayesglm.model.baseline import fit_baseline
 from bayesglm.model.kernel import inner_aux
 from bayesglm.model.model import Parameters
-from bayesglm.model.resolution import PriorChoices
+from bayesglm.model.resolution import PriorChoices, standard_deviations
 from bayesglm.numerics import Array, weighted_sum
 from bayesglm.priors import ElasticNet
 from bayesglm.runtime import Progress, in_threads
 
 DEFAULT_LAMS = 100
 MOST_GRAM_COLUMNS = 3_000
+MOST_EXTENSIONS = 2
+"""How often the range of λ is stretched a hundredfold downward, while the held-out loss is still falling at its end."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Validation:
     @property
     def best_1se(self) -> int:
         return int((self.mean <= self.mean[self.best] + self.se[self.best]).argmax())
+
+    def still_falling(self, family: Family) -> bool:
+        """By a hundredth over the last twentieth of the range."""
+        earlier = self.mean[-2 - len(self.mean) // 20]
+        # The deviance of separated classes falls for ever, so where it has a scale of its own, that counts too.
+        least_gain = 0.01 * (earlier if family.dispersed else max(earlier, 1))
+        return self.best == len(self.mean) - 1 and bool(earlier - self.mean[-1] > least_gain)
 
 
 @dataclass(frozen=True)
@@ -122,31 +131,40 @@ def fit_path(design: Design, penalty: ElasticNet, lams: Array | int, folds: Fold
     setting = Setting(design.family, baseline, layout.intercept, penalty.l1_ratio, bool(penalty.standardize))
     source = _source(setting, held_rows(design), len(layout.names))
     whole = source.whole()
-    start = whole.require_start(design)
+    whole.require_start(design)
     scaling = whole.scaling if whole.rotation is None else Scaling.of(setting, source.rows)
     grid = _grid(whole, scaling, lams) if isinstance(lams, int) else lams
+    x, validation = _run(design, source, whole, grid, folds)
+    for _ in range(MOST_EXTENSIONS if isinstance(lams, int) else 0):
+        if validation is not None and len(x) == len(grid) and validation.still_falling(design.family):
+            grid = np.geomspace(grid[0], grid[-1] / 100, len(grid))
+            x, validation = _run(design, source, source.whole(), grid, folds)
+    cautions = [f"The path stops at λ = {grid[len(x) - 1]:.4g}. {no_minimum(design)}"] if len(x) < len(grid) else []
+    (coef, aux), basis = whole.split(x), design.rows.basis
+    parameters = Parameters(basis.to_coef(contrasts(coef)), aux)
+    deviations = standard_deviations(scaling.total, scaling.sums, scaling.squares)[np.argsort(basis.order)]
+    return PathEstimate(grid[: len(x)], parameters, deviations, validation, tuple(cautions))
 
-    def run(fold: int) -> tuple[float, Array]:
-        return (0.0, whole.solve(grid, FINE, start)) if folds is None or fold < 0 else source.score(folds, fold, grid)
+
+def _run(
+    design: Design, source: _ByRows, whole: Task, lams: Array, folds: Folds | None
+) -> tuple[Array, Validation | None]:
+    """The path of all the rows and those of the folds, side by side in threads."""
+
+    def job(fold: int) -> tuple[float, Array]:
+        if folds is None or fold < 0:
+            return 0.0, whole.solve(lams, FINE, whole.require_start(design))
+        return source.score(folds, fold, lams)
 
     jobs, results = range(-1, folds.count if folds else 0), []
-    with Progress("Cross-validating", len(jobs)) as progress:
-        for result in in_threads(run, jobs) if design.rows.in_memory else map(run, jobs):
+    with Progress("Cross-validating" if folds else "Tracing the path", len(jobs)) as progress:
+        for result in in_threads(job, jobs) if design.rows.in_memory else map(job, jobs):
             results.append(result)
             progress.advance()
     (_, x), *scores = results
     if not len(x):
         raise no_minimum(design)
-    cautions = [f"The path stops at λ = {grid[len(x) - 1]:.4g}. {no_minimum(design)}"] if len(x) < len(grid) else []
-    coef, aux = whole.split(x)
-    deviations = np.sqrt(np.maximum(scaling.squares / scaling.total - (scaling.sums / scaling.total) ** 2, 0))
-    return PathEstimate(
-        grid[: len(x)],
-        Parameters(design.rows.basis.to_coef(contrasts(coef)), aux),
-        deviations[np.argsort(design.rows.basis.order)],
-        None if folds is None else _validation(design, folds, scores, len(x)),
-        tuple(cautions),
-    )
+    return x, None if folds is None else _validation(design, folds, scores, len(x))
 
 
 def _source(setting: Setting, rows: Rows, columns: int) -> _ByRows:

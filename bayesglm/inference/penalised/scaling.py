@@ -124,7 +124,7 @@ class Scaling:
         """From one predictor's Hessian in the working `columns`, the intercept first, and then aux to that in x."""
         aux = np.ones(len(hessian) - len(columns))
         centre, gain = np.append(self.centre[columns], 0 * aux), np.append(self.gain[0, columns], aux)
-        side = np.outer(centre, hessian[0] - hessian[0, 0] * centre / 2) if len(hessian) else hessian
+        side = np.outer(centre, hessian[0] - hessian[0, 0] * centre / 2)
         return (hessian - side - side.T) * gain * gain[:, None]
 
 

@@ -126,7 +126,7 @@ class ResidualLoss(Loss):
         if not np.array_equal(places[:known], self.places):
             known = 0
         if size > len(self.gram):
-            room = min(max(2 * size, 3 * min(len(self.root), 700)), len(x)) | 1  # odd: rows share no cache sets
+            room = min(2 * max(size, min(len(self.root), 500)), len(x)) | 1  # odd: rows share no cache sets
             columns, gram = np.empty((room, len(self.root))), np.empty((room, room))
             columns[:known], gram[:known, :known] = self.columns[:known], self.gram[:known, :known]
             self.columns, self.gram = columns, gram

@@ -19,7 +19,7 @@ MOST_EVALUATIONS = 200
 """For one λ."""
 FEW_COORDINATES = 64
 MOST_COORDINATES = 10_000
-SPARE_SHARE, SPARE_COUNT = 0.75, 40
+SPARE_SHARE, SPARE_COUNT = 0.4, 40
 """The working set takes this many zero coordinates beside the non-zero ones."""
 
 
@@ -40,6 +40,10 @@ class Loss(ABC):
     @abstractmethod
     def hessian(self, x: Array, places: Array) -> Array:
         """Among `places`, which include every non-zero of x."""
+
+    def trusted_share(self, step: Array) -> float:
+        """How much of a step may be taken at once."""
+        return 1.0
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,8 @@ class _Trial:
         return not np.isfinite(objective) or (risen and self.step > 1e-5)
 
     def record(self, objective: float, violation: float) -> None:
-        self.base, self.objective = self.x, objective
-        self.idle = 0 if violation < 0.9 * self.least_violation else self.idle + 1
+        gained = violation < 0.9 * self.least_violation or objective < self.objective - 1e-9
+        self.base, self.objective, self.idle = self.x, objective, 0 if gained else self.idle + 1
         self.least_violation = min(self.least_violation, violation)
 
     @property
@@ -137,6 +141,8 @@ class _Model:
         trial.x = trial.base.copy()
         trial.x[self.places] = x
         trial.step = float((np.abs(x - trial.base[self.places]) * self.weights).max(initial=0))
+        if (share := self.loss.trusted_share(trial.x - trial.base)) < 1:
+            trial.x = trial.base + share * (trial.x - trial.base)
 
 
 def trace(loss: Loss, rates: Rates, lams: Array, start: Array, movable: Array, accuracy: Accuracy) -> Array:
@@ -144,6 +150,8 @@ def trace(loss: Loss, rates: Rates, lams: Array, start: Array, movable: Array, a
     model, solutions = _Model(loss, rates, lams, movable), np.empty((len(lams), len(start)))
     trials, width = [_Trial(0, lams[0], start, start)], AT_ONCE
     following, fixed = 1, np.flatnonzero(~movable)
+    # A violation must also be small beside the penalty itself.
+    floors = np.clip(1e-3 * lams * np.median(rates.l1 + rates.l2), EXACT.gradient, accuracy.gradient)
     while trials:
         x = np.array([trial.x for trial in trials])
         (values, gradients), penalties = loss.evaluate(x), rates.value(x)
@@ -168,10 +176,11 @@ def trace(loss: Loss, rates: Rates, lams: Array, start: Array, movable: Array, a
         x, gradients = x[:good], gradients[:good]
         violations = np.array([rates.violations(x[k], gradients[k], trial.lam) for k, trial in enumerate(trials)])
         violations[:, fixed] = 0
-        worst, violated = violations.max(axis=1), violations > max(accuracy.gradient, 1e-12)
+        allowed = floors[[trial.number for trial in trials]]
+        worst, violated = violations.max(axis=1), violations > np.maximum(allowed, 1e-12)[:, None]
         for k, trial in enumerate(trials):
             trial.record(objectives[k], worst[k])
-        if following == len(lams) and (worst <= accuracy.gradient).all():
+        if following == len(lams) and (worst <= allowed).all():
             solutions[[trial.number for trial in trials]] = x
             break
         # One evaluation costs nearly as much as four, since it reads the same rows.
@@ -181,7 +190,7 @@ def trace(loss: Loss, rates: Rates, lams: Array, start: Array, movable: Array, a
         unfinished = []
         for k, trial in enumerate(trials):
             point, slope = x[k, model.places], gradients[k, model.places]
-            if not (done := worst[k] <= accuracy.gradient):
+            if not (done := worst[k] <= allowed[k]):
                 model.move(trial, point, slope)
                 done = (trial.step <= accuracy.step or trial.at_rounding) and not (violated[k] & model.outside).any()
             if done:
