@@ -16,7 +16,6 @@ from bayesglm.numerics import Array
 DRAWS_TO_JUDGE = 4000
 """Fewer draws would fail the checks by chance, so a shorter request is a thinned run of this length."""
 MOST_VALUES = 10**9
-DOUBLINGS = 3
 
 type Trace = dict[str, Array]
 """Arrays shaped (chains, draws, ...): the state under "x", and statistics under ArviZ's names."""
@@ -52,6 +51,8 @@ class Sampler(Protocol):
     name: str
     thin: int
     """How many transitions it advises for each draw."""
+    patience: int
+    """How many times it is worth doubling its run, before trying the next sampler."""
 
     @property
     def objection(self) -> str | None:
@@ -98,7 +99,7 @@ def _run_until_converged(model: Model, sampler: Sampler, settings: Settings) -> 
     """Each further round doubles the chains' length and their thinning."""
     length, thin = settings.length, sampler.thin
     trace = sampler.run(length, thin)
-    for left in range(DOUBLINGS, -1, -1):
+    for left in range(sampler.patience, -1, -1):
         statistics = {name: values for name, values in trace.items() if name != "x"}
         parameters = sampler.parameters(trace["x"].reshape(settings.chains * length, -1))
         convergence = assess(model, parameters, settings.chains, statistics, sampler.objection)
@@ -139,9 +140,9 @@ def _shortened(model: Model, estimate: Estimate, settings: Settings) -> Estimate
 
 
 def advised_thinning(pilot: Array, most: int = 16) -> int:
-    """From a short run shaped (chains, draws, parameters): about one effective draw for every three kept."""
-    least = np.quantile(measure(pilot)[1], 0.1)
-    return int(np.clip(np.round(pilot[..., 0].size / max(least, 1) / 3), 1, most))
+    """From a short run shaped (chains, draws, parameters): about one effective draw for every four kept."""
+    least = measure(pilot)[1].min()
+    return int(np.clip(np.round(pilot[..., 0].size / max(least, 1) / 4), 1, most))
 
 
 def overdispersed(rng: np.random.Generator, count: int, size: int) -> Array:

@@ -58,8 +58,8 @@ class Proposal:
     def weighed(self, target: Target, v: Array) -> tuple[Array, Array]:
         """From draws of `_propose`: the points proposed, and their log importance weights."""
         z, log_jacobian = self.warp(v)
-        x, stretch = self.whitening.outward(z), self.whitening.log_jacobian(z)
-        return x, possible(target.value(x) + stretch + log_jacobian - _log_proposal(v))
+        x = self.whitening.outward(z)
+        return x, possible(target.value(x) + log_jacobian - _log_proposal(v))
 
     @property
     def cost(self) -> float:
@@ -121,6 +121,8 @@ def matched_by_weights(
 
 
 class IndependenceMetropolis:
+    patience = 2
+
     def __init__(
         self,
         target: Target,

@@ -12,15 +12,15 @@ from bayesglm.inference.groups.approximation import approximate
 from bayesglm.inference.groups.choice import group_samplers
 from bayesglm.inference.groups.joint import Joint
 from bayesglm.inference.independence import IndependenceMetropolis, centred_by_gradients, matched_by_weights
-from bayesglm.inference.mode import ROUGH, checked, posterior_mode
-from bayesglm.inference.newton import Mode, inverse_root
+from bayesglm.inference.laplace import Laplace, laplace_approximation
 from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
-from bayesglm.inference.point import require_noise
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.split_hmc import SplitHMC
 from bayesglm.inference.subsampling import subsampling_if_it_pays
-from bayesglm.inference.whitening import Whitening
 from bayesglm.model.density import Posterior
+from bayesglm.model.kernel import RowKernel
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array
 from bayesglm.priors.resolved import JointNormal, Shrinkage
 
 HMC_OVERHEAD = 1.2e5
@@ -54,13 +54,14 @@ def sample_posterior(problem: Problem, settings: Settings, *, nuts_only: bool = 
 
 
 def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
-    whitening, mode = laplace_approximation(problem)
+    laplace = laplace_approximation(problem)
     if not nuts_only:
-        if subsampling := subsampling_if_it_pays(problem.posterior, mode.x, whitening.root, settings):
-            yield from _fast_samplers(problem, subsampling.surrogate, whitening, settings, subsampling)
-        yield from _fast_samplers(problem, problem.posterior, whitening, settings)
-    steps = np.sqrt(len(whitening)) * whitening.root.T
-    yield from nuts_samplers(problem, problem.parameters(whitening.centre + np.vstack([steps, -steps])), settings)
+        if subsampling := subsampling_if_it_pays(problem.posterior, laplace, settings):
+            yield from _fast_samplers(problem, subsampling.surrogate, laplace, settings, subsampling)
+        yield from _fast_samplers(problem, problem.posterior, laplace, settings)
+    steps = np.sqrt(len(laplace.whitening)) * np.eye(len(laplace.whitening))
+    pilot = laplace.outward(laplace.whitening.outward(np.vstack([steps, -steps])))
+    yield from nuts_samplers(problem, problem.parameters(pilot), settings)
 
 
 def _with_learned_scale(problem: Problem, prior: Shrinkage, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
@@ -81,7 +82,7 @@ def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, 
         sds = problem.baseline.unit / np.sqrt(len(prior.spread)) / prior.spread
         stand_in = replace(priors.slopes[0], prior=JointNormal(np.zeros(len(sds)), np.diag(sds), ""))
         approximated = replace(problem, model=replace(problem.model, priors=replace(priors, slopes=(stand_in,))))
-    elif set(priors.flat) - {"the family's own parameter"}:
+    elif priors.flat_coefficients:
         laplace_approximation(problem)  # refuses a posterior that separation makes improper
     joint = Joint(approximated)
     approximation = approximate(joint, rng)
@@ -95,38 +96,22 @@ def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, 
     yield from nuts_samplers(problem, pilot, settings)
 
 
-def laplace_approximation(problem: Problem) -> tuple[Whitening, Mode]:
-    posterior = problem.posterior
-    smooth = replace(posterior, prior=replace(posterior.prior, at_kinks="smoothed"))
-    spreads = problem.family.dispersed and problem.likelihood.free_aux > 0
-    size = len(problem.start)
-    ample = problem.baseline.total > 2 * size and not problem.geometry.defect
-    tilt = size / 2 if spreads and (ample or posterior.prior.following) else 0.0
-    mode = require_noise(problem, posterior_mode(problem, smooth, ROUGH, tilt))
-    if mode.outcome == "unbounded" or not np.isfinite(mode.value):
-        checked(problem, mode, "posterior under a flat prior")
-    root, stretch = inverse_root(mode.information), 0.0
-    if spreads:
-        # Only the directions that the data decides widen with the noise.
-        held = np.einsum("ij,ij->", smooth.prior.information(mode.x)[:-1, :-1] @ root[:-1, :-1], root[:-1, :-1])
-        stretch = 0.5 if posterior.prior.following else float(np.clip(1 - held / size, 0, 1)) / 2
-    return Whitening(mode.best, root, stretch), mode
-
-
 def _fast_samplers(
-    problem: Problem, posterior: Posterior, whitening: Whitening, settings: Settings, screen: Screen | None = None
+    problem: Problem, posterior: Posterior, laplace: Laplace, settings: Settings, screen: Screen | None = None
 ) -> Iterator[Sampler]:
-    on_a_cluster = screen is None and not problem.design.rows.in_memory and posterior.cost > 1e6
-    suffix = " with exact subsampling" if screen else ""
-    hmc_cost = np.inf if on_a_cluster else HMC_OVERHEAD + HMC_EVALUATIONS * posterior.cost
-    proposal = centred_by_gradients(posterior, whitening, settings.rng)
-    count = max(1000, 40 * len(whitening))
-    if proposal.correlation_time > 2.5 and 4 * proposal.step_cost < hmc_cost and len(whitening) <= 60:
-        proposal = matched_by_weights(posterior, proposal.whitening, settings.rng, count, rounds=5)
-    if on_a_cluster or (proposal.cost < hmc_cost and proposal.correlation_time < 20):
-        name = f"independence Metropolis{suffix}"
-        yield IndependenceMetropolis(posterior, proposal, settings, problem.parameters, screen, name)
-    if not on_a_cluster:
-        yield SplitHMC(
-            posterior, posterior.rough(), whitening, settings, problem.parameters, screen, f"split HMC{suffix}"
-        )
+    def parameters(y: Array) -> Parameters:
+        return problem.parameters(laplace.outward(y))
+
+    target, size, suffix = laplace.target(posterior), len(laplace.whitening), " with exact subsampling" * bool(screen)
+    # Each of HMC's thousands of steps would be a pass over a Dask frame, where all independent proposals share one.
+    batched_only = isinstance(posterior.likelihood.kernel, RowKernel) and not posterior.likelihood.kernel.rows.in_memory
+    hmc_cost = np.inf if batched_only else HMC_OVERHEAD + HMC_EVALUATIONS * target.cost
+    proposal = centred_by_gradients(target, laplace.whitening, settings.rng)
+    cheap = proposal.step_cost < 2000 and size <= 12
+    if proposal.correlation_time > (1.5 if cheap else 2.5) and 4 * proposal.step_cost < hmc_cost and size <= 60:
+        proposal = matched_by_weights(target, proposal.whitening, settings.rng, max(1000, 40 * size), rounds=5)
+    if batched_only or (proposal.cost < hmc_cost and proposal.correlation_time < 20):
+        yield IndependenceMetropolis(target, proposal, settings, parameters, screen, f"independence Metropolis{suffix}")
+    if not batched_only:
+        rough = laplace.target(posterior.rough())
+        yield SplitHMC(target, rough, laplace.whitening, settings, parameters, screen, f"split HMC{suffix}")

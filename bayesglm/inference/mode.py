@@ -1,5 +1,6 @@
 """The maximum of a GLM's likelihood or posterior: where Newton's method starts, and what it means when it fails."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from bayesglm.numerics import Array
 
 ROUGH = 0.05
 """A tolerance that is close enough for a sampler, or for a start."""
+NOISELESS = 1e-22
+"""Of the response's own dispersion."""
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 
@@ -38,20 +41,34 @@ def maximum_likelihood(problem: Problem) -> Mode:
     return checked(problem, maximise(likelihood, x, precise(problem), movement=_Movement(problem)), "likelihood")
 
 
-def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float, tilt: float = 0.0) -> Mode:
-    """`tilt` is added to the log density for each unit of log φ, to stand in for integrating coefficients out."""
-    likelihood, x = posterior.likelihood, np.concatenate([np.zeros(posterior.prior.extra), starting_point(problem)])
-    if likelihood.family.dispersed and likelihood.free_aux:
-        x = np.append(x, np.log(_dispersion_at(problem, x[posterior.prior.extra :]) or problem.baseline.dispersion))
+def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float) -> Mode:
+    x, likelihood = initial_point(problem, posterior), posterior.likelihood
     if likelihood.free_aux and problem.design.rows.count < 4 * SAMPLE_ROWS:
         rough = maximise(posterior, x, 10.0, free=slice(len(x) - likelihood.free_aux))
         x = rough.x if likelihood.family.constrained else rough.best
         if likelihood.family.dispersed:
-            x[-1] = np.log(_dispersion_at(problem, x[posterior.prior.extra : -1]) or problem.baseline.dispersion)
+            x[-1] = _log_dispersion(problem, x[posterior.prior.extra : -1])
+    return maximise(posterior, x, tolerance, movement=flat_movement(problem))
+
+
+def initial_point(problem: Problem, posterior: Posterior) -> Array:
+    x, spreads = starting_point(problem), problem.family.dispersed and posterior.likelihood.free_aux
+    return np.concatenate([np.zeros(posterior.prior.extra), x, [_log_dispersion(problem, x)] if spreads else []])
+
+
+def flat_movement(problem: Problem) -> Callable[[Array], float] | None:
+    """Only a flat prior on coefficients lets the posterior's mode run off to infinity."""
     assert problem.model.priors is not None
-    movement = _Movement(problem) if set(problem.model.priors.flat) - {"the family's own parameter"} else None
-    tilted = Adjusted(posterior, x, tilt * np.eye(1, len(x), len(x) - 1)[0], np.zeros(len(x))) if tilt else posterior
-    return maximise(tilted, x, tolerance, movement=movement)
+    return _Movement(problem) if problem.model.priors.flat_coefficients else None
+
+
+def require_noise_at(problem: Problem, log_dispersion: float) -> None:
+    """Residuals at the level of rounding leave the posterior of φ piled up at zero."""
+    if log_dispersion < np.log(NOISELESS * problem.baseline.dispersion):
+        raise BayesGLMError(
+            f"The predictors give '{problem.design.schema.response}' exactly, with no noise left to estimate. Check "
+            "that none is derived from the response, and that there are more rows than columns; or give dispersion=."
+        )
 
 
 def starting_point(problem: Problem) -> Array:
@@ -80,11 +97,10 @@ def starting_point(problem: Problem) -> Array:
     return maximise(Adjusted(likelihood, x, np.zeros(len(x)), 0.25 * ridge), x, 1.0).best
 
 
-def _dispersion_at(problem: Problem, coef: Array) -> float:
-    """The mean deviance."""
-    kernel = problem.kernel.value(coef[None], np.zeros((1, 1)))[0]
-    mean = 2 * (problem.baseline.saturated - kernel) / problem.baseline.total
-    return float(mean) if mean > 0 else 0.0
+def _log_dispersion(problem: Problem, coef: Array) -> float:
+    """Of the mean deviance, if there is any. The curvature is remembered for Newton's first step."""
+    mean = 2 * (problem.baseline.saturated - problem.kernel.curvature(coef, np.zeros(1))[0]) / problem.baseline.total
+    return float(np.log(max(mean, NOISELESS / 100 * problem.baseline.dispersion)))
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Nuts:
     name = "NUTS"
     objection = None
     thin = 1
+    patience = 2
 
     def __init__(
         self, problem: Problem, compiled: Any, shapes: dict[str, tuple[int, ...]], settings: Settings, target: float

@@ -7,7 +7,14 @@ from scipy import linalg
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
-from bayesglm.inference.mode import at_typical_dispersion, checked, maximum_likelihood, posterior_mode, precise
+from bayesglm.inference.mode import (
+    at_typical_dispersion,
+    checked,
+    maximum_likelihood,
+    posterior_mode,
+    precise,
+    require_noise_at,
+)
 from bayesglm.inference.newton import Mode, inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import fit_statistics
@@ -60,14 +67,9 @@ def map_at(problem: Problem, x: Array, information: Array) -> Estimate:
 
 
 def require_noise(problem: Problem, mode: Mode) -> Mode:
-    """Residuals at the level of rounding leave the posterior of φ piled up at zero."""
-    if problem.family.dispersed and problem.model.dispersion is None:
-        exact = mode.x[-1] < np.log(1e-22 * problem.baseline.dispersion)
-        if exact or (mode.outcome != "converged" and mode.x[-1] < np.log(1e-12 * problem.baseline.dispersion)):
-            raise BayesGLMError(
-                f"The predictors give '{problem.design.schema.response}' exactly, with no noise left to estimate. "
-                "Check that none of them is derived from the response; or use method='mle', or give dispersion=."
-            )
+    if problem.family.dispersed and problem.likelihood.free_aux:
+        # A search that is still falling when rounding stops it was on its way to zero.
+        require_noise_at(problem, mode.x[-1] - (0 if mode.outcome == "converged" else np.log(1e12)))
     return mode
 
 

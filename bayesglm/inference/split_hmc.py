@@ -55,6 +55,7 @@ def revised_steps(steps: int, acceptance: float) -> int:
 class SplitHMC:
     objection = None
     thin = 1
+    patience = 3
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ class SplitHMC:
         return self.whitening.gradient(self.rough, z, False)[1] + z
 
     def _place(self, z: Array) -> None:
-        self.z, self.value, self.force = z, self.whitening.value(self.target, z), self._kick(z)
+        self.z, self.value, self.force = z, self.target.value(self.whitening.outward(z)), self._kick(z)
 
     def _transition(self, angles: Array, screen: Screen | None) -> Array:
         """Returns each chain's chance of acceptance."""
@@ -86,7 +87,7 @@ class SplitHMC:
             self._leap()
         start = self.rng.standard_normal(self.z.shape)
         z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps)
-        value = self.whitening.value(self.target, z)
+        value = self.target.value(self.whitening.outward(z))
         gain = np.nan_to_num(value - self.value + (squared_norms(start) - squared_norms(end)) / 2, nan=-np.inf)
         moved = gain + self.rng.standard_exponential(len(z)) > 0
         for chain in np.flatnonzero(moved) if screen else ():
@@ -139,14 +140,14 @@ class SplitHMC:
 
     def _leap(self) -> None:
         x = self.whitening.outward(self.z)
-        value = self.value - self.whitening.log_jacobian(self.z)
+        value = self.value.copy()
         for _ in range(self.steps // 4):
             proposed = x + self.rng.standard_normal((len(x), len(self._leaps))) @ self._leaps
             reached = self.target.value(proposed)
             moved = reached - value + self.rng.standard_exponential(len(x)) > 0
             x[moved], value[moved] = proposed[moved], reached[moved]
         self.z = self.whitening.inward(x)
-        self.value, self.force = value + self.whitening.log_jacobian(self.z), self._kick(self.z)
+        self.value, self.force = value, self._kick(self.z)
 
     def _rewhiten(self, draws: Array, gradients: Array) -> None:
         """The covariance becomes the geometric mean of the draws' and of the inverse of the gradients'.

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from bayesglm.design.rows import Block, StoredRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.inference.chains import Settings
+from bayesglm.inference.laplace import Laplace
 from bayesglm.model.density import Posterior
 from bayesglm.model.kernel import Kernel, QuadraticKernel, RowKernel, SumKernel
 from bayesglm.numerics import Array, scaled, squared_norms
@@ -113,10 +113,16 @@ class Subsampling:
     """`surrogate` is the posterior to sample, with this as the sampler's screen."""
 
     def __init__(
-        self, posterior: Posterior, expansion: Expansion, threshold: float, span: float, rng: np.random.Generator
+        self,
+        posterior: Posterior,
+        laplace: Laplace,
+        expansion: Expansion,
+        threshold: float,
+        span: float,
+        rng: np.random.Generator,
     ) -> None:
         self.posterior, self.expansion, self.threshold, self.span, self.rng = posterior, expansion, threshold, span, rng
-        self._whitener = linalg.solve_triangular(expansion.root, np.eye(len(expansion.root))).T
+        self.laplace, self._whitener = laplace, np.linalg.inv(expansion.root).T
         self.surrogate = posterior.with_kernel(self._surrogate_kernel(self._refill(span)))
 
     @property
@@ -145,13 +151,14 @@ class Subsampling:
         return SumKernel(QuadraticKernel(centre, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
 
     def first_veto(self, states: Array) -> int | None:
-        coef, aux = self.posterior.likelihood.split(states)
+        x = self.laplace.outward(states)
+        coef, aux = self.posterior.likelihood.split(x)
         steps, precision = coef - self.expansion.centre, 1 / self.expansion.family.dispersion(aux)[:, 0]
         norms = np.sqrt(squared_norms(steps @ self._whitener))
         if norms.max() > self.expansion.radius:
             if len(states) > 2:
                 return next((k for k in range(len(states) - 1) if self.first_veto(states[k : k + 2]) is not None), None)
-            before, after = self.posterior.value(states) - self.surrogate.value(states)
+            before, after = self.posterior.value(x) - self.surrogate.value(x)
             return None if after - before + self.rng.standard_exponential() > 0 else 0
         sizes = norms**3 * precision
         if self._pool.used + 2 * sizes.sum() > self._pool.span:
@@ -159,15 +166,14 @@ class Subsampling:
         return self._pool.first_veto(steps, precision, sizes)
 
 
-def subsampling_if_it_pays(posterior: Posterior, x: Array, root: Array, settings: Settings) -> Subsampling | None:
-    """`x` is where Newton's method last evaluated the rows, and `root` the Laplace approximation's."""
+def subsampling_if_it_pays(posterior: Posterior, laplace: Laplace, settings: Settings) -> Subsampling | None:
     kernel, family = posterior.likelihood.kernel, posterior.likelihood.family
     if not isinstance(kernel, RowKernel) or kernel.cost < LEAST_COST or posterior.prior.extra:
         return None
-    centre, aux = posterior.likelihood.split(x)
+    centre, aux = posterior.likelihood.split(laplace.mode.x)
     size, phi = len(centre), float(family.dispersion(aux)[0])
     expansion, trial = (
-        Expansion(family, centre, aux, root[:size, :size]),
+        Expansion(family, centre, aux, laplace.coefficient_root[:size, :size]),
         kernel.rows.sample(max(TRIAL_ROWS, kernel.rows.count // 50)),
     )
     if (bounds := expansion.bounds(trial)) is None:
@@ -189,4 +195,4 @@ def subsampling_if_it_pays(posterior: Posterior, x: Array, root: Array, settings
     if not cost[best] < (fixed + kernel.cost) / 1.2:
         return None
     span = min(1.2 * per_move * settings.chains * (settings.length + 100), MOST_CELLS / size / max(total[best], 1e-9))
-    return Subsampling(posterior, expansion, float(bounds[best]), span / phi, settings.rng)
+    return Subsampling(posterior, laplace, expansion, float(bounds[best]), span / phi, settings.rng)

@@ -170,7 +170,11 @@ def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, 
     # With a dispersion the scale follows √φ, so `unit` converts the noise's size to the predictor's.
     unit = baseline.unit / (baseline.root_dispersion if design.family.dispersed else 1.0)
     if isinstance(prior, ElasticNet):
-        return Shrinkage(prior, spread, HalfCauchy(1.0), unit, np.inf)
+        # The predictor's whole spread is put on the scale of the noise, which it may exceed by any factor; or else
+        # on the default prior's, with a light tail, since separated classes would leave a heavy one unchecked.
+        share = np.sqrt(len(baseline.intercept) / len(spread))
+        hyperprior = HalfCauchy(share) if design.family.dispersed else Exponential(1 / (WIDTH * share))
+        return Shrinkage(prior, spread, hyperprior, unit, np.inf)
     expected = prior.expected_nonzero or max(len(spread) / 10, 1.0)
     odds = expected / max(len(spread) - expected, 1.0)
     noise = 2.0 if design.family.support in ("binary", "classes") else 1.0

@@ -123,3 +123,7 @@ class PriorSet:
         named = [(part.label, part.prior) for part in self.slopes]
         named += [("the intercept", self.intercept), ("the family's own parameter", self.aux)]  # type: ignore
         return [label for label, prior in named if isinstance(prior, Flat)]
+
+    @property
+    def flat_coefficients(self) -> bool:
+        return any(isinstance(prior, Flat) for prior in (self.intercept, *(part.prior for part in self.slopes)))

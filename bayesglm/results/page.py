@@ -101,7 +101,9 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     for name, values, sd in zip(shown.index, shown.to_numpy(object), spread, strict=True):
         # An estimate far from zero needs more digits to show its interval.
         digits = [
-            4 if not (isinstance(v, float) and abs(v) > 30 * sd > 0) else min(int(np.log10(abs(v) / sd)) + 3, 10)
+            4
+            if not (isinstance(v, float) and np.inf > abs(v) > 30 * sd > 0)
+            else min(int(np.log10(abs(v) / sd)) + 3, 10)
             for v in values
         ]
         cells = [

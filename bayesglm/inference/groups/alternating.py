@@ -73,6 +73,7 @@ def _chosen(accepted: Array, new: Any, old: Any) -> Any:
 
 class Alternating:
     objection = None
+    patience = 3
 
     def __init__(self, approximation: Approximation, settings: Settings) -> None:
         self.stages, self.joint, self.rng = approximation.stages, approximation.stages[0].joint, settings.rng

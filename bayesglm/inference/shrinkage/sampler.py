@@ -5,7 +5,7 @@ intercept and σ. Any other response gets made-up Gaussian data t, drawn around 
 coefficients (Titsias and Papaspiliopoulos, 2018), which makes the same sweeps a good proposal.
 """
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 from scipy import linalg
@@ -17,6 +17,7 @@ from bayesglm.inference.shrinkage.sweeps import KINDS, Regression, sweep
 from bayesglm.model.density import Adjusted, Reparameterised
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, squared_norms
+from bayesglm.priors import HalfCauchy
 from bayesglm.priors.resolved import Shrinkage
 from bayesglm.runtime import Progress, in_threads
 
@@ -30,6 +31,7 @@ class ShrinkageGibbs:
     """Works on θ: the intercepts at the predictors' means, then the standardised weights."""
 
     objection = None
+    patience = 5
     name = "Gibbs sampling of the learned scales"
 
     def __init__(self, problem: Problem, prior: Shrinkage, settings: Settings) -> None:
@@ -50,7 +52,7 @@ class ShrinkageGibbs:
         start = to_theta @ np.append(np.zeros(maps.extra), problem.start)
         aux = np.log([problem.baseline.dispersion]) if problem.family.dispersed else problem.baseline.aux
         self.theta, self.aux = np.tile(start, (chains, 1)), np.tile(aux[: self.free_aux], (chains, 1))
-        self.sharpness, self.aux_step = (1.0 if self.gaussian else 4.0), 2.0
+        self.sharpness, self.scale_step, self.aux_step = (1.0 if self.gaussian else 4.0), 0.2, 2.0
         self.local = np.ones((chains, len(prior.spread)))
         self.tau = problem.baseline.unit / np.sqrt(size) * np.exp(self.rng.normal(-1, 0.7, chains))
         if not self.gaussian:
@@ -128,7 +130,10 @@ class ShrinkageGibbs:
             )
         theta, local, scales = self.theta.copy(), self.local.copy(), np.column_stack([self.tau, sigma])
         sampled, count = self.gaussian and self.free_aux > 0, repeats * int(np.clip(4e4 / self._sweep_cost, 2, 10))
-        tau_scale = self.prior.hyperprior.beta * self.prior.unit * (np.ones(len(sigma)) if sampled else root_phi)
+        (width,), heavy_tailed = astuple(self.prior.hyperprior), isinstance(self.prior.hyperprior, HalfCauchy)
+        tau_scale = (
+            (width if heavy_tailed else 1 / width) * self.prior.unit * (np.ones(len(sigma)) if sampled else root_phi)
+        )
         fixed = (
             self.problem.baseline.root_dispersion * sampled,
             self.problem.baseline.total - first,
@@ -137,7 +142,9 @@ class ShrinkageGibbs:
         )
 
         def advance(chain: int) -> None:
-            model = Regression(KINDS[self.prior.name], self.prior.slab, float(tau_scale[chain]), *map(float, fixed))
+            model = Regression(
+                KINDS[self.prior.name], self.prior.slab, heavy_tailed, float(tau_scale[chain]), *map(float, fixed)
+            )
             sweep(
                 model,
                 self.columns,
@@ -173,7 +180,9 @@ class ShrinkageGibbs:
             (self._evaluated, evaluated),
         ):
             old[accepted] = new[accepted]
-        return np.array([chance, self._move_aux() if self.free_aux and not self.gaussian else chance])
+        if self.gaussian:
+            return np.array([chance] * 3)
+        return np.array([chance, self._rescale(), self._move_aux() if self.free_aux else chance])
 
     def _surplus(self, theta: Array, evaluated: Array, t: Array, sigma: Array) -> Array:
         """The joint density of θ and t, less the regression's."""
@@ -186,30 +195,47 @@ class ShrinkageGibbs:
         gain = np.where(np.isnan(gain), -np.inf, gain)
         return gain + self.rng.standard_exponential(len(gain)) > 0, np.exp(np.minimum(gain, 0))
 
-    def _move_aux(self) -> Array:
-        def scale_density(aux: Array) -> Array:
-            shrinkage = self._shrinkage(aux)
-            return self.prior.hyperprior.log_density(shrinkage) + np.log(shrinkage)
+    def _scale_density(self, tau: Array, aux: Array) -> Array:
+        shrinkage = tau / (self.prior.unit * self._root_phi(aux))
+        return self.prior.hyperprior.log_density(shrinkage) + np.log(shrinkage)
 
+    def _rescale(self) -> Array:
+        """τ and all weights together. Where classes are nearly separated, the likelihood hardly minds."""
+        first, theta = self.intercepts, self.theta.copy()
+        tau = self.tau * np.exp(self.scale_step * self.rng.standard_normal(len(self.tau)))
+        before, after = (((each[:, None] * self.local) ** -2 + self.prior.slab**-2) ** -0.5 for each in (self.tau, tau))
+        theta[:, first:] *= after / before
+        evaluated = self._evaluate(theta, self.aux)
+        gain = self._scale_density(tau, self.aux) - self._scale_density(self.tau, self.aux)
+        accepted, chance = self._decide(evaluated[:, 0] - self._evaluated[:, 0] + gain)
+        self.theta[accepted], self.tau[accepted], self._evaluated[accepted] = (
+            theta[accepted],
+            tau[accepted],
+            evaluated[accepted],
+        )
+        return chance
+
+    def _move_aux(self) -> Array:
         width = self.aux_step / np.sqrt(self.free_aux * np.maximum(self._aux_information, 1))
         aux = self.aux + width * self.rng.standard_normal(self.aux.shape)
         evaluated = self._evaluate(self.theta, aux)
         accepted, chance = self._decide(
-            evaluated[:, 0] + scale_density(aux) - self._evaluated[:, 0] - scale_density(self.aux)
+            evaluated[:, 0]
+            + self._scale_density(self.tau, aux)
+            - self._evaluated[:, 0]
+            - self._scale_density(self.tau, self.aux)
         )
         self.aux[accepted], self._evaluated[accepted] = aux[accepted], evaluated[accepted]
         return chance
-
-    def _shrinkage(self, aux: Array) -> Array:
-        return self.tau / (self.prior.unit * self._root_phi(aux))
 
     def _warm_up(self) -> None:
         with Progress("Warming up", sum(ROUNDS)) as progress:
             for number, length in enumerate(ROUNDS):
                 for _ in range(length):
-                    of_theta, of_aux = self._transition(2 if self.gaussian else 1).mean(axis=1)
+                    of_theta, of_scale, of_aux = self._transition(2 if self.gaussian else 1).mean(axis=1)
                     if not self.gaussian:
                         self.sharpness = max(self.sharpness * np.exp((ACCEPTANCE - of_theta) / (1 + 2 * number)), 0.2)
+                        self.scale_step *= np.exp((of_scale - 0.35) / (2 + 3 * number))
                         self.aux_step *= np.exp((of_aux - 0.35) / (2 + 3 * number))
                     progress.advance()
                 if not self.gaussian and number < 3:
@@ -222,7 +248,8 @@ class ShrinkageGibbs:
             for draw in range(draws):
                 for _ in range(transitions):
                     rates[:, draw] += self._transition(repeats)[0] / transitions
-                states.append(np.column_stack([self.theta, self.aux, self._shrinkage(self.aux), self.local]))
+                shrinkage = self.tau / (self.prior.unit * self._root_phi(self.aux))
+                states.append(np.column_stack([self.theta, self.aux, shrinkage, self.local]))
                 progress.advance()
         return {"x": np.stack(states, axis=1), "acceptance_rate": rates}
 

@@ -21,8 +21,10 @@ compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"re
 class Regression(NamedTuple):
     kind: int
     slab: float
+    heavy_tailed: bool
+    """Whether τ's prior is half-Cauchy. Otherwise it is exponential."""
     tau_scale: float
-    """Of τ's half-Cauchy prior. Where σ is sampled, it is a multiple of σ."""
+    """Of that prior. Where σ is sampled, it is a multiple of σ."""
     sigma_scale: float
     """The mean of σ's exponential prior, or 0 if σ is held."""
     rows: float
@@ -47,7 +49,7 @@ def _log_local(kind: int, local: float) -> float:
 def _log_scales(model: Regression, tau: float, sigma: float) -> float:
     """The density of log τ and log σ, apart from what the weights and t contribute."""
     ratio = tau / model.tau_scale / (sigma if model.sigma_scale else 1.0)
-    density = math.log(ratio / (1 + ratio * ratio))
+    density = math.log(ratio) - (math.log1p(ratio * ratio) if model.heavy_tailed else ratio)
     if model.sigma_scale:
         density += (1 - model.rows) * math.log(sigma) - sigma / model.sigma_scale - model.residual / (2 * sigma * sigma)
     return density

@@ -1,0 +1,81 @@
+"""The Gaussian approximation that the samplers of a model with fixed priors start from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.inference.mode import ROUGH, checked, flat_movement, initial_point, posterior_mode, require_noise_at
+from bayesglm.inference.newton import Mode, inverse_root, maximise
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.stretching import Stretch, Stretched
+from bayesglm.inference.whitening import Target, Whitening
+from bayesglm.model.density import Posterior
+from bayesglm.model.kernel import QuadraticKernel
+from bayesglm.numerics import Array
+
+MOST_ROUNDS = 40
+NEAR = 0.3
+"""A change in log φ too small to be worth finding the coefficients' mode again."""
+GRID = np.linspace(-1, 1, 9)
+
+
+@dataclass(frozen=True)
+class Laplace:
+    mode: Mode
+    """Where the rows were last evaluated."""
+    whitening: Whitening
+    """Of x, or of the stretched coordinates if there are any."""
+    stretch: Stretch | None = None
+
+    def target(self, posterior: Posterior) -> Target:
+        return Stretched(posterior, self.stretch) if self.stretch else posterior
+
+    def outward(self, y: Array) -> Array:
+        return self.stretch.outward(y) if self.stretch else y
+
+    @property
+    def coefficient_root(self) -> Array:
+        return self.stretch.basis if self.stretch else self.whitening.root
+
+
+def laplace_approximation(problem: Problem) -> Laplace:
+    posterior = replace(problem.posterior, prior=replace(problem.posterior.prior, at_kinks="smoothed"))
+    if not (problem.family.dispersed and problem.likelihood.free_aux):
+        mode = _proper(problem, posterior_mode(problem, posterior, ROUGH))
+        return Laplace(mode, Whitening(mode.best, inverse_root(mode.information)))
+    # The joint mode may put φ at zero, so φ is placed by its density with the coefficients integrated out.
+    x = initial_point(problem, posterior)
+    for _ in range(MOST_ROUNDS):
+        mode = _proper(problem, maximise(posterior, x, ROUGH, free=slice(-1), movement=flat_movement(problem)))
+        stretch, (coef, aux) = Stretch.at(posterior, mode), problem.likelihood.split(mode.x[posterior.prior.extra :])
+        expanded = posterior.with_kernel(QuadraticKernel(coef, *problem.kernel.curvature(coef, aux)))
+        change, sd = _dispersion_peak(problem, Stretched(expanded, stretch))
+        x = np.append(mode.x[:-1], mode.x[-1] + change)
+        require_noise_at(problem, x[-1])
+        if abs(change) < NEAR:
+            break
+    size = len(x)
+    return Laplace(mode, Whitening(change * np.eye(size)[-1], np.diag([*np.ones(size - 1), sd])), stretch)
+
+
+def _proper(problem: Problem, mode: Mode) -> Mode:
+    unusable = mode.outcome == "unbounded" or not np.isfinite(mode.value)
+    return checked(problem, mode, "posterior under a flat prior") if unusable else mode
+
+
+def _dispersion_peak(problem: Problem, density: Stretched) -> tuple[float, float]:
+    """The change in log φ that is most probable, within a factor of e³, and its sd there."""
+    centre, reach, y = 0.0, 1.0, np.zeros((len(GRID), len(density.stretch.centre)))
+    for _ in range(3):
+        y[:, -1] = centre + reach * GRID
+        values = density.value(y)
+        best = int(values.argmax())
+        centre = float(y[best, -1])
+        if 0 < best < len(GRID) - 1:
+            below, top, above = values[best - 1 : best + 2]
+            step, bend = reach * (GRID[1] - GRID[0]), 2 * top - below - above
+            centre, sd = centre + step * (above - below) / (2 * bend), step / np.sqrt(bend)
+            if sd > step / 8:
+                return centre, min(sd, 3.0)
+            reach = step / 2
+    return centre, float(np.sqrt(2 / problem.baseline.total))
