@@ -132,7 +132,7 @@ def _group_effects(naming: Naming, number: int, block: Block) -> Any:
     if model.pair_names(group):
         sd_prior = distribution.dist(**arguments, shape=size)
         packed = pm.LKJCholeskyCov(f"cholesky_{key}", n=size, eta=1, sd_dist=sd_prior, compute_corr=False)
-        cholesky = pm.expand_packed_triangular(size, packed)
+        cholesky = pm.math.expand_packed_triangular(size, packed)
         sd = pm.Deterministic(f"sd_{key}", pt.sqrt((cholesky**2).sum(axis=1)), dims=by_level[1])
         correlation = pt.dot(cholesky, cholesky.T) / pt.outer(sd, sd)
         pm.Deterministic(f"cor_{key}", correlation[np.triu_indices(size, 1)], dims=f"{key}_pair")

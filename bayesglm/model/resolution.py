@@ -14,7 +14,7 @@ from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.model.baseline import Baseline
 from bayesglm.model.default_prior import WIDTH, default_intercept, default_slopes
 from bayesglm.numerics import Array, scaled
-from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, HalfNormal, Prior
+from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, Prior
 from bayesglm.priors.penalties import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import Component, Penalised, PriorSet, Shrinkage
 
@@ -184,15 +184,20 @@ def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, 
 
 
 def _group_priors(given: Any, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
-    found = []
-    for group, members in zip(
-        design.schema.groups, design.rows.sample(2**16).groups if design.schema.groups else (), strict=True
-    ):
-        mean, deviation = members.columns.mean(axis=1), members.columns.std(axis=1)
-        size = np.where(group.layout.discrete, np.abs(members.columns).max(axis=1), deviation)
-        scale = WIDTH * baseline.unit / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
+    if not design.schema.groups:
+        return ()
+    # Where the predictor has the response's units, groups can only account for a part of the response's own sd.
+    typical, found = baseline.unit if design.family.link.unitless else baseline.unit / 2, []
+    sample = design.rows.without_predictors().sample(2**16)
+    for group, members in zip(design.schema.groups, sample.groups, strict=True):
+        columns, frequency = members.columns, sample.observed.frequency
+        mean = np.average(columns, axis=1, weights=frequency)
+        deviation = np.sqrt(np.average((columns - mean[:, None]) ** 2, axis=1, weights=frequency))
+        size = np.where(group.layout.discrete, np.abs(columns).max(axis=1), deviation)
+        scale = typical / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
         if group.layout.intercept:
             # The intercept is the effect at zero, which may lie far outside the data.
-            scale[0] = np.hypot(scale[0], np.linalg.norm((mean * scale)[~group.layout.discrete]))
-        found.append(tuple(given or HalfNormal(value) for value in np.tile(scale, len(baseline.intercept))))
+            beyond = np.maximum(columns.min(axis=1), 0) - np.minimum(columns.max(axis=1), 0)
+            scale[0] = np.linalg.norm(beyond * scale)
+        found.append(tuple(given or Exponential(1 / value) for value in np.tile(scale, len(baseline.intercept))))
     return tuple(found)

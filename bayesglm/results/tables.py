@@ -1,5 +1,6 @@
 """The summary table of a posterior, or of a point estimate."""
 
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -21,11 +22,12 @@ def tail_probabilities(prob: float) -> Array:
     return np.array([1 - prob, 1 + prob]) / 2
 
 
-def moved(estimate: Estimate, steps: Array) -> Parameters:
+def displaced(point: Parameters, steps: Array) -> Parameters:
     """A point estimate plus each row of `steps`, which are changes in the flattened coefficients and aux."""
-    point = estimate.parameters
-    size = point.coef.size
-    return Parameters(point.coef + steps[:, :size].reshape(-1, *point.coef.shape[1:]), point.aux + steps[:, size:])
+    size, repeated = point.coef.size, point.take(np.zeros(len(steps), np.intp))
+    return replace(
+        repeated, coef=point.coef + steps[:, :size].reshape(repeated.coef.shape), aux=point.aux + steps[:, size:]
+    )
 
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:
@@ -37,7 +39,8 @@ def standard_errors(model: Model, estimate: Estimate) -> Array:
     errors = np.linalg.norm(estimate.root[size - count : size], axis=1)
     if count < len(names):
         above, below = (
-            model.scalars(moved(estimate, step * estimate.root.T))[1][:, count:] for step in (NUDGE, -NUDGE)
+            model.scalars(displaced(estimate.parameters, step * estimate.root.T))[1][:, count:]
+            for step in (NUDGE, -NUDGE)
         )
         errors = np.append(errors, np.linalg.norm(above - below, axis=0) / (2 * NUDGE))
     return np.where((errors == 0) & (estimate.method == "map"), np.nan, errors)
