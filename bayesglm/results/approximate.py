@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.design.rows import Block, EncodedRows
+from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
@@ -21,13 +22,27 @@ def mixture_of(model: Model, estimate: Estimate, rows: EncodedRows) -> tuple[Mix
     """A fit's P(t|x), and how it was found."""
     family, parameters = model.family, uncertain_parameters(model, estimate)
     words = f"averaged over {source(model, estimate)}"
-    if estimate.method == "mcmc" or estimate.root is None or parameters.groups:
+    if estimate.method == "mcmc":
         return Mixture(family, parameters, rows), words
+    if np.isnan(parameters.aux).any():
+        raise BayesGLMError(
+            "This fit leaves no degrees of freedom to estimate the noise, so only predict() applies. "
+            "Refit with dispersion=, a larger penalty, or method='mcmc'."
+        )
+    if estimate.root is None:
+        return PlugIn(family, parameters, rows), f"taken at {source(model, estimate)}"
     dof = degrees_of_freedom(model, estimate)
     if family.quadratic and estimate.method == "mle":
         exact = f"Student's t on {dof:,.0f} degrees of freedom" if np.isfinite(dof) else "normal, as φ is known"
         return StudentMixture(family, parameters, rows, estimate, dof), exact
     return PointMixture(family, parameters, rows, estimate, dof), words
+
+
+class PlugIn(Mixture):
+    """With no standard errors, the mean has no interval."""
+
+    def mean_quantiles(self, q: Array) -> Array:
+        return np.full_like(super().mean_quantiles(q), np.nan)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from bayesglm.errors import BayesGLMError, suggestion, warn
 from bayesglm.families import Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import in_chunks
 from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.predictors import MOST_OUT_OF_RANGE, Predictors
@@ -154,8 +154,8 @@ class Effects:
         x, known = as_numbers(name, column), as_numbers(name, seen)
         spread = known.std() or np.abs(known[0]) or 1.0
         # Small beside x itself, for log(x); and within the values met, for sqrt(x) at zero or a spline at its end.
-        reach = step * np.where(x == 0, spread, np.clip(np.abs(x), 1e-5 * spread, spread))
         low, high = min(x.min(), known.min()), max(x.max(), known.max())
+        reach = step * np.where(x == 0, spread, np.clip(np.abs(x), (1e-8 if low > 0 else 1e-4) * spread, spread))
         sides = [x + reach, x - reach] if low == high else [np.minimum(x + reach, high), np.maximum(x - reach, low)]
         if kind_of(column) == "dates":
             sides = [np.round(side * MICROSECONDS_IN_A_DAY).astype("datetime64[us]") for side in sides]
@@ -187,7 +187,7 @@ class Effects:
         family, parameters = self.model.family, self._parameters
         if family.quadratic and not rows.encoded.groups:
             weights, offset = rows.encoded.observed.mass, rows.encoded.offset
-            columns = rows.sum(lambda block: block.X.transpose_times(block.observed.mass))
+            columns = rows.sum(lambda block: block.X.transpose_times(scaled(np.ones(len(block)), block.observed.mass)))
             return rows.basis.from_coef(parameters.coef) @ columns + (0 if offset is None else offset @ weights)
 
         def total(tile: Block, eta: Array) -> Array:

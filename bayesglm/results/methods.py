@@ -84,7 +84,8 @@ class Predicting(Result):
             require_predictor(schema, name, known)
         elif values is not None or not known:
             raise BayesGLMError("values= needs the name of one column." if known else "This model has no predictors.")
-        rows, training = self._rows(new, frequency=frequency, groups=groups), self._design and self._design.frame
+        rows = self._rows(new, frequency=frequency, groups=groups)
+        training = self._design.frame if self._design else None
         with numerical_work():
             effects = Effects(self._model, self._estimate, rows, training, groups)
             return effects.table(known if name is None else [name], values, prob)

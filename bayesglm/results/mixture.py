@@ -73,6 +73,10 @@ class Mixture:
         aux = self.parameters.aux
         return self._collect(lambda _, eta: draw_quantiles(self.family.expectation(eta, aux), q))
 
+    def valid_draws(self) -> Array:
+        aux = self.parameters.aux
+        return self._collect(lambda _, eta: np.isfinite(self.family.expectation(eta, aux)).sum(axis=0))
+
     def observations(self, rows: Observations, t: Array) -> Observations:
         """`t` as the family takes it."""
         if rows.trials is not None:

@@ -10,7 +10,7 @@ from bayesglm.design.columns import as_labels, as_numbers, read_column
 from bayesglm.design.design import NewRows
 from bayesglm.design.schema import codes_among
 from bayesglm.design.table import aligned
-from bayesglm.errors import BayesGLMError, listing
+from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import kept, subset
@@ -22,6 +22,7 @@ from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import generator, numerical_work
 
 ENDS = ["lower", "upper"]
+LEAST_VALID = 0.02
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,6 +61,7 @@ class Predictive(Displayed):
         """Where the mean lies: `lower` and `upper`, each with a column for every class if there are several."""
         with numerical_work():
             ends = scaled(self._mixture.mean_quantiles(tail_probabilities(prob)), self._mixture.trials)
+        self._warn_of_few_draws()
         return pd.concat([self._by_row(end) for end in ends], axis=1, keys=ENDS)
 
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
@@ -87,7 +89,20 @@ class Predictive(Displayed):
             )
         with numerical_work():
             found = class_quantiles(self._mixture, levels) if self._counts_classes else self._mixture.quantiles(levels)
+        self._warn_of_few_draws()
         return [self._as_responses(values) for values in found]
+
+    def _warn_of_few_draws(self) -> None:
+        if not self._family.constrained:
+            return
+        with numerical_work():
+            count = int((self._mixture.valid_draws() < LEAST_VALID * len(self._mixture.parameters)).sum())
+        if count:
+            warn(
+                f"Under the {self._family.link.name} link, fewer than {LEAST_VALID:.0%} of the draws give a valid mean "
+                f"for {count:,} of {len(self):,} rows. The model does not reach them: their quantiles rest on those "
+                f"draws, or are NaN. Refit with link='{'logit' if self._family.levels else 'log'}'."
+            )
 
     def logpdf(self, t: Any) -> Any:
         """The log density, or log probability, of one value or of one for each row.

@@ -51,7 +51,8 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
     if priors.aux is not None:
         aux = np.log(_draw(priors.aux, aux.shape, rng)) / Naming(model).free_own[1]
     predictors = (len(family.predictor_names),) if family.predictor_names else ()
-    weights, hyper = np.empty((count, sum(len(part.places) for part in priors.slopes))), dict[str, Array]()
+    weights: Array = np.empty((count, sum(len(part.places) for part in priors.slopes)))
+    hyper: dict[str, Array] = {}
     for part in priors.slopes:
         shape = (count, len(part.places))
         if isinstance(part.prior, Penalised):
@@ -145,7 +146,8 @@ def _truncated(model: Model, design: Design, count: int, rng: np.random.Generato
 
     one = stated_prior_draws(model, 1, rng)
     numbers = one.coef.size + sum(group.effects.size for group in one.groups) + SCREENING_ROWS
-    batch, few, found, proposed = max(NUMBERS_IN_A_BATCH // numbers, 16), rows.sample(SCREENING_ROWS), [], 0
+    batch, few, proposed = max(NUMBERS_IN_A_BATCH // numbers, 16), rows.sample(SCREENING_ROWS), 0
+    found: list[Parameters] = []
     while (accepted := sum(map(len, found))) < count:
         if proposed * numbers * count > MOST_NUMBERS_PROPOSED * (accepted + 3 * np.sqrt(accepted) + 5):
             raise BayesGLMError(

@@ -20,7 +20,8 @@ def source(model: Model, estimate: Estimate) -> str:
     name = "MLE" if estimate.method == "mle" else "MAP"
     if estimate.root is None:
         return f"the {name} alone, which has no standard errors"
-    return f"the {'Student t' if np.isfinite(degrees_of_freedom(model, estimate)) else 'normal'} approximation at the {name}"
+    shape = "Student t" if np.isfinite(degrees_of_freedom(model, estimate)) else "normal"
+    return f"the {shape} approximation at the {name}"
 
 
 def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:

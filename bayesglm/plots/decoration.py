@@ -1,0 +1,55 @@
+"""Labels and layout that the plots of a fit share."""
+
+import textwrap
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bayesglm.plots.canvas import COLOURS, finished, literal
+from bayesglm.results.page import number
+
+FAINT = "#777777"
+
+
+def label(text: object, width: int = 30) -> str:
+    """A user's name, wrapped so that a long one cannot squeeze its panel away."""
+    return literal("\n".join(textwrap.wrap(str(text), width, max_lines=3, placeholder="…")))
+
+
+def setting(name: str, value: Any) -> str:
+    shown = number(value, 3) if isinstance(value, float) and not value.is_integer() else str(value)
+    return f"{name} = {shown.removesuffix('.0').removesuffix(' 00:00:00')}"
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:g}%"
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def captioned(figure: Figure, *notes: str) -> Figure:
+    """Finished, with the notes that are not empty underneath."""
+    if text := " ".join(filter(None, notes)):
+        lines = textwrap.wrap(text, int(15 * figure.get_figwidth()), max_lines=4, placeholder="…")
+        figure.supxlabel(literal("\n".join(lines)), fontsize=8, color=FAINT)
+    return finished(figure)
+
+
+def panel_grid(count: int, most_columns: int = 4, panel: tuple[float, float] = (2.6, 2.0)) -> tuple[int, int, Any]:
+    """Rows, columns and the figure's size."""
+    rows = -(-count // most_columns)
+    columns = -(-count // rows)
+    return rows, columns, (max(columns * panel[0], 4.5), rows * panel[1] + 0.6)
+
+
+def arviz_options(size: tuple[float, float], **figure_options: Any) -> dict[str, Any]:
+    return {"backend": "matplotlib", "figure_kwargs": {"figsize": size, "layout": "constrained", **figure_options}}
+
+
+def arviz_figure(collection: Any) -> Figure:
+    figure = collection.viz["figure"].item()
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure

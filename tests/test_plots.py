@@ -1,0 +1,134 @@
+"""Every plot draws without a warning or a display, names things as the user does, and shows the right numbers."""
+
+from functools import cache
+from io import BytesIO
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from simulation import MODELS, fit_family, simulate
+
+import bayesglm as bg
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+DATA = simulate(150, seed=1, group_sd=0.5)
+
+
+@cache
+def fitted(name, method="mle"):
+    return fit_family(name, DATA, method=method)
+
+
+def texts(figure):
+    """All that the saved figure says."""
+    assert isinstance(figure, Figure)
+    assert not plt.get_fignums()
+    figure.savefig(BytesIO(), format="png", dpi=20)
+    return " ".join(" ".join(text.get_text().split()) for text in figure.findobj(Text) if text.get_visible())
+
+
+@pytest.mark.parametrize("plot", ["posterior", "forest", "trace", "pair", "prior_posterior"])
+def test_parameters_keep_the_users_names(plot):
+    data = DATA.rename(columns={"x": "$a^$/b", "z": "chain"})
+    fit = bg.fit("real ~ `$a^$/b` + chain", data, seed=1)
+    said = texts(getattr(fit, f"plot_{plot}")())
+    assert r"\$a^\$/b" in said
+    assert "chain" in said
+    assert "beta" not in said
+
+
+@pytest.mark.parametrize(("method", "exp"), [("mcmc", False), ("mle", True)])
+def test_the_forest_draws_the_summarys_intervals(method, exp):
+    fit = fitted("poisson", method)
+    panel = fit.plot_forest(["g", "x"], prob=0.9, exp=exp).axes[1]
+    drawn = [line.get_xydata() for line in panel.lines]
+    for height, name in zip(panel.get_yticks(), panel.get_yticklabels(), strict=True):
+        ends = fit.summary(0.9, exp).loc[name.get_text(), ["lower", "upper"]]
+        assert any(np.allclose(line, np.c_[ends, [height] * 2]) for line in drawn)
+    assert len(panel.get_yticks()) == 3
+
+
+def test_many_parameters_are_cut_to_the_strongest():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 60))).add_prefix("x")
+    fit = bg.fit("y ~ .", data.assign(y=data["x57"] + DATA["z"].mean() + np.sin(np.arange(200))), seed=1)
+    said = texts(fit.plot_trace())
+    assert "x57" in said
+    assert "8 of 62 parameters" in said
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_family_has_its_plots(name):
+    fit = fitted(name)
+    expected = {"gaussian": "real", "poisson": "square-root", "bernoulli": "P(hit = 1)", "ordinal": "P(grade ≤ 2)"}
+    assert expected.get(name, "Simulated") in texts(fit.plot_ppc())
+    assert "95% for the mean" in texts(fit.plot_fit("g" if len(name) % 2 else "x"))
+    assert "g = b" in texts(fit.plot_predictive(DATA.head(2)))
+
+
+def test_the_curve_and_bands_are_the_predictives():
+    fit = fitted("gamma", "mcmc")
+    panel = fit.plot_fit("x", at={"z": 0.3, "g": "b"}, prob=0.8).axes[0]
+    x, curve = panel.lines[0].get_data()
+    table = fit.predictive({"x": x, "z": 0.3, "g": "b"}).summary(0.8)
+    np.testing.assert_allclose(curve, table["mean"])
+    for band, columns in zip(panel.collections, (["lower", "upper"], ["mean_lower", "mean_upper"]), strict=False):
+        np.testing.assert_allclose(np.unique(band.get_paths()[0].vertices[:, 1]), np.unique(table[columns]))
+    np.testing.assert_allclose(panel.collections[2].get_offsets(), DATA[["x", "size"]])
+
+
+def test_adjusted_points_keep_their_residuals():
+    fit = fitted("gaussian")
+    x, y = fit.plot_fit("x", at={"z": 0, "g": "a"}, adjust=True).axes[0].collections[2].get_offsets().T
+    np.testing.assert_allclose(y - fit.predict({"x": x.data, "z": 0, "g": "a"}), DATA["real"] - fit.predict())
+
+
+def test_the_boundary_is_where_the_classes_are_even():
+    fit = fitted("bernoulli")
+    contours = [each for each in fit.plot_boundary("x", "z", at={"g": "a"}).axes[0].collections if hasattr(each, "levels")]
+    x, z = contours[-1].get_paths()[0].vertices.T
+    np.testing.assert_allclose(fit.predict({"x": x, "z": z, "g": "a"}), 0.5, atol=1e-3)
+    assert "train" in texts(fitted("categorical").plot_boundary("x", "z"))
+
+
+def test_a_rootogram_counts_frequencies_and_absent_values():
+    data = DATA.assign(count=DATA["count"] + 1)
+    panel = bg.fit("count ~ x", data, family="poisson", frequency="w", method="mle").plot_ppc().axes[0]
+    np.testing.assert_array_equal(panel.lines[-1].get_ydata()[:-1], np.bincount(data["count"], data["w"]))
+
+
+def test_many_rows_are_sampled_and_the_plot_says_so():
+    fit = bg.fit("real ~ x", DATA.assign(w=10_000), frequency="w", method="mle")
+    assert "3,000 of 1,500,000 rows" in texts(fit.plot_fit())
+    assert "5,000 of 1,500,000 rows" in texts(fit.plot_ppc())
+
+
+def test_groups():
+    fit = bg.fit("real ~ x + (1|clinic)", DATA, seed=1)
+    order = fit.group_effects("clinic").loc["Intercept"].sort_values("mean").index.tolist()
+    assert [name.get_text() for name in fit.plot_groups("clinic").axes[0].get_yticklabels()] == order
+    for at, groups in [({}, False), ({"clinic": "c2"}, True)]:
+        x, curve = fit.plot_fit(at=at).axes[0].lines[0].get_data()
+        np.testing.assert_allclose(curve, fit.predict({"x": x, **at}, groups=groups))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: fit.plot_trace(), "needs a posterior"),
+        (lambda fit: fit.plot_forest("X"), "Did you mean 'x'"),
+        (lambda fit: fit.plot_fit("real"), "not a column among"),
+        (lambda fit: fit.plot_fit("x", at={"z": [1, 2]}), "single values"),
+        (lambda fit: fit.plot_ppc(kind="rootogram"), "density"),
+        (lambda fit: fit.plot_predictive(DATA), "1 to 8 rows"),
+        (lambda fit: fit.plot_boundary("x", "z"), "classes"),
+        (lambda fit: fit.plot_groups(), "no group terms"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused(call, message):
+    with pytest.raises(bg.BayesGLMError, match=message):
+        call(fitted("gaussian"))
+    assert not plt.get_fignums()

@@ -1,0 +1,361 @@
+"""P(t|x), scores, latent scores and draws from the prior, against SciPy, statsmodels and scikit-learn."""
+
+import tracemalloc
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, special, stats
+from simulation import MODELS, fit_family, simulate
+from sklearn import metrics
+
+import bayesglm as bg
+from bayesglm.model.variables import Naming
+from bayesglm.results.inversion import invert
+from bayesglm.results.prior_draws import prior_draws
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+DATA, NEW = simulate(600, seed=1), simulate(1500, seed=2)
+ORDERED = [name for name in MODELS if name not in ("categorical", "multinomial")]
+
+
+@cache
+def fitted(name, method="mcmc", rows=600):
+    return fit_family(name, DATA.head(rows), method=method, **({"draws": 500} if method == "mcmc" else {}))
+
+
+def response(name, data):
+    columns = {"binomial": "won", "multinomial": ["red", "green", "blue"]}
+    return data[columns.get(name, MODELS[name][0])]
+
+
+def eta_draws(fit, new):
+    columns = {"Intercept": 1.0, "x": new["x"], "z": new["z"], "g[T.b]": new["g"] == "b", "g[T.c]": new["g"] == "c"}
+    return fit.draws[list(columns)].to_numpy() @ pd.DataFrame(columns).to_numpy(float).T
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "categorical"])
+def test_intervals_cover_at_their_rate(name):
+    predictive, t = fitted(name).predictive(NEW), response(name, NEW)
+    interval = predictive.interval(0.9)
+    covered = ((interval["lower"] <= t) & (t <= interval["upper"])).to_numpy().mean()
+    assert covered > 0.87
+    assert covered < 0.93 or fitted(name).family.discrete
+
+
+@pytest.mark.parametrize(
+    ("name", "given_draws"),
+    [
+        ("gaussian", lambda eta, own, new: stats.norm(eta, own["sigma"])),
+        ("gamma", lambda eta, own, new: stats.gamma(own["shape"], scale=np.exp(eta) / own["shape"])),
+        ("poisson", lambda eta, own, new: stats.poisson(np.exp(eta))),
+        ("binomial", lambda eta, own, new: stats.binom(new["trials"], special.expit(eta))),
+        ("negative_binomial", lambda eta, own, new: stats.nbinom(own["theta"], 1 / (1 + np.exp(eta) / own["theta"]))),
+    ],
+)
+def test_it_is_the_mixture_over_the_draws(name, given_draws):
+    fit, new = fitted(name), NEW.head(20)
+    each = given_draws(eta_draws(fit, new), {k: v.to_numpy()[:, None] for k, v in fit.draws.items()}, new)
+    predictive, t = fit.predictive(new), response(name, new)
+    density = each.pmf(t) if fit.family.discrete else each.pdf(t)
+    np.testing.assert_allclose(predictive.logpdf(t), np.log(density.mean(axis=0)), rtol=1e-8)
+    np.testing.assert_allclose(predictive.cdf(t), each.cdf(t).mean(axis=0), rtol=1e-8)
+    np.testing.assert_allclose(predictive.mean(), each.mean().mean(axis=0))
+    np.testing.assert_allclose(predictive.mean_interval(0.8).T, np.quantile(each.mean(), [0.1, 0.9], axis=0))
+
+
+def assert_inverts(predictive, family, levels=(1e-6, 0.05, 0.5, 0.975)):
+    for q, t in predictive.quantile(list(levels)).items():
+        at_jump = family.discrete | ((t == 0) & (family.support == "nonnegative"))
+        below = predictive.cdf(t)
+        assert (below[at_jump] >= q).all()
+        np.testing.assert_allclose(below[~at_jump], q, atol=1.5e-4 * min(q, 1 - q))
+        if family.discrete and family.support != "classes" and family.name != "bernoulli":
+            assert (predictive.cdf(t - np.maximum(1, 2e-12 * t)) < q).all()
+
+
+@pytest.mark.parametrize("name", ORDERED)
+@pytest.mark.parametrize("source", ["many rows", "few rows", "mle", "prior"])
+def test_quantiles_invert_the_cdf(name, source):
+    """Far from the data, and under the prior, the draws spread much further than the noise."""
+    new = NEW.head(4 if name == "tweedie" else 12).assign(x=lambda rows: np.linspace(-1, 6, len(rows)))
+    fit = fitted(name, "mle" if source == "mle" else "mcmc", 30 if source == "few rows" else 600)
+    predictive = fit.prior_predictive(new.assign(x=0.5), draws=300, seed=1) if source == "prior" else fit.predictive(new)
+    assert_inverts(predictive, fit.family, (0.05, 0.5, 0.975) if source == "prior" else (1e-6, 0.05, 0.5, 0.975))
+
+
+@given(st.floats(1e-3, 1e9), st.floats(1e-6, 1 - 1e-6), st.floats(-4, 4))
+def test_inversion_recovers_from_any_guess(mean, q, miss):
+    guess = np.array([mean * 10**miss])
+    with np.errstate(all="ignore"):
+        (count,) = invert(lambda t, _: stats.poisson.cdf(t, mean), q, "counts", guess, np.sqrt(guess))
+        (amount,) = invert(lambda t, _: stats.gamma.cdf(t, 0.5, scale=mean), q, "positive", guess, guess)
+    assert stats.poisson.cdf(count - 1, mean) < q <= stats.poisson.cdf(count, mean)
+    assert amount == pytest.approx(stats.gamma.ppf(q, 0.5, scale=mean), rel=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_samples_follow_the_distribution(name):
+    predictive = fitted(name).predictive(NEW.head(3))
+    samples, mean = predictive.sample(8000, seed=1), predictive.mean()
+    assert np.array_equal(samples, predictive.sample(8000, seed=1))
+    if name in ("categorical", "ordinal"):
+        samples = samples[..., None] == mean.columns.to_numpy()
+    assert (np.abs(samples.mean(axis=0) - mean.to_numpy()) < 4.5 * samples.std(axis=0) / np.sqrt(8000)).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("method", ["mcmc", "map"])
+def test_every_row_and_the_index_are_kept(name, method):
+    new = NEW.head(4).set_axis(list("qrrs")).assign(x=[0.1, np.nan, 0.3, 0.4])
+    fit, t = fitted(name, method), response(name, new)
+    predictive = fit.predictive(new)
+    results = [predictive.mean(), predictive.mean_interval(), predictive.logpdf(t)]
+    results += [predictive.interval(), predictive.quantile(0.5), predictive.cdf(t)] if name in ORDERED else []
+    for result in results:
+        assert result.index.equals(new.index)
+        assert pd.DataFrame(result).isna().all(axis=1).tolist() == [False, True, False, False]
+    assert pd.isna(predictive.sample(2, seed=1)[:, 1]).all()
+    assert "Predictive distribution" in repr(predictive)
+    empty = fit.predictive(new.head(0))
+    assert len(empty.summary()) == empty.sample(3).size == 0
+
+
+def test_a_gaussian_mle_gives_the_t_intervals_of_least_squares():
+    data, new = DATA.head(15), NEW.head(5)
+    peer = smf.wls("real ~ x + g", data, weights=data["w"]).fit().get_prediction(new, weights=new["w"])
+    expected = peer.summary_frame(alpha=0.1)
+    predictive = bg.fit("real ~ x + g", data, method="mle", weights="w").predictive(new, weights="w")
+    np.testing.assert_allclose(predictive.interval(0.9), expected[["obs_ci_lower", "obs_ci_upper"]])
+    np.testing.assert_allclose(predictive.mean_interval(0.9), expected[["mean_ci_lower", "mean_ci_upper"]])
+    below = (predictive.sample(20_000, seed=1) < expected["obs_ci_lower"].to_numpy()).mean(axis=0)
+    np.testing.assert_allclose(below, 0.05, atol=0.007)
+    assert "11 degrees of freedom" in predictive.method
+
+
+def test_another_mle_integrates_over_its_normal_approximation():
+    data, new = DATA.head(25), pd.DataFrame({"x": [3.0]})
+    peer = smf.poisson("count ~ x", data).fit(disp=0)
+    eta = stats.norm(peer.params @ [1, 3], np.sqrt([1, 3] @ peer.cov_params().to_numpy() @ [1, 3]))
+    predictive = bg.fit("count ~ x", data, family="poisson", method="mle").predictive(new)
+    expected, _ = integrate.quad(lambda e: stats.poisson.cdf(4, np.exp(e)) * eta.pdf(e), *eta.interval(1 - 1e-9))
+    assert predictive.cdf(4).item() == pytest.approx(expected, abs=0.003)
+    np.testing.assert_allclose(predictive.mean_interval(0.9).iloc[0], np.exp(eta.interval(0.9)), rtol=1e-5)
+    assert "normal approximation" in predictive.method
+
+
+def test_an_unbounded_theta_predicts_as_the_poisson_does():
+    data = DATA.assign(count=np.random.default_rng(0).binomial(8, special.expit(DATA["x"] / 3)))
+    with pytest.warns(bg.BayesGLMWarning):
+        limit = bg.fit("count ~ x", data, family="negative_binomial", method="mle")
+    poisson = bg.fit("count ~ x", data, family="poisson", method="mle")
+    np.testing.assert_allclose(*(fit.predictive(NEW.head(5)).cdf(2) for fit in (limit, poisson)), atol=0.01)
+
+
+def test_an_interpolating_fit_has_scores_but_no_distribution():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 61))).add_prefix("x")
+    with warnings.catch_warnings(action="ignore", category=bg.BayesGLMWarning):
+        fit = bg.fit("x0 ~ .", wide, prior=bg.Ridge(1e-6), method="map")
+    assert fit.score()["mse"] < 1e-6
+    with pytest.raises(bg.BayesGLMError, match="dispersion="):
+        fit.predictive()
+
+
+def test_values_outside_the_support_have_no_probability():
+    counts = fitted("binomial").predictive(NEW.head(1), trials=5)
+    assert np.isneginf(counts.logpdf([-1, 2.5, 6, np.inf])).all()
+    assert np.exp(counts.logpdf(range(6))).sum() == pytest.approx(1)
+    assert counts.cdf([-np.inf, -0.5, 5, 99]).tolist() == [0, 0, 1, 1]
+    assert counts.cdf(2.5).item() == counts.cdf(2).item()
+    amounts = fitted("gamma").predictive(NEW.head(2))
+    assert np.isneginf(amounts.logpdf([0, -1])).all()
+    assert amounts.cdf([[-1], [np.inf]]).to_numpy().tolist() == [[0, 0], [1, 1]]
+
+
+def test_trials_come_from_the_response_or_the_user():
+    fit, new = bg.fit("cbind(won, trials - won) ~ x", DATA, family="binomial", method="mle"), NEW.head(3)
+    np.testing.assert_allclose(fit.predictive(new[["x", "trials"]]).mean(), fit.predict(new) * new["trials"])
+    upper = fit.predictive(new[["x"]], trials=[0, None, 1]).interval(0.99)["upper"]
+    np.testing.assert_array_equal(upper, [0, np.nan, 1])
+    with pytest.raises(bg.BayesGLMError, match="trials="):
+        fit.predictive(new[["x"]])
+    shares = bg.fit("I(won / trials) ~ x", DATA, family="binomial", weights="trials", method="mle")
+    np.testing.assert_allclose(shares.predictive().mean(), fit.predictive().mean())
+    with pytest.raises(bg.BayesGLMError, match="trials="):
+        shares.predictive(new)
+
+
+def test_classes_keep_the_users_labels():
+    grades = pd.Categorical.from_codes(DATA["grade"], ["poor", "fair", "good", "best"], ordered=True)
+    fit = bg.fit("grade ~ x", DATA.assign(grade=grades), family="ordinal", draws=500, seed=1)
+    predictive = fit.predictive({"x": [-8, 8]})
+    assert predictive.quantile(0.5).tolist() == ["poor", "best"]
+    assert set(predictive.sample(50, seed=1).ravel()) <= set(grades)
+    np.testing.assert_allclose(predictive.cdf("fair"), predictive.mean()[["poor", "fair"]].sum(axis=1))
+    np.testing.assert_allclose(np.exp(predictive.logpdf("good")), predictive.mean()["good"])
+
+
+@pytest.mark.parametrize("method", ["mcmc", "mle"])
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+def test_a_constrained_link_gives_quantiles_where_it_has_no_mean(family, method):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": (x := rng.uniform(0, 1, 80)), "y": rng.gamma(8, 1 / (2 - x) / 8)})
+    fit = bg.fit("y ~ x", data, family=family, method=method, seed=1)
+    edge = -fit.coef["Intercept"] / fit.coef["x"]
+    predictive = fit.predictive({"x": [0.5, edge + 0.05]})
+    with pytest.warns(bg.BayesGLMWarning, match="link='log'"):
+        assert predictive.mean().isna().tolist() == [False, True]
+    assert (predictive.mean_interval() > 0).all().all()
+    assert_inverts(predictive, fit.family, (0.05, 0.5, 0.9))
+    samples = predictive.sample(4000, seed=1)
+    np.testing.assert_allclose((samples < predictive.quantile(0.5).to_numpy()).mean(axis=0), 0.5, atol=0.03)
+    assert (samples > 0).all()
+    with pytest.warns(bg.BayesGLMWarning, match="does not reach"):
+        fit.predictive({"x": [1e3]}).interval()
+
+
+def test_known_groups_the_population_and_new_groups():
+    fit = bg.fit("real ~ x + (1|clinic)", simulate(300, seed=3, group_sd=1.0), seed=1)
+    new = pd.DataFrame({"x": 0.0, "clinic": ["c1", "north", "north", "south"]})
+    predictive = fit.predictive(new)
+    correlation = np.corrcoef(predictive.sample(4000, seed=1).T)
+    assert correlation[1, 2] > 0.5
+    assert abs(correlation[1, 3]) < 0.2
+    sigma, sd, intercept = (fit.draws[name].to_numpy() for name in ("sigma", "sd(Intercept|clinic)", "Intercept"))
+    assert predictive.cdf(1.5)[1] == pytest.approx(stats.norm.cdf(1.5, intercept, np.hypot(sigma, sd)).mean(), abs=0.01)
+    population = fit.predictive(new[["x"]], groups=False)
+    assert population.cdf(1.5)[0] == pytest.approx(stats.norm.cdf(1.5, intercept, sigma).mean())
+    assert_inverts(predictive, fit.family)
+    table = fit.group_effects()
+    assert table.loc[("clinic", "Intercept", "c1"), "mean"] == pytest.approx(predictive.mean()[0] - intercept.mean())
+    assert fit.group_effects("clinic").loc["Intercept"].index.tolist() == [f"c{k}" for k in range(10)]
+
+
+def test_memory_does_not_grow_with_rows_times_draws():
+    fit, new = fitted("poisson"), simulate(30_000, seed=4)
+    tracemalloc.start()
+    table = fit.predictive(new).summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(new) * len(fit.draws) / 5
+    pd.testing.assert_frame_equal(table.tail(3), fit.predictive(new.tail(3)).summary())
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_a_latent_score_is_above_zero_for_a_success(link):
+    fit, new = fit_family("bernoulli", DATA, link=link, draws=500), NEW.head(4)
+    scores = fit.latent(new, 20_000, seed=1)
+    np.testing.assert_allclose((scores > 0).mean(axis=0), fit.predict(new), atol=0.012)
+    noise = {"logit": np.pi**2 / 3, "probit": 1, "cloglog": np.pi**2 / 6}[link]
+    np.testing.assert_allclose(scores.var(axis=0), noise + eta_draws(fit, new).var(axis=0), rtol=0.06)
+
+
+def test_scores_match_scikit_learn():
+    fit, t = fitted("poisson"), NEW["count"]
+    mu, score = fit.predict(NEW), fit.score(NEW, frequency="w")
+    assert score["rmse"] == pytest.approx(metrics.root_mean_squared_error(t, mu, sample_weight=NEW["w"]))
+    assert score["mae"] == pytest.approx(metrics.mean_absolute_error(t, mu, sample_weight=NEW["w"]))
+    assert score["deviance"] / NEW["w"].sum() == pytest.approx(
+        metrics.mean_poisson_deviance(t, mu, sample_weight=NEW["w"])
+    )
+    for name in ("bernoulli", "categorical", "ordinal"):
+        fit, t = fitted(name), response(name, NEW)
+        score = fit.score(NEW)
+        assert score["log_loss"] == pytest.approx(metrics.log_loss(t, fit.predict(NEW)))
+        assert score["brier"] == pytest.approx(metrics.brier_score_loss(t, fit.predict(NEW)))
+        assert score["accuracy"] == pytest.approx((fit.classify(NEW) == t).mean())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_training_score_has_the_fits_deviance(name):
+    fit = fit_family(name, DATA, method="mle", weights="w")
+    assert fit.score()["deviance"] == pytest.approx(fit.deviance)
+
+
+def test_a_confident_miss_has_a_finite_loss():
+    fit = bg.fit("hit ~ x", DATA, family="bernoulli", method="mle")
+    assert fit.score({"x": [500], "hit": [0]})["log_loss"] == pytest.approx(fit.coef @ [1, 500])
+
+
+def from_prior(fit, count=20_000):
+    parameters = prior_draws(fit._model, fit._design, count, np.random.default_rng(1))
+    names, values, _ = fit._model.scalars(parameters)
+    return pd.DataFrame(values, columns=names)
+
+
+def test_prior_draws_follow_the_stated_priors():
+    priors = {"prior": {"x": bg.StudentT(4, 1, 2), "z": bg.Laplace(0, 3)}, "aux_prior": bg.Exponential(2)}
+    fit = bg.fit("real ~ x + z", DATA, intercept_prior=bg.Normal(5, 1), method="mcmc", draws=500, seed=1, **priors)
+    draws = from_prior(fit)
+    centred = draws["Intercept"] + draws[["x", "z"]] @ DATA[["x", "z"]].mean()
+    laws = [stats.t(4, 1, 2), stats.laplace(0, 3), stats.expon(0, 0.5), stats.norm(5, 1)]
+    for values, law in zip([draws["x"], draws["z"], draws["sigma"], centred], laws, strict=True):
+        assert stats.kstest(values, law.cdf).pvalue > 0.001
+
+
+def test_prior_draws_of_an_elastic_net_have_its_density():
+    options = {"prior": bg.ElasticNet(0.01, 0.5), "intercept_prior": bg.Normal(0, 1), "dispersion": 1.0}
+    draws, grid = from_prior(bg.fit("real ~ x", DATA, method="map", **options)), np.linspace(-4, 4, 8001)
+    below = special.softmax(-len(DATA) / 2 * 0.01 * (np.abs(grid) + grid**2) / 2).cumsum()
+    assert stats.kstest(draws["x"], lambda w: np.interp(w, grid, below)).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("real ~ x + (x|clinic)", {}),
+        ("real ~ x + z", {"prior": bg.Horseshoe()}),
+        ("choice ~ x", {"prior": bg.Lasso(), "family": "categorical"}),
+        ("grade ~ x + g", {"family": "ordinal"}),
+    ],
+)
+def test_prior_draws_match_pymcs(formula, options):
+    import pymc as pm
+
+
+    fit = bg.fit(formula, DATA.head(100), intercept_prior=bg.Normal(0, 2), seed=1, **options)
+    parameters = prior_draws(fit._model, fit._design, 1500, np.random.default_rng(1))
+    ours = Naming(fit._model).variables(parameters)
+    names = [name for name in ours if name in fit.pymc_model.named_vars]
+    theirs = pm.draw([fit.pymc_model[name] for name in names], 1500, random_seed=1, mode="FAST_COMPILE")
+    for name, values in zip(names, theirs, strict=True):
+        assert stats.ks_2samp(ours[name][1].reshape(1500, -1)[:, -1], values.reshape(1500, -1)[:, -1]).pvalue > 1e-4, name
+
+
+def test_the_prior_is_truncated_under_a_constrained_link():
+    fit = bg.fit("size ~ z", DATA, family="gamma", method="map")
+    draws = from_prior(fit, 500)
+    assert (draws["Intercept"].to_numpy() + np.outer(DATA["z"], draws["z"]) > 0).all()
+    assert (fit.prior_predictive(seed=1).sample(5, seed=1) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fitted("gaussian", "mle").prior_predictive(), "flat"),
+        (lambda: bg.fit("real ~ x + z", DATA, prior={"z": bg.Flat()}, method="map").prior_predictive(), "flat on 'z'"),
+        (lambda: fitted("gaussian").predictive(NEW, trials=3), "no trials"),
+        (lambda: fitted("poisson").predictive(NEW, weights=2), "offset"),
+        (lambda: fitted("binomial").predictive(NEW, trials=2.5), "whole numbers"),
+        (lambda: fitted("gaussian").predictive(NEW).interval(95), "between 0 and 1"),
+        (lambda: fitted("gaussian").predictive(NEW).quantile("median"), "between 0 and 1"),
+        (lambda: fitted("gaussian").predictive(NEW).cdf([1, 2]), "2 values"),
+        (lambda: fitted("gaussian").predictive(NEW).sample(10**7), "fewer draws"),
+        (lambda: fitted("gaussian").predictive(NEW).sample(0), "whole number"),
+        (lambda: fitted("categorical").predictive(NEW).interval(), "no order"),
+        (lambda: fitted("categorical").predictive(NEW).logpdf("boat"), "boat"),
+        (lambda: fitted("gaussian").score(NEW.drop(columns="real")), "real"),
+        (lambda: fitted("gaussian").score(NEW.head(0)), "no complete row"),
+        (lambda: fitted("poisson").latent(NEW), "binary"),
+        (lambda: fitted("poisson").group_effects(), "no group terms"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(bg.BayesGLMError, match=message):
+        call()
