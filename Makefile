@@ -1,0 +1,37 @@
+# Each target first makes .venv, with the pinned packages of requirements-dev.txt.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmarks calibration sweep pins
+
+demo: .venv/ready
+	$(BIN)/python examples/advertising.py
+
+test: .venv/ready
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/ready
+	$(BIN)/python -m pip install -q -c requirements-dev.txt --group benchmarks
+	$(BIN)/python -m benchmarks
+
+calibration sweep: .venv/ready
+	$(BIN)/python -m benchmarks.$@
+
+pins:
+	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.12 \
+		--no-header --no-annotate -o requirements-dev.txt
+
+.venv/ready: pyproject.toml requirements-dev.txt
+	@test -n "$(PYTHON)" || { echo "bayesglm needs Python 3.12 or newer. Name one: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q --upgrade "pip>=25.1"
+	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
+	touch $@
