@@ -16,3 +16,102 @@ def advertising() -> pd.DataFrame:
     newspaper = 0.45 * radio + random.gamma(1.5, 13, 200)
     sales = 3 + 0.045 * tv + 0.19 * radio + random.normal(0, 1.6, 200)
     return pd.DataFrame({"TV": tv, "Radio": radio, "Newspaper": newspaper, "Sales": sales}).round(1)
+
+
+def house_prices() -> pd.DataFrame:
+    """Simulated prices, in thousands, of 300 houses. The spread grows with the price, and `door_number` has no effect."""
+    random = _random(3)
+    area = np.round(np.exp(random.normal(4.7, 0.35, 300)))
+    bedrooms = np.clip(np.round(area / 40 + random.normal(0, 0.7, 300)), 1, 7).astype(int)
+    age = random.randint(0, 81, 300)
+    district = random.choice(["centre", "suburb", "village"], 300, p=[0.3, 0.45, 0.25])
+    premium = 0.3 * (district == "centre") - 0.2 * (district == "village")
+    mean = np.exp(1.9 + 0.8 * np.log(area) + 0.03 * bedrooms - 0.004 * age + premium)
+    columns = {"area": area, "bedrooms": bedrooms, "age": age, "district": district}
+    return pd.DataFrame(
+        columns | {"door_number": random.randint(1, 120, 300), "price": random.gamma(50, mean / 50).round(1)}
+    )
+
+
+def sine_wave() -> pd.DataFrame:
+    """60 simulated points: t = sin(2πx) plus noise of sd 0.25."""
+    random = _random(4)
+    x = np.sort(random.uniform(0, 1, 60))
+    return pd.DataFrame({"x": x, "t": np.sin(2 * np.pi * x) + random.normal(0, 0.25, 60)}).round(3)
+
+
+def sparse_signals() -> pd.DataFrame:
+    """80 simulated rows of 30 correlated predictors, where y = 3·x1 − 2·x2 + 1.5·x5 plus noise of sd 1."""
+    random = _random(5)
+    x = 0.8 * random.normal(size=(80, 30)) + 0.6 * random.normal(size=(80, 1))
+    y = 3 * x[:, 0] - 2 * x[:, 1] + 1.5 * x[:, 4] + random.normal(size=80)
+    return pd.DataFrame(x, columns=[f"x{k}" for k in range(1, 31)]).assign(y=y).round(2)
+
+
+def exams() -> pd.DataFrame:
+    """Two classes: whether each of 250 simulated students `passed` (no or yes), by hours of study and of sleep."""
+    random = _random(6)
+    study, sleep = random.uniform(0, 12, 250).round(1), random.normal(7, 1.2, 250).round(1)
+    passed = -7.5 + 0.6 * study + 0.6 * sleep + random.logistic(size=250) > 0
+    return pd.DataFrame({"study": study, "sleep": sleep, "passed": np.where(passed, "yes", "no")})
+
+
+def commutes() -> pd.DataFrame:
+    """Three classes: the `mode` (bike, bus or car) of 400 simulated commuters, by kilometres and income in thousands."""
+    random = _random(7)
+    distance, income = (0.5 + random.gamma(2.5, 3, 400)).round(1), np.exp(random.normal(3.7, 0.35, 400)).round()
+    utility = np.column_stack(
+        [0 * distance, -1.5 + 0.5 * distance - 0.03 * income, -6.5 + 0.6 * distance + 0.06 * income]
+    )
+    mode = np.array(["bike", "bus", "car"])[(utility + random.gumbel(size=(400, 3))).argmax(axis=1)]
+    return pd.DataFrame({"distance": distance, "income": income, "mode": mode})
+
+
+def germination() -> pd.DataFrame:
+    """Of the seeds `sown` in 36 simulated trays, how many `sprouted`, by temperature in °C and soil."""
+    random = _random(8)
+    temperature, soil = np.repeat(np.arange(10, 28, 2), 4), np.resize(["clay", "loam"], 36)
+    sown, eta = random.randint(20, 41, 36), -4 + 0.2 * temperature + 0.7 * (soil == "loam")
+    sprouted = random.binomial(sown, 1 / (1 + np.exp(-eta)))
+    return pd.DataFrame({"temperature": temperature, "soil": soil, "sown": sown, "sprouted": sprouted})
+
+
+def insurance() -> pd.DataFrame:
+    """The `claims` on 1,500 simulated motor policies over `exposure` years, and their total `cost`."""
+    random = _random(9)
+    age, area = random.randint(18, 80, 1500), random.choice(["city", "rural", "town"], 1500)
+    power, exposure = random.randint(50, 200, 1500), random.uniform(0.1, 3, 1500).round(2)
+    rate = np.exp(-0.6 - 0.02 * age + 0.005 * power - 0.5 * (area == "rural") - 0.2 * (area == "town"))
+    claims = random.poisson(rate * exposure)
+    cost = random.gamma(2 * claims, np.exp(6.8 + 0.004 * power) / 2).round()
+    return pd.DataFrame(
+        {"age": age, "area": area, "power": power, "exposure": exposure, "claims": claims, "cost": cost}
+    )
+
+
+def lifetimes() -> pd.DataFrame:
+    """The exponentially distributed `hours` until each of 150 simulated pumps failed, by load in percent and make."""
+    random = _random(10)
+    load, make = random.randint(30, 101, 150), random.choice(["A", "B"], 150)
+    hours = 1 + random.exponential(np.exp(9 - 0.02 * load + 0.5 * (make == "B"))).round()
+    return pd.DataFrame({"load": load, "make": make, "hours": hours})
+
+
+def schools() -> pd.DataFrame:
+    """Simulated test scores in 24 schools of 2 to 40 pupils. Each school has its own level and its own slope."""
+    random = _random(11)
+    school = np.repeat(np.arange(24), random.permutation(np.geomspace(2, 40, 24).round().astype(int)))
+    level, slope = random.normal(50, 6, 24), random.normal(2, 0.8, 24)
+    homework = random.uniform(0, 8, len(school)).round(1)
+    score = (level[school] + slope[school] * homework + random.normal(0, 7, len(school))).round()
+    return pd.DataFrame({"school": [f"S{code + 1:02}" for code in school], "homework": homework, "score": score})
+
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        *(advertising, house_prices, sine_wave, sparse_signals, exams),
+        *(commutes, germination, insurance, lifetimes, schools),
+    )
+}
+"""By name, as a model file's `dataset` gives it."""
