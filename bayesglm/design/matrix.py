@@ -12,7 +12,7 @@ from bayesglm.numerics import Array, scaled
 
 @dataclass(frozen=True)
 class Matrix:
-    """Dense columns first, stored as (columns, rows); then the columns of many-level factors, as sparse (rows, columns)."""
+    """Dense columns first, as (columns, rows); then those of many-level factors, as sparse (rows, columns)."""
 
     dense: Array
     wide: sparse.csr_array | None = None

@@ -72,7 +72,7 @@ def _measure_some(draws: Array) -> Array:
     r_hat = array_stats.rhat(np.stack([scores, folded]).reshape(shape), method="identity").max(axis=0)
     bulk, *tails = array_stats.ess(np.stack([scores, flat <= low, flat <= high]).reshape(shape), method="identity")
     stuck = ~(ordered[:, 0] < ordered[:, -1])
-    return np.where(stuck, [[np.inf], [0], [0]], [r_hat, bulk, np.minimum(*tails)])
+    return np.where(stuck, [[np.inf], [0.0], [0.0]], [r_hat, bulk, np.minimum(*tails)])
 
 
 def _normal_scores(values: Array) -> tuple[Array, Array]:

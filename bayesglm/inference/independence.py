@@ -76,7 +76,7 @@ class Proposal:
 
 
 def centred_by_gradients(target: Target, whitening: Whitening, rng: np.random.Generator) -> Proposal:
-    """The mean of a skewed posterior lies off its mode by about the average gradient. Opposite pairs cancel the rest."""
+    """The mean of a skewed posterior is off its mode by about the average gradient. Opposite pairs cancel the rest."""
     z = rng.standard_normal((GRADIENT_PAIRS, len(whitening)))
     z = np.vstack([z, -z])
     values, gradients = whitening.gradient(target, z)

@@ -125,18 +125,19 @@ class _Movement:
 def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
+    free_link = "logit" if family.support == "binary" else "log"
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):
         raise BayesGLMError(
             f"No valid starting point was found for the {family.link.name} link: it gives some rows an impossible "
-            f"mean for '{response}'. Add an intercept, or use link='{'logit' if family.support == 'binary' else 'log'}'."
+            f"mean for '{response}'. Add an intercept, or use link='{free_link}'."
         )
     if mode.outcome == "stalled" and family.constrained:
         raise BayesGLMError(
             f"The {of} is greatest at the edge of what the {family.link.name} link allows, where some row's mean "
             f"for '{response}' stops being valid, so there is no ordinary maximum. Use method='mcmc', or "
-            f"link='{'logit' if family.support == 'binary' else 'log'}'."
+            f"link='{free_link}'."
         )
     coef, aux = _Movement(problem).by_column(mode.step)
     if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
@@ -151,6 +152,6 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     if not culprits:
         cause = f"'{response}' has the same extreme value in every row"
     elif family.support not in ("binary", "classes"):
-        cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows, such as a level of zeros"
+        cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows (a level of zeros?)"
     remedy = "method='mcmc' or 'map' with the default prior, or Ridge()"
     raise BayesGLMError(f"The {of} has no maximum: {cause}, so the estimates grow without bound. Use {remedy}.")

@@ -31,7 +31,7 @@ SHORT_SHARE = 0.08
 def trajectory(
     z: Array, momentum: Array, force: Array, kick: Callable[[Array], Array], angles: Array, steps: int
 ) -> tuple[Array, Array, Array]:
-    """The end point, its force and its momentum. `kick` is the gradient of the remainder, and `force` its value at z."""
+    """The end point, its force and its momentum. `kick` is the remainder's gradient, and `force` its value at z."""
     size = angles[:, None] / steps
     cos, sin = np.cos(size), np.sin(size)
     momentum = momentum + size / 2 * force
@@ -135,8 +135,9 @@ class SplitHMC:
         slow = np.argsort(-width)[: min((width > max(WIDE, width.max() / 2)).sum(), MOST_SLOW)]
         if len(slow):
             covariance = self._laplace[slow] @ self._laplace.T
-            spread = np.linalg.qr(np.vstack(draws[..., slow] - draws[..., slow].mean(axis=(0, 1))), mode="r")
-            self._leaps = spread @ np.linalg.solve(covariance[:, slow], covariance) * 2 / np.sqrt(draws[..., slow].size)
+            pooled = draws[..., slow].reshape(-1, len(slow))
+            spread = np.linalg.qr(pooled - pooled.mean(axis=0), mode="r")
+            self._leaps = spread @ np.linalg.solve(covariance[:, slow], covariance) * 2 / np.sqrt(pooled.size)
 
     def _leap(self) -> None:
         x = self.whitening.outward(self.z)

@@ -78,7 +78,7 @@ def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
             eta = centred - pt.dot(beta, means) + (products if naming.by_class else products[:, 0])
         intercept = centred - pt.dot(beta, means)
     if layout.intercept and not model.family.absorbs_intercept:
-        pm.Deterministic("Intercept", intercept.copy(), dims=naming.by_class or None)  # type: ignore[attr-defined]
+        pm.Deterministic("Intercept", pt.as_tensor(intercept).copy(), dims=naming.by_class or None)
     return eta, intercept
 
 

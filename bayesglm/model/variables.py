@@ -13,6 +13,9 @@ from bayesglm.priors.resolved import Component, JointNormal, PriorSet, Shrinkage
 CENTRED = "Intercept_centered"
 ROW = "row"
 
+type Variables = dict[str, tuple[tuple[str, ...], Array]]
+"""Each variable's dimensions and values, the draws along a first axis."""
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -93,10 +96,9 @@ class Naming:
             coords |= {f"{key}_pair": pairs} if (pairs := model.pair_names(group)) else {}
         return coords
 
-    def variables(self, parameters: Parameters) -> dict[str, tuple[tuple[str, ...], Array]]:
-        """Each variable's dimensions and values, the draws along a first axis."""
+    def variables(self, parameters: Parameters) -> Variables:
         model, priors, draws = self.model, self.priors, len(parameters)
-        found: dict[str, tuple[tuple[str, ...], Array]] = {}
+        found: Variables = {}
         first = int(model.schema.layout.intercept)
         slopes = weights = parameters.coef[..., first:]
         if first and not model.family.absorbs_intercept:
@@ -156,9 +158,9 @@ class Naming:
         return Parameters(coef, aux, tuple(groups), hyper)
 
 
-def _group_variables(key: str, correlated: bool, values: GroupParameters) -> dict[str, tuple[tuple[str, ...], Array]]:
+def _group_variables(key: str, correlated: bool, values: GroupParameters) -> Variables:
     by_level = (f"{key}_level", f"{key}_effect")
-    found = {f"sd_{key}": (by_level[1:], values.sd)}
+    found: Variables = {f"sd_{key}": (by_level[1:], values.sd)}
     if correlated:
         found[f"cor_{key}"] = ((f"{key}_pair",), values.correlations)
         found[f"cholesky_{key}"] = (

@@ -91,7 +91,8 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
 
 def _algorithm(estimate: Estimate) -> dict[str, str]:
     if (checks := estimate.convergence) is not None:
-        size = f"{estimate.chains} chain{'s' * (estimate.chains > 1)} of {len(estimate.parameters) // estimate.chains:,} draws"
+        chains = estimate.chains
+        size = f"{chains} chain{'s' * (chains > 1)} of {len(estimate.parameters) // chains:,} draws"
         least = min(checks.ess_bulk.min(), checks.ess_tail.min())
         verdict = "NOT CONVERGED" if estimate.cautions else "converged"
         return {

@@ -1,6 +1,7 @@
 """One layout for everything that displays: as text in a terminal, and as HTML in a notebook."""
 
 import html
+import math
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 MOST_ROWS = 60
 WIDTH = 110
+DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
 STYLE = (
     "<style>.bayesglm table{border-collapse:collapse;margin:.3em 0 .9em;font-variant-numeric:tabular-nums}"
     ".bayesglm th,.bayesglm td{padding:.15em .7em;text-align:right;vertical-align:top}"
@@ -81,10 +83,21 @@ def number(value: Any, digits: int = 4) -> str:
         return f"{value:,}"
     if not isinstance(value, float | np.floating):
         return str(value)
-    if value == 0 or not np.isfinite(value):
+    if value == 0 or not math.isfinite(value):
         return f"{value + 0:g}"
-    size = int(np.floor(np.log10(abs(value))))
+    size = math.floor(math.log10(math.fabs(value)))
     return f"{value:.{max(digits - 1 - size, 0)}f}" if -5 < size < 9 else f"{value:.{digits - 1}e}"
+
+
+def _cell(column: Any, value: Any, sd: float) -> str:
+    if not isinstance(value, float) or not math.isfinite(value) or column in ("z", "t"):
+        return number(value)
+    if column == "p_value":
+        return f"{value:.3g}" if value >= 1e-16 else "<1e-16"
+    if column in DECIMALS:
+        return f"{value:.{DECIMALS[column]}f}"
+    # An estimate far from zero needs more digits to show its interval.
+    return number(value, min(int(math.log10(abs(value) / sd)) + 3, 10) if abs(value) > 30 * sd > 0 else 4)
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
@@ -94,23 +107,10 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
         return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
     shown = table if len(table) <= MOST_ROWS else table.iloc[: MOST_ROWS - 10]
-    formats = {"r_hat": "{:.3f}".format, "ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format}
-    formats["p_value"] = lambda p: "" if pd.isna(p) else f"{p:.3g}" if p >= 1e-16 else "<1e-16"  # type: ignore[assignment]
     spread = next((shown[name].to_numpy() for name in ("sd", "se") if name in shown), np.full(len(shown), np.nan))
     rows = [[label(table.index.name or ""), *map(label, table.columns)]]
     for name, values, sd in zip(shown.index, shown.to_numpy(object), spread, strict=True):
-        # An estimate far from zero needs more digits to show its interval.
-        digits = [
-            4
-            if not (isinstance(v, float) and np.inf > abs(v) > 30 * sd > 0)
-            else min(int(np.log10(abs(v) / sd)) + 3, 10)
-            for v in values
-        ]
-        cells = [
-            formats[column](value) if column in formats else number(value, 4 if column in ("z", "t") else needed)
-            for column, value, needed in zip(table.columns, values, digits, strict=True)
-        ]
-        rows.append([label(name), *cells])
+        rows.append([label(name), *(_cell(*entry, sd) for entry in zip(table.columns, values, strict=True))])
     rest = [[f"… {len(table) - len(shown):,} more", *[""] * table.shape[1]]] if len(shown) < len(table) else []
     return rows + rest
 
@@ -146,7 +146,8 @@ def _html_table(table: pd.DataFrame) -> str:
         )
 
     (header, *rows), is_text = _cells(table), _is_text(table)
-    return f"<table><thead>{row(header, 'th', 'th')}</thead><tbody>{''.join(row(cells, 'th', 'td') for cells in rows)}</tbody></table>"
+    body = "".join(row(cells, "th", "td") for cells in rows)
+    return f"<table><thead>{row(header, 'th', 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 def _escaped(text: str) -> str:

@@ -56,7 +56,7 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
     ends, (names, values, count) = tail_probabilities(prob), model.scalars(estimate.parameters)
     if exp and model.family.link.name not in ("log", "logit", "cloglog"):
         raise BayesGLMError(
-            f"exp=True gives odds or rate ratios, which need a log, logit or cloglog link, not {model.family.link.name}."
+            f"exp=True gives odds or rate ratios, and needs a log, logit or cloglog link, not {model.family.link.name}."
         )
     if exp:
         names, values = names[:count], values[:, :count]

@@ -10,7 +10,7 @@ from bayesglm.inference.groups.conditional import Stage, stages_of
 from bayesglm.inference.groups.joint import Joint
 from bayesglm.inference.newton import SHORTER, inverse_root, maximise
 from bayesglm.model.density import Adjusted, possible
-from bayesglm.numerics import Array, squared_norms
+from bayesglm.numerics import Array
 from bayesglm.runtime import in_threads
 
 TILE_CELLS = 2**18
@@ -97,10 +97,9 @@ class Approximation:
 def approximate(joint: Joint, rng: np.random.Generator) -> Approximation:
     h, u = joint.start, joint.origin()
     if not np.isfinite(joint.value(u[None], joint.hyper(h[None]))[0]):
-        raise BayesGLMError(
-            f"No valid starting point was found for the {joint.family.link.name} link. Add an intercept, or use another link."
-        )
-    stages, roots = stages_of(joint, u[None], h), []
+        link = joint.family.link.name
+        raise BayesGLMError(f"No valid starting point was found for the {link} link. Add an intercept, or change it.")
+    stages = stages_of(joint, u[None], h)
     for _ in range(MOST_ROUNDS):
         if not joint.exact or len(stages) > 1:
             stages, u = _conditional_mode(joint, stages, u, h)
@@ -111,7 +110,10 @@ def approximate(joint: Joint, rng: np.random.Generator) -> Approximation:
                 Adjusted(Collapsed(stage, h, u), before, np.zeros(size), np.full(size, ANCHOR)), before, 0.1
             )
             roots.append(inverse_root(mode.information))
-            h[stage.moved], distance = mode.x, distance + squared_norms(np.linalg.solve(roots[-1], mode.x - before))
+            h[stage.moved], distance = (
+                mode.x,
+                distance + float(np.sum(np.linalg.solve(roots[-1], mode.x - before) ** 2)),
+            )
         if distance < 1 or (joint.exact and len(stages) == 1):
             break
     found = Approximation(stages, h, u, roots)
