@@ -1,0 +1,146 @@
+"""A record of JSON values and arrays, kept in a netCDF file beside the groups that ArviZ reads."""
+
+import hashlib
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesglm.errors import BayesGLMError
+from bayesglm.numerics import Array
+from bayesglm.storage.atomic import PathLike, local_path, replacing
+
+if TYPE_CHECKING:
+    import xarray
+
+type Record = dict[str, Any]
+
+FORMAT = 1
+GROUP = "bayesglm"
+FORMAT_ATTRIBUTE = "bayesglm_format"
+MOST_COMPRESSION = 1100
+"""Deflate's limit. We write no compression, but a netCDF tool may add it."""
+DAMAGED = "the file is damaged or incomplete. Copy it again, or refit the model."
+FOREIGN = "it is not a fit saved by bayesglm. Pass a file that fit.save() or --save wrote."
+
+
+def write_container(path: PathLike, record: Record, tree: "xarray.DataTree") -> None:
+    import xarray as xr
+
+    variables = _packed(record)
+    variables["sha256"] = _digest(variables)
+    groups = {name: _nameable(group.to_dataset()) for name, group in tree.children.items()}
+    groups[GROUP] = xr.Dataset({name: (f"{name}_length", values) for name, values in variables.items()})
+    groups["/"] = xr.Dataset(attrs={FORMAT_ATTRIBUTE: FORMAT})
+    # Made in memory, because HDF5 does not recover from a failed write, as on a full disk.
+    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def reading_container(path: PathLike) -> Iterator[Record]:
+    """The record. Whatever goes wrong in it, or in making sense of it, is reported as the file's fault."""
+    try:
+        yield _unpacked(_variables(path))
+    except BayesGLMError as error:
+        raise BayesGLMError(f"Cannot load '{path}': {error}") from None
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
+        reason = f"{error.strerror}." if isinstance(error, PermissionError) else DAMAGED
+        raise BayesGLMError(f"Cannot load '{path}': {reason}") from error
+
+
+def _packed(record: Record) -> dict[str, Array]:
+    """All arrays of one type share a variable, since netCDF is slow with thousands of them."""
+    pools, lengths = defaultdict[str, list[Array]](list), Counter[str]()
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+            raise BayesGLMError(f"Cannot save the value {value!r:.80}. Give it to the formula as a number or as text.")
+        pool, start = value.dtype.name, lengths[value.dtype.name]
+        pools[pool].append(value.ravel().view(np.int8) if pool == "bool" else value.ravel())
+        lengths[pool] += value.size
+        return {"array": pool, "start": start, "shape": value.shape}
+
+    text = json.dumps(record, default=reference)
+    arrays = {pool: np.concatenate(parts) for pool, parts in pools.items() if lengths[pool]}
+    return {"record": np.frombuffer(text.encode("ascii"), np.uint8), **arrays}
+
+
+def _unpacked(variables: Mapping[str, Array]) -> Record:
+    def resolved(item: Record) -> Any:
+        if item.keys() != {"array", "start", "shape"}:
+            return item
+        pool, start, size = item["array"], item["start"], math.prod(item["shape"])
+        values = variables[pool][start : start + size] if size else np.zeros(0)
+        return values.astype(pool, copy=False).reshape(item["shape"])
+
+    return json.loads(variables["record"].tobytes(), object_hook=resolved)
+
+
+def _digest(variables: Mapping[str, Array]) -> Array:
+    digest = hashlib.sha256()
+    for _, values in sorted(variables.items()):
+        digest.update(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def _variables(path: PathLike) -> dict[str, Array]:
+    import h5py
+
+    if not (source := local_path(path)).is_file():
+        raise BayesGLMError("it is a folder, not a saved fit." if source.is_dir() else "there is no such file.")
+    with source.open("rb") as stream:
+        if stream.read(8) != b"\x89HDF\r\n\x1a\n":
+            raise BayesGLMError(FOREIGN)
+    with h5py.File(source, "r", locking=False) as file:
+        if FORMAT_ATTRIBUTE not in file.attrs:
+            raise BayesGLMError(FOREIGN)
+        if (version := int(np.ravel(file.attrs[FORMAT_ATTRIBUTE])[0])) > FORMAT:
+            raise BayesGLMError(
+                f"a newer bayesglm saved it in format {version}, and this one reads up to {FORMAT}. Upgrade bayesglm."
+            )
+        group = _own(file, GROUP)
+        variables = {name: _numbers(_own(group, name)) for name in group if not name.endswith("_length")}
+    if not np.array_equal(variables.pop("sha256"), _digest(variables)):
+        raise BayesGLMError(DAMAGED)
+    return variables
+
+
+def _own(parent: Any, name: str) -> Any:
+    """HDF5 can link to other files, which a saved fit has no business reading."""
+    import h5py
+
+    if not isinstance(parent.get(name, getlink=True), h5py.HardLink):
+        raise BayesGLMError(DAMAGED)
+    return parent[name]
+
+
+def _numbers(dataset: Any) -> Array:
+    hollow = dataset.nbytes > MOST_COMPRESSION * dataset.id.get_storage_size()
+    if dataset.external or dataset.is_virtual or dataset.dtype.kind not in "iuf" or hollow:
+        raise BayesGLMError(DAMAGED)
+    return dataset[()]
+
+
+def _nameable(dataset: "xarray.Dataset") -> "xarray.Dataset":
+    """With escapes for the characters that netCDF cannot hold. Loading reads the exact names from the record."""
+
+    def escaped(text: str) -> str:
+        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+    labels = {
+        name: [escaped(label) for label in values.to_numpy().tolist()]
+        for name, values in dataset.coords.items()
+        if values.dtype.kind in "OU"
+    }
+    names = {
+        name: escaped(str(name)) if str(name).strip(".") else f"_{name}" for name in (*dataset.variables, *dataset.dims)
+    }
+    return dataset.assign_coords(labels).rename({name: new for name, new in names.items() if name != new})

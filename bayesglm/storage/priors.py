@@ -1,0 +1,83 @@
+"""The record of a model's priors."""
+
+from typing import Any
+
+from bayesglm import priors
+from bayesglm.errors import BayesGLMError
+from bayesglm.priors.resolved import Component, JointNormal, Penalised, PriorSet, Shrinkage
+from bayesglm.storage.container import Record
+
+PUBLIC_ARGUMENTS = {
+    "Flat": (),
+    "Normal": ("mu", "sigma"),
+    "Laplace": ("mu", "b"),
+    "StudentT": ("nu", "mu", "sigma"),
+    "HalfNormal": ("sigma",),
+    "HalfCauchy": ("beta",),
+    "HalfStudentT": ("nu", "sigma"),
+    "Exponential": ("rate",),
+    "Ridge": ("lam", "standardize"),
+    "Lasso": ("lam", "standardize"),
+    "ElasticNet": ("lam", "l1_ratio", "standardize"),
+    "Horseshoe": ("expected_nonzero", "slab"),
+}
+
+
+def write_priors(chosen: PriorSet) -> Record:
+    return {
+        "slopes": [{"label": part.label, "places": part.places, "prior": _write(part.prior)} for part in chosen.slopes],
+        "intercept": _write(chosen.intercept),
+        "predictor_means": chosen.means,
+        "aux": _write(chosen.aux),
+        "aux_is_default": chosen.aux_is_default,
+        "dispersion": chosen.dispersion,
+        "dispersion_is_plug_in": chosen.plug_in,
+        "all_classes": chosen.all_classes,
+        "group_sds": [[_write(prior) for prior in sds] for sds in chosen.groups],
+    }
+
+
+def read_priors(record: Record) -> PriorSet:
+    return PriorSet(
+        slopes=tuple(Component(part["places"], _read(part["prior"]), part["label"]) for part in record["slopes"]),
+        intercept=_read(record["intercept"]),
+        means=record["predictor_means"],
+        aux=_read(record["aux"]),
+        aux_is_default=record["aux_is_default"],
+        dispersion=record["dispersion"],
+        plug_in=record["dispersion_is_plug_in"],
+        all_classes=record["all_classes"],
+        groups=tuple(tuple(map(_read, sds)) for sds in record["group_sds"]),
+    )
+
+
+def _write(prior: priors.Prior | None) -> Record | None:
+    match prior:
+        case None:
+            return None
+        case JointNormal():
+            return {"kind": "joint_normal", "mean": prior.mean, "cholesky": prior.cholesky, "label": prior.label}
+        case Penalised():
+            return {"kind": "penalty", "penalty": _write(prior.penalty), "rows": prior.rows, "spread": prior.spread}
+        case Shrinkage():
+            parts = {"shrinks_like": _write(prior.kind), "hyperprior": _write(prior.hyperprior)}
+            return {"kind": "learned_scale", **parts, "spread": prior.spread, "unit": prior.unit, "slab": prior.slab}
+    kind = type(prior).__name__
+    if type(prior) is not getattr(priors, kind, None):
+        raise BayesGLMError(f"Cannot save a prior of your own class, {kind}. Pickle the fit instead.")
+    return {"kind": kind} | {name: getattr(prior, name) for name in PUBLIC_ARGUMENTS[kind]}
+
+
+def _read(record: Record | None) -> Any:
+    if record is None:
+        return None
+    match kind := record["kind"]:
+        case "joint_normal":
+            return JointNormal(record["mean"], record["cholesky"], record["label"])
+        case "penalty":
+            return Penalised(_read(record["penalty"]), record["rows"], record["spread"])
+        case "learned_scale":
+            like, hyperprior = _read(record["shrinks_like"]), _read(record["hyperprior"])
+            return Shrinkage(like, record["spread"], hyperprior, record["unit"], record["slab"])
+    arguments = {name: record[name] for name in PUBLIC_ARGUMENTS[kind]}
+    return getattr(priors, kind)(**arguments)
