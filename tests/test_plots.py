@@ -88,7 +88,9 @@ def test_adjusted_points_keep_their_residuals():
 
 def test_the_boundary_is_where_the_classes_are_even():
     fit = fitted("bernoulli")
-    contours = [each for each in fit.plot_boundary("x", "z", at={"g": "a"}).axes[0].collections if hasattr(each, "levels")]
+    contours = [
+        each for each in fit.plot_boundary("x", "z", at={"g": "a"}).axes[0].collections if hasattr(each, "levels")
+    ]
     x, z = contours[-1].get_paths()[0].vertices.T
     np.testing.assert_allclose(fit.predict({"x": x, "z": z, "g": "a"}), 0.5, atol=1e-3)
     assert "train" in texts(fitted("categorical").plot_boundary("x", "z"))

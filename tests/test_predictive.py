@@ -1,8 +1,7 @@
-"""P(t|x), scores, latent scores and draws from the prior, against SciPy, statsmodels and scikit-learn."""
+"""P(t|x), against SciPy and statsmodels."""
 
 import tracemalloc
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,33 +10,15 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
-from simulation import MODELS, fit_family, simulate
-from sklearn import metrics
+from shared_fits import DATA, NEW, eta_draws, fitted, response
+from simulation import MODELS, simulate
 
 import bayesglm as bg
-from bayesglm.model.variables import Naming
 from bayesglm.results.inversion import invert
-from bayesglm.results.prior_draws import prior_draws
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-DATA, NEW = simulate(600, seed=1), simulate(1500, seed=2)
 ORDERED = [name for name in MODELS if name not in ("categorical", "multinomial")]
-
-
-@cache
-def fitted(name, method="mcmc", rows=600):
-    return fit_family(name, DATA.head(rows), method=method, **({"draws": 500} if method == "mcmc" else {}))
-
-
-def response(name, data):
-    columns = {"binomial": "won", "multinomial": ["red", "green", "blue"]}
-    return data[columns.get(name, MODELS[name][0])]
-
-
-def eta_draws(fit, new):
-    columns = {"Intercept": 1.0, "x": new["x"], "z": new["z"], "g[T.b]": new["g"] == "b", "g[T.c]": new["g"] == "c"}
-    return fit.draws[list(columns)].to_numpy() @ pd.DataFrame(columns).to_numpy(float).T
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "categorical"])
@@ -86,7 +67,9 @@ def test_quantiles_invert_the_cdf(name, source):
     """Far from the data, and under the prior, the draws spread much further than the noise."""
     new = NEW.head(4 if name == "tweedie" else 12).assign(x=lambda rows: np.linspace(-1, 6, len(rows)))
     fit = fitted(name, "mle" if source == "mle" else "mcmc", 30 if source == "few rows" else 600)
-    predictive = fit.prior_predictive(new.assign(x=0.5), draws=300, seed=1) if source == "prior" else fit.predictive(new)
+    predictive = (
+        fit.prior_predictive(new.assign(x=0.5), draws=300, seed=1) if source == "prior" else fit.predictive(new)
+    )
     assert_inverts(predictive, fit.family, (0.05, 0.5, 0.975) if source == "prior" else (1e-6, 0.05, 0.5, 0.975))
 
 
@@ -245,94 +228,6 @@ def test_memory_does_not_grow_with_rows_times_draws():
     tracemalloc.stop()
     assert peak < 8 * len(new) * len(fit.draws) / 5
     pd.testing.assert_frame_equal(table.tail(3), fit.predictive(new.tail(3)).summary())
-
-
-@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
-def test_a_latent_score_is_above_zero_for_a_success(link):
-    fit, new = fit_family("bernoulli", DATA, link=link, draws=500), NEW.head(4)
-    scores = fit.latent(new, 20_000, seed=1)
-    np.testing.assert_allclose((scores > 0).mean(axis=0), fit.predict(new), atol=0.012)
-    noise = {"logit": np.pi**2 / 3, "probit": 1, "cloglog": np.pi**2 / 6}[link]
-    np.testing.assert_allclose(scores.var(axis=0), noise + eta_draws(fit, new).var(axis=0), rtol=0.06)
-
-
-def test_scores_match_scikit_learn():
-    fit, t = fitted("poisson"), NEW["count"]
-    mu, score = fit.predict(NEW), fit.score(NEW, frequency="w")
-    assert score["rmse"] == pytest.approx(metrics.root_mean_squared_error(t, mu, sample_weight=NEW["w"]))
-    assert score["mae"] == pytest.approx(metrics.mean_absolute_error(t, mu, sample_weight=NEW["w"]))
-    assert score["deviance"] / NEW["w"].sum() == pytest.approx(
-        metrics.mean_poisson_deviance(t, mu, sample_weight=NEW["w"])
-    )
-    for name in ("bernoulli", "categorical", "ordinal"):
-        fit, t = fitted(name), response(name, NEW)
-        score = fit.score(NEW)
-        assert score["log_loss"] == pytest.approx(metrics.log_loss(t, fit.predict(NEW)))
-        assert score["brier"] == pytest.approx(metrics.brier_score_loss(t, fit.predict(NEW)))
-        assert score["accuracy"] == pytest.approx((fit.classify(NEW) == t).mean())
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_the_training_score_has_the_fits_deviance(name):
-    fit = fit_family(name, DATA, method="mle", weights="w")
-    assert fit.score()["deviance"] == pytest.approx(fit.deviance)
-
-
-def test_a_confident_miss_has_a_finite_loss():
-    fit = bg.fit("hit ~ x", DATA, family="bernoulli", method="mle")
-    assert fit.score({"x": [500], "hit": [0]})["log_loss"] == pytest.approx(fit.coef @ [1, 500])
-
-
-def from_prior(fit, count=20_000):
-    parameters = prior_draws(fit._model, fit._design, count, np.random.default_rng(1))
-    names, values, _ = fit._model.scalars(parameters)
-    return pd.DataFrame(values, columns=names)
-
-
-def test_prior_draws_follow_the_stated_priors():
-    priors = {"prior": {"x": bg.StudentT(4, 1, 2), "z": bg.Laplace(0, 3)}, "aux_prior": bg.Exponential(2)}
-    fit = bg.fit("real ~ x + z", DATA, intercept_prior=bg.Normal(5, 1), method="mcmc", draws=500, seed=1, **priors)
-    draws = from_prior(fit)
-    centred = draws["Intercept"] + draws[["x", "z"]] @ DATA[["x", "z"]].mean()
-    laws = [stats.t(4, 1, 2), stats.laplace(0, 3), stats.expon(0, 0.5), stats.norm(5, 1)]
-    for values, law in zip([draws["x"], draws["z"], draws["sigma"], centred], laws, strict=True):
-        assert stats.kstest(values, law.cdf).pvalue > 0.001
-
-
-def test_prior_draws_of_an_elastic_net_have_its_density():
-    options = {"prior": bg.ElasticNet(0.01, 0.5), "intercept_prior": bg.Normal(0, 1), "dispersion": 1.0}
-    draws, grid = from_prior(bg.fit("real ~ x", DATA, method="map", **options)), np.linspace(-4, 4, 8001)
-    below = special.softmax(-len(DATA) / 2 * 0.01 * (np.abs(grid) + grid**2) / 2).cumsum()
-    assert stats.kstest(draws["x"], lambda w: np.interp(w, grid, below)).pvalue > 0.001
-
-
-@pytest.mark.parametrize(
-    ("formula", "options"),
-    [
-        ("real ~ x + (x|clinic)", {}),
-        ("real ~ x + z", {"prior": bg.Horseshoe()}),
-        ("choice ~ x", {"prior": bg.Lasso(), "family": "categorical"}),
-        ("grade ~ x + g", {"family": "ordinal"}),
-    ],
-)
-def test_prior_draws_match_pymcs(formula, options):
-    import pymc as pm
-
-
-    fit = bg.fit(formula, DATA.head(100), intercept_prior=bg.Normal(0, 2), seed=1, **options)
-    parameters = prior_draws(fit._model, fit._design, 1500, np.random.default_rng(1))
-    ours = Naming(fit._model).variables(parameters)
-    names = [name for name in ours if name in fit.pymc_model.named_vars]
-    theirs = pm.draw([fit.pymc_model[name] for name in names], 1500, random_seed=1, mode="FAST_COMPILE")
-    for name, values in zip(names, theirs, strict=True):
-        assert stats.ks_2samp(ours[name][1].reshape(1500, -1)[:, -1], values.reshape(1500, -1)[:, -1]).pvalue > 1e-4, name
-
-
-def test_the_prior_is_truncated_under_a_constrained_link():
-    fit = bg.fit("size ~ z", DATA, family="gamma", method="map")
-    draws = from_prior(fit, 500)
-    assert (draws["Intercept"].to_numpy() + np.outer(DATA["z"], draws["z"]) > 0).all()
-    assert (fit.prior_predictive(seed=1).sample(5, seed=1) >= 0).all()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,12 @@ def plot_predictive(predictive: Predictive, schema: Schema, prob: float) -> Figu
     panel.set_ylim(bottom=0)
     columns = 1 if len(names) == 1 else 2 if max(map(len, names)) > 22 else 3
     figure.legend(
-        handles, [label(name, 40) for name in names], loc="outside upper center", ncols=columns, frameon=False, fontsize=9
+        handles,
+        [label(name, 40) for name in names],
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
     )
     return captioned(figure, f"The distribution is {predictive.method}.", note)
 

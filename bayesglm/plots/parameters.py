@@ -239,4 +239,6 @@ def plot_groups(table: pd.DataFrame, only: str | None, prob: float) -> Figure:
     for panel in panels[len(parts) :]:
         panel.set_visible(False)
     thinned = f"At most {MOST_LEVELS_DRAWN} levels are drawn, evenly by rank." * (most > MOST_LEVELS_DRAWN)
-    return captioned(figure, f"Each level's difference from the population, with its {percent(prob)} interval.", thinned)
+    return captioned(
+        figure, f"Each level's difference from the population, with its {percent(prob)} interval.", thinned
+    )

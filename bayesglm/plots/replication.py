@@ -136,8 +136,10 @@ def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], pro
             panel.set_ylabel("Share of rows at or below" if kind == "ecdf" else "")
             if np.ptp(values):
                 low, high = panel.get_xlim()
-                panel.set_xlim(max(low, values.min() - np.ptp(values) / 2), min(high, values.max() + np.ptp(values) / 2))
-    style = {"marker": "o", "linestyle": ""} if kind == "rootogram" else {}
+                panel.set_xlim(
+                    max(low, values.min() - np.ptp(values) / 2), min(high, values.max() + np.ptp(values) / 2)
+                )
+    style: dict[str, Any] = {"marker": "o", "linestyle": ""} if kind == "rootogram" else {}
     handles = [Line2D([], [], color="black", **style), Line2D([], [], color=COLOURS[0], **style)]
     figure.legend(handles, ["Observed", "Simulated"], loc="outside upper center", ncols=2, frameon=False)
     return figure

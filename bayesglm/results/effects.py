@@ -25,12 +25,12 @@ from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import in_chunks
 from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.predictors import MOST_OUT_OF_RANGE, Predictors
-from bayesglm.results.tables import degrees_of_freedom, tail_probabilities
-from bayesglm.results.uncertainty import displaced
+from bayesglm.results.tables import degrees_of_freedom, displaced, tail_probabilities
 
 NUDGE = 3e-3
 """In standard errors, for the delta method."""
 STEP = 1e-4
+LOGARITHMS = ("log", "log2", "log10")
 MICROSECONDS_IN_A_DAY = 86_400e6
 
 
@@ -70,6 +70,12 @@ def _declares_a_factor(factor: Expression, name: str) -> bool:
     call = factor.node
     is_factor = isinstance(call, ast.Call) and callee(call) in FACTOR_FUNCTIONS and isinstance(call.args[0], ast.Name)
     return is_factor and factor.variables == (name,)
+
+
+def _is_logged(schema: Schema, name: str) -> bool:
+    using = [each for each in (*schema.formula.factors, *schema.formula.offsets) if name in each.variables]
+    calls = [call for each in using for call in each.calls() if callee(call) in LOGARITHMS]
+    return any(isinstance(call.args[0], ast.Name) for call in calls)
 
 
 @dataclass(frozen=True)
@@ -155,7 +161,9 @@ class Effects:
         spread = known.std() or np.abs(known[0]) or 1.0
         # Small beside x itself, for log(x); and within the values met, for sqrt(x) at zero or a spline at its end.
         low, high = min(x.min(), known.min()), max(x.max(), known.max())
-        reach = step * np.where(x == 0, spread, np.clip(np.abs(x), (1e-8 if low > 0 else 1e-4) * spread, spread))
+        # Without a logarithm to magnify it, a tiny step is lost in rounding.
+        least = 1e-4 if low <= 0 else 0 if _is_logged(self.model.schema, name) else 1e-8
+        reach = step * np.where(x == 0, spread, np.clip(np.abs(x), least * spread, spread))
         sides = [x + reach, x - reach] if low == high else [np.minimum(x + reach, high), np.maximum(x - reach, low)]
         if kind_of(column) == "dates":
             sides = [np.round(side * MICROSECONDS_IN_A_DAY).astype("datetime64[us]") for side in sides]

@@ -1,14 +1,12 @@
 """Draws that stand for a fit's uncertainty, whichever method made it."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import linalg, special
 
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
-from bayesglm.results.tables import degrees_of_freedom
+from bayesglm.results.tables import degrees_of_freedom, displaced
 
 APPROXIMATING_DRAWS = 4000
 
@@ -39,14 +37,6 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
         # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
         steps[:, size:] = 2 * np.log(np.abs(1 + steps[:, size:] / 2))
     return displaced(point, steps)
-
-
-def displaced(point: Parameters, steps: Array) -> Parameters:
-    """A point estimate plus each row of `steps`, which are changes in the flattened coefficients and aux."""
-    size, repeated = point.coef.size, point.take(np.zeros(len(steps), np.intp))
-    return replace(
-        repeated, coef=point.coef + steps[:, :size].reshape(repeated.coef.shape), aux=point.aux + steps[:, size:]
-    )
 
 
 def _balanced_normals(columns: int) -> Array:
