@@ -120,7 +120,7 @@ class Ordinal(Classes):
     def start(self, average: Array, mass: float) -> tuple[Array, Array]:
         shares = average if average.all() else (average * mass + 0.5) / (mass + len(average) / 2)
         cutpoints = self.link(np.cumsum(shares)[:-1])
-        return -cutpoints.mean(), np.log(np.diff(cutpoints))
+        return np.asarray(-cutpoints.mean()), np.log(np.diff(cutpoints))
 
     def root_dispersion_scale(self, mean: Array, variance: Array) -> float:
         return 5.0

@@ -1,4 +1,4 @@
-"""What the families with variance φ·μᵖ share: Gaussian (p = 0), Poisson (1), Tweedie, gamma (2), inverse Gaussian (3)."""
+"""The families with variance φ·μᵖ: Gaussian (p = 0), Poisson (1), Tweedie, gamma (2) and inverse Gaussian (3)."""
 
 from dataclasses import dataclass
 from typing import ClassVar
