@@ -1,0 +1,1 @@
+"""Whether the samplers draw from the true posterior."""

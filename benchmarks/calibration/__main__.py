@@ -1,0 +1,101 @@
+"""Calibrate every family and sampler, and print a Markdown table for each part."""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import bayesglm as bg
+from benchmarks.calibration.agreement import agreement
+from benchmarks.calibration.ranks import LIMIT, calibrate
+from benchmarks.calibration.worlds import FAMILIES, World
+
+FEW, MANY, VERY_MANY = 15, 1_000, 20_000
+# Samplers that take one step at a time run all their chains together, so many short ones are quicker.
+SHORT_CHAINS = {"chains": 20, "draws": 200}
+OTHER_LINKS = [World("bernoulli", FEW, "probit"), World("bernoulli", FEW, "cloglog"), World("gamma", FEW, "inverse")]
+OTHER_PRIORS = [World("poisson", FEW, prior="Laplace"), World("gaussian", FEW, prior="StudentT")]
+GROUPS = [
+    World("gaussian", 40, groups="(1|g)"),
+    World("gaussian", 40, groups="(x0|g)"),
+    World("bernoulli", 60, groups="(1|g)"),
+    World("poisson", 40, groups="(1|g) + (1|h)"),
+]
+LEARNED = [
+    World("gaussian", 20, slopes=5, prior="Lasso"),
+    World("gaussian", 20, slopes=5, prior="Ridge"),
+    World("bernoulli", 40, slopes=5, prior="Horseshoe"),
+]
+SUBSAMPLED = [
+    *(World(family, VERY_MANY) for family in ("bernoulli", "poisson", "gamma")),
+    World("bernoulli", VERY_MANY, "probit"),
+]
+
+type Case = tuple[World, int, dict[str, Any]]
+"""With its replications, and the options for `calibrate`."""
+
+PARTS: dict[str, list[Case]] = {
+    "small": [(world, 1500, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
+    "large": [(World(name, MANY), 1500, {}) for name in FAMILIES],
+    "hmc": [(World(name, FEW), 1000, {"sampler": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
+    "subsampling": [(world, 1000, {}) for world in SUBSAMPLED],
+    "groups": [
+        *((world, 1000, {}) for world in GROUPS),
+        (GROUPS[0], 1000, {"sampler": "collapsed Gibbs", **SHORT_CHAINS}),
+        (GROUPS[2], 1000, {"sampler": "split HMC within Gibbs", **SHORT_CHAINS}),
+    ],
+    "shrinkage": [(world, 1000, {}) for world in LEARNED],
+    "nuts": [(World(name, 1200, slopes=150, stacked=True), 8, {"sampler": "NUTS"}) for name in FAMILIES],
+}
+
+
+def rank_rows(cases: list[Case], share: float) -> Iterator[tuple[list[Any], bool]]:
+    yield ["model", "rows", "fits", "samplers", "unconverged", "sd ratio", "worst z", "planted errors caught"], True
+    for world, replications, options in cases:
+        count = max(round(replications * share), 2)
+        ranks = calibrate(world, count, seed=zlib.crc32(repr((world, options)).encode()), **options)
+        samplers = ", ".join(f"{name} {times}" for name, times in ranks.samplers.most_common())
+        figures = [f"{ranks.sd_ratio:.3f}", f"{ranks.worst:.1f}", f"{ranks.caught.sum()} of {len(ranks.caught)}"]
+        yield [world.label, world.rows, count, samplers, ranks.unconverged, *figures], ranks.worst < LIMIT
+
+
+def agreement_rows(share: float) -> Iterator[tuple[list[Any], bool]]:
+    yield ["model", "priors", "sampler", "worst z", "ratio of 90% widths"], True
+    flat = {"prior": bg.Flat(), "intercept_prior": bg.Flat()}
+    cases = [(World(name, 25), "default", {}) for name in FAMILIES] + [
+        (World(name, 60), "flat", flat) for name in FAMILIES
+    ]
+    cases += [(world, "default", {}) for world in [*(replace(each, rows=25) for each in OTHER_LINKS), *GROUPS]]
+    cases += [(world, "learned", {"prior": world.priors["prior"]}) for world in LEARNED]
+    for number, (world, label, priors) in enumerate(cases):
+        data = world.draw(np.random.default_rng(number))[1]
+        options = world.model | priors | {"draws": max(round(10_000 * share), 1000), "seed": number}
+        fast, nuts = (bg.fit(world.formula, data, sampler=sampler, **options) for sampler in ("auto", "nuts"))
+        found = agreement(fast, nuts)
+        widths = f"{found.width_ratios.min():.3f} to {found.width_ratios.max():.3f}"
+        yield [world.label, label, fast.algorithm, f"{found.worst:.1f}", widths], found.worst < LIMIT
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=[*PARTS, "agreement"], help="by default, all")
+    parser.add_argument("--share", type=float, default=1.0, help="of the full number of replications")
+    arguments, passed = parser.parse_args(), True
+    for part in arguments.parts or [*PARTS, "agreement"]:
+        print(f"\n## {part}\n")
+        rows = rank_rows(PARTS[part], arguments.share) if part in PARTS else agreement_rows(arguments.share)
+        for number, (cells, ok) in enumerate(rows):
+            texts = [str(cell).replace("|", "\\|") for cell in cells]
+            print(f"| {' | '.join(texts)} |" + " FAILED" * (not ok), flush=True)
+            if not number:
+                print("|" + "---|" * len(cells))
+            passed &= ok
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,96 @@
+"""Simulation-based calibration (Talts and others, 2018).
+
+The truth is a draw from the posterior of the data that it made. So its rank among a right sampler's draws is uniform,
+and the rank's normal quantile has mean 0 and mean square 1. An error of 10% in a posterior sd moves the latter by 0.2.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import bayesglm as bg
+from bayesglm.inference import chains, mcmc
+from benchmarks.calibration.worlds import World
+
+LIMIT = 4.0
+"""In standard errors. A right sampler passes all of a full run's 700 or so tests about 19 times in 20."""
+PLANTED = 0.9
+"""What each draw's distance from the posterior mean is multiplied by, to plant an error."""
+
+
+@contextmanager
+def only_sampler(name: str) -> Iterator[None]:
+    """Passes over the samplers that `sampler="auto"` would try before this one."""
+
+    def first_converged(model: Any, samplers: Iterable[Any], settings: Any) -> Any:
+        return chains.first_converged(model, (each for each in samplers if each.name in (name, "NUTS")), settings)
+
+    with mock.patch.object(mcmc, "first_converged", first_converged if name else chains.first_converged):
+        yield
+
+
+@dataclass(frozen=True)
+class Ranks:
+    scores: pd.DataFrame
+    """The truth's rank as a normal quantile, for each replication and parameter."""
+    planted: pd.DataFrame
+    """The same, among draws that were made too narrow."""
+    samplers: Counter[str]
+    unconverged: int
+
+    @property
+    def worst(self) -> float:
+        """The largest departure of any parameter's mean or mean square, in standard errors."""
+        return float(max(_departures(self.scores, power).max() for power in (1, 2)))
+
+    @property
+    def caught(self) -> pd.Series:
+        """For each parameter, whether the planted error is found."""
+        return _departures(self.planted, 2) > LIMIT
+
+    @property
+    def sd_ratio(self) -> float:
+        """The draws' sd over the true posterior's, pooled over parameters."""
+        return float((self.scores**2).mean(axis=None) ** -0.5)
+
+
+def _departures(scores: pd.DataFrame, power: int) -> pd.Series:
+    # The cube root of a mean square is very nearly normal (Wilson and Hilferty).
+    means, count = (scores**power).mean(), len(scores)
+    if power == 1:
+        return means.abs() * np.sqrt(count)
+    return (means ** (1 / 3) - 1 + 2 / (9 * count)).abs() / np.sqrt(2 / (9 * count))
+
+
+def calibrate(world: World, replications: int, sampler: str = "", seed: int = 0, **options: Any) -> Ranks:
+    rng, found, samplers, unconverged = np.random.default_rng(seed), ([], []), Counter[str](), 0
+    for _ in range(replications):
+        truth, data = world.draw(rng)
+        with only_sampler(sampler), warnings.catch_warnings():
+            warnings.simplefilter("ignore", bg.BayesGLMWarning)
+            fit = bg.fit(world.formula, data, **world.model, **world.priors, **options, seed=rng.integers(2**32))
+        samplers[fit.algorithm] += 1
+        unconverged += not fit.diagnose().ok
+        draws = fit.draws
+        names = [name for name in draws if not world.stacked or "x" in name]
+        values, true = draws[names].to_numpy(), np.array([truth[name] for name in names])
+        score = special.ndtri(((values < true).sum(axis=0) + rng.random(len(names))) / (len(values) + 1))
+        narrowed = special.ndtri(
+            ((values.mean(axis=0) + PLANTED * (values - values.mean(axis=0)) < true).sum(axis=0) + 0.5)
+            / (len(values) + 1)
+        )
+        found[0].append(score)
+        found[1].append(narrowed)
+    tables = [
+        pd.DataFrame({"slopes": np.ravel(each)}) if world.stacked else pd.DataFrame(each, columns=names)
+        for each in found
+    ]
+    return Ranks(tables[0], tables[1], samplers, unconverged)
