@@ -1,1 +1,179 @@
-def run(): ...
+"""Models written as TOML files, the ready-made ones among them, and `run`."""
+
+import ast
+import tomllib
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bayesglm import datasets, families, priors
+from bayesglm.api.fitted import Fit
+from bayesglm.api.fitting import fit
+from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.inference.sandwich import Clustered
+from bayesglm.storage.atomic import PathLike, local_path
+from bayesglm.storage.priors import PUBLIC_ARGUMENTS
+
+PACKAGE = Path(__file__).parents[1]
+READY_MADE = PACKAGE / "models" if (PACKAGE / "models").is_dir() else PACKAGE.parent / "models"
+"""Inside the package once it is installed from a wheel, and beside it in a checkout."""
+MOST_BYTES = 2**20
+
+OPTIONS: dict[str, tuple[type, str]] = {
+    "family": (str, "the response's distribution, such as poisson or 'tweedie(1.5)' (default: gaussian)"),
+    "link": (str, "such as log or probit (default: the family's own)"),
+    "method": (str, "mcmc (the default), map or mle"),
+    "prior": (str, "for the slopes, such as 'Ridge(0.1)'; or, repeated, for single terms: 'x=Normal(0, 1)'"),
+    "intercept_prior": (str, "for the intercept at the predictors' means"),
+    "aux_prior": (str, "for the family's own parameter: sigma, shape or theta"),
+    "group_prior": (str, "for each group standard deviation"),
+    "dispersion": (float, "a known dispersion, which is then not estimated"),
+    "weights": (str, "the column of weights, which divide the variance"),
+    "frequency": (str, "the column that says how many times each row occurred"),
+    "draws": (int, "kept in each chain (default: 1000)"),
+    "chains": (int, "(default: 4)"),
+    "seed": (int, "one seed gives one result"),
+    "sampler": (str, "auto (the default) or nuts"),
+    "optimizer": (str, "for mle and map: newton (the default), gradient or sgd"),
+    "learning_rate": (float, "for gradient and sgd"),
+    "epochs": (int, "the most passes of gradient and sgd"),
+    "covariance": (str, "robust standard errors for mle: HC0 to HC3"),
+    "cluster": (str, "the column by which the standard errors of mle are clustered"),
+}
+"""The arguments of `fit` that can be written as text, in a model file or on the command line."""
+KEY_TYPES = dict.fromkeys(("description", "formula", "data", "dataset"), str) | {k: v[0] for k, v in OPTIONS.items()}
+TYPE_NAMES = {str: "text in quotes", int: "a whole number, without quotes", float: "a number, without quotes"}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: str
+    formula: str
+    data_file: Path | None
+    dataset: str | None
+    arguments: dict[str, Any]
+
+    def data(self) -> Any:
+        if self.dataset is None and self.data_file is None:
+            raise BayesGLMError(f"'{self.path}' names no data. Add data = \"file.csv\" to it, or pass the data.")
+        return self.data_file if self.dataset is None else datasets.TABLES[self.dataset]()
+
+
+def run(model: PathLike, data: Any = None, **arguments: Any) -> Fit:
+    """Fit a ready-made model, such as "lasso", or the one in a TOML file.
+
+    `data` and any other arguments of `fit` take the place of the file's.
+    """
+    found = read_model_file(model)
+    arguments = {"formula": found.formula} | found.arguments | arguments
+    return fit(data=found.data() if data is None else data, **arguments)
+
+
+def ready_made() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(READY_MADE.glob("*.toml"))}
+
+
+def read_model_file(model: PathLike) -> ModelFile:
+    """A path in the file is relative to the file."""
+    known = ready_made()
+    path = known[model] if isinstance(model, str) and model in known else local_path(model)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        return _model_file(path, _keys(content))
+    except FileNotFoundError:
+        advice = "" if path.suffix else f" {suggestion(model, known)}"
+        raise BayesGLMError(f"There is no model file or ready-made model '{model}'.{advice}") from None
+    except OSError as error:
+        raise BayesGLMError(f"Cannot read '{model}': {error.strerror or error}.") from error
+    except BayesGLMError as error:
+        raise BayesGLMError(f"In the model file '{model}': {error}") from None
+
+
+def _keys(content: bytes) -> dict[str, Any]:
+    if len(content) > MOST_BYTES:
+        raise BayesGLMError("it is larger than 1 MB, so it is hardly a model. Pass a TOML file.")
+    try:
+        # Composed accents, as in the headers of data files.
+        return tomllib.loads(unicodedata.normalize("NFC", content.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise BayesGLMError("it is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise BayesGLMError(
+            f'it is not valid TOML. {error}. Write each line as key = "text", in straight quotes and with / in '
+            "paths, or as key = 12."
+        ) from None
+
+
+def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
+    for key, value in keys.items():
+        if key not in KEY_TYPES:
+            raise BayesGLMError(f"the key '{key}' is unknown. {suggestion(key, KEY_TYPES)}")
+        kind = KEY_TYPES[key]
+        if type(value) is not kind and (key, type(value)) != ("prior", dict) and (kind, type(value)) != (float, int):
+            raise BayesGLMError(f"{key} must be {TYPE_NAMES[kind]}, not {value!r}.")
+    if "formula" not in keys:
+        raise BayesGLMError('there is no formula. Add a line such as formula = "y ~ x".')
+    if "data" in keys and "dataset" in keys:
+        raise BayesGLMError("give data (a file) or dataset (a simulated table), not both.")
+    if (dataset := keys.get("dataset")) is not None and dataset not in datasets.TABLES:
+        raise BayesGLMError(
+            f"there is no simulated table '{dataset}'. {suggestion(dataset, datasets.TABLES)} For a file, write data =."
+        )
+    data_file = path.parent / local_path(keys["data"]) if "data" in keys else None
+    arguments = fit_arguments({key: value for key, value in keys.items() if key in OPTIONS})
+    return ModelFile(path, keys.get("description", ""), keys["formula"], data_file, dataset, arguments)
+
+
+def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`OPTIONS` as `fit` takes them."""
+    arguments = {key: _priors(key, value) if key.endswith("prior") else value for key, value in options.items()}
+    if "(" in arguments.get("family", ""):
+        arguments["family"] = _construct(arguments["family"], "family", families.BUILT_IN, "tweedie(1.5)")
+    elif arguments.get("family") == families.Tweedie.name:
+        raise BayesGLMError("The tweedie family needs its power, as in 'tweedie(1.5)'.")
+    if "cluster" in arguments:
+        if "covariance" in arguments:
+            raise BayesGLMError("Give covariance or cluster, not both.")
+        arguments["covariance"] = Clustered(arguments.pop("cluster"))
+    return arguments
+
+
+def _priors(key: str, written: Any) -> Any:
+    if isinstance(written, str):
+        return _construct(written, "prior", {name: getattr(priors, name) for name in PUBLIC_ARGUMENTS}, "Normal(0, 1)")
+    if misplaced := [name for name, value in written.items() if not isinstance(value, str)]:
+        raise BayesGLMError(
+            f'under [{key}], each line is a term and its prior, as in "log(x)" = "Normal(0, 1)", unlike '
+            f"{listing(misplaced)}. Put other keys above [{key}], and odd names in quotes."
+        )
+    return {name: _priors(key, value) for name, value in written.items()}
+
+
+def _construct(text: str, what: str, known: Mapping[str, Callable[..., Any]], example: str) -> Any:
+    """A call such as `Ridge(0.1, standardize=True)`, of a known name with literal arguments. Nothing is evaluated."""
+    name, bracket, rest = text.partition("(")
+    constructor = {key.lower(): value for key, value in known.items()}.get(name.strip().lower())
+    if constructor is None:
+        raise BayesGLMError(f"Unknown {what} '{text}'. {suggestion(name.strip(), known)}")
+    unreadable = f"Cannot read the {what} '{text}'. Write a name and numbers, as in '{example}'."
+    try:
+        call = ast.parse(f"f({rest.strip() if bracket else ')'}", mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+            raise BayesGLMError(unreadable)
+        return constructor(*map(_literal, call.args), **{str(word.arg): _literal(word.value) for word in call.keywords})
+    except BayesGLMError:
+        raise
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
+        raise BayesGLMError(unreadable) from None
+
+
+def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name) and node.id.lower() in ("true", "false"):
+        return node.id.lower() == "true"
+    if not isinstance(value := ast.literal_eval(node), int | float | None):
+        raise ValueError(value)
+    return value

@@ -1,0 +1,80 @@
+"""Predictions as CSV."""
+
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+from bayesglm.api.fitted import Fit
+from bayesglm.cli.sources import tables
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.storage.atomic import PathLike
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+ROWS_IN_A_WRITE = 2**14
+
+
+@dataclass(frozen=True)
+class Request:
+    keep: list[str]
+    interval: float | None
+    trials: int | str | None
+    weights: str | None
+    groups: bool
+
+
+def write_predictions(fit: Fit, path: PathLike, request: Request, output: BinaryIO) -> None:
+    if request.interval is None and (request.trials is not None or request.weights is not None):
+        raise BayesGLMError("--trials and --weights change only the intervals. Add --interval 0.95.")
+    schema, header = fit._model.schema, True
+    fixed = schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
+    extras = [name for name in (*request.keep, request.trials, request.weights) if isinstance(name, str)]
+    for table in tables(path, list(dict.fromkeys([*(schema.predictors if request.groups else fixed), *extras]))):
+        columns = _predictions(fit, table, request)
+        if clashing := [name for name in request.keep if name in columns]:
+            raise BayesGLMError(f"--keep {listing(clashing)} has the name of an output column. Rename it in the file.")
+        columns = {name: table[name].convert_dtypes() for name in request.keep} | columns
+        cells = pd.concat([_guarded(column).rename(_as_text(name)) for name, column in columns.items()], axis=1)
+        for start in range(0, len(cells), ROWS_IN_A_WRITE):
+            # Unlike a bare line feed, this ending has the writer quote a carriage return inside a cell.
+            text = cells.iloc[start : start + ROWS_IN_A_WRITE].to_csv(index=False, header=header, lineterminator="\r\n")
+            output.write(_with_line_feeds(text).encode(errors="backslashreplace"))
+            header = False
+
+
+def _with_line_feeds(text: str) -> str:
+    """Outside quotes, which is every other stretch between them."""
+    return '"'.join(part if k % 2 else part.replace("\r\n", "\n") for k, part in enumerate(text.split('"')))
+
+
+def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, pd.Series]:
+    family, means = fit.family, fit.predict(table, groups=request.groups)
+    several = isinstance(means, pd.DataFrame)
+    name = "probability" if family.levels else "mean"
+    columns = {f"P({level})": column for level, column in means.items()} if several else {name: means}
+    if family.levels and not fit._model.schema.response.startswith("cbind("):
+        chances = means.to_numpy().T if several else [1 - means, means]
+        likeliest = pd.DataFrame(dict(enumerate(chances)), means.index).dropna().idxmax(axis=1)
+        columns["class"] = likeliest.map(pd.Series(family.levels, dtype=object)).reindex(means.index)
+    if request.interval is None:
+        return columns
+    options: dict[str, Any] = {"weights": request.weights, "groups": request.groups}
+    single = fit.predictive(table, trials=1 if family.has_trials else None, **options)
+    for key, column in single.mean_interval(request.interval).items():
+        columns[f"P({key[1]})_{key[0]}" if several else f"{name}_{key}"] = column
+    if request.trials is not None or not family.levels:
+        responses = single if request.trials is None else fit.predictive(table, trials=request.trials, **options)
+        for key, column in responses.interval(request.interval).items():
+            columns[f"{key[1]}_{key[0]}" if several else key] = column.convert_dtypes() if family.discrete else column
+    return columns
+
+
+def _guarded(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufmM":
+        return column
+    return pd.Series([_as_text(value) for value in column], column.index, dtype=object)
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula; after an apostrophe it shows it."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS) else value

@@ -1,0 +1,183 @@
+"""A regressor and a classifier for scikit-learn's pipelines and searches."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d, validate_data
+
+from bayesglm import families
+from bayesglm.api.fitting import fit
+from bayesglm.design.formula import mentioned
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Family
+from bayesglm.model.default_prior import WIDTH
+from bayesglm.numerics import Array
+from bayesglm.priors import ElasticNet, Prior, Ridge
+
+__all__ = ["BayesGLMClassifier", "BayesGLMRegressor"]
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self,
+        family: str | Family | None = None,
+        *,
+        link: str | None = None,
+        terms: str | None = None,
+        method: str = "map",
+        prior: Prior | dict[str, Prior] | str | None = "weak",
+        intercept_prior: Prior | None = None,
+        aux_prior: Prior | None = None,
+        group_prior: Prior | None = None,
+        dispersion: float | None = None,
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+    ) -> None:
+        self.family, self.link, self.terms, self.method = family, link, terms, method
+        self.prior, self.intercept_prior, self.aux_prior = prior, intercept_prior, aux_prior
+        self.group_prior, self.dispersion = group_prior, dispersion
+        self.draws, self.chains, self.random_state = draws, chains, random_state
+
+    def _table(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        """Numbers, as scikit-learn checks them; or, for `terms`, a data frame with its own types."""
+        typed = self.terms is not None and hasattr(X, "columns")
+        X = validate_data(self, X, reset=reset, skip_check_array=typed, ensure_min_samples=1 + reset)
+        names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
+        if not typed:
+            return pd.DataFrame(X, columns=names)
+        table = (X if isinstance(X, pd.DataFrame) else X.to_pandas()).set_axis(names, axis=1).reset_index(drop=True)
+        used = mentioned(f"y ~ {self.terms}") or set(names)
+        if incomplete := [name for name in names if name in used and table[name].isna().any()]:
+            raise BayesGLMError(f"X has missing values (NaN) in {listing(incomplete)}. Impute them or drop those rows.")
+        return table
+
+    def _targets(self, y: Any, dtype: str | None) -> Array:
+        if y is None:
+            raise BayesGLMError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+
+    def _fit(self, table: pd.DataFrame, y: Any, sample_weight: Any, family: str | Family) -> Self:
+        check_consistent_length(table, y)
+        weights = _check_sample_weight(sample_weight, table, dtype=np.float64, ensure_non_negative=True)
+        prior, total, repeats = self.prior, float(weights.sum()), not (weights % 1).any()
+        if isinstance(prior, str) and prior == "weak":
+            prior = None if self.method == "mle" else Ridge(1 / (WIDTH**2 * total), standardize=True)
+        if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
+            # The loss stays a weighted mean, as it is for whole weights.
+            prior = replace(prior, lam=prior.lam * total / np.count_nonzero(weights))
+        response = "y"
+        while response in table:
+            response += "_"
+        weighting: dict[str, Any] = {} if sample_weight is None else {"frequency" if repeats else "weights": weights}
+        self.fit_ = fit(
+            f"{response} ~ {self.terms or '.'}",
+            table.assign(**{response: y}),
+            family,
+            link=self.link,
+            method=self.method,
+            prior=prior,  # type: ignore[arg-type]
+            intercept_prior=self.intercept_prior,
+            aux_prior=self.aux_prior,
+            group_prior=self.group_prior,
+            dispersion=self.dispersion,
+            draws=self.draws,
+            chains=self.chains,
+            seed=self._seed(),
+            **weighting,
+        )
+        return self
+
+    def _seed(self) -> int:
+        """A whole number is passed on as it is, so that the same call of `fit` gives the same draws."""
+        whole = isinstance(self.random_state, int | np.integer)
+        return int(self.random_state if whole else check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _new_table(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self, "fit_")
+        return self._table(X, reset=False)
+
+    def _coefficients(self) -> tuple[Array, Array]:
+        """The intercept and the slopes, a row for each linear predictor."""
+        values = self.fit_.coef.to_numpy().reshape(max(len(self.fit_.family.predictor_names), 1), -1)
+        if values.shape[1] == len(self.fit_._model.slope_names):
+            return np.zeros(len(values)), values.copy()
+        return values[:, 0].copy(), values[:, 1:].copy()
+
+
+class BayesGLMRegressor(RegressorMixin, _Estimator):
+    """A GLM for a numeric response, Gaussian by default. `fit_` is the whole fit, with its summaries and plots.
+
+    `terms` is the right side of a formula, over X's column names or x0, x1, ...; by default, every column as a number.
+    `prior="weak"` is a slight ridge on standardised slopes, which takes collinear and one-hot columns, and
+    `prior=None` is the default of `bayesglm.fit`. The other arguments are that function's, except that `method` is
+    "map" by default and `random_state` is its seed.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Whole-number weights repeat their rows. Others divide the variance."""
+        family = families.get(self.family or "gaussian")
+        if family.support in ("binary", "classes"):
+            raise BayesGLMError(f"The {family.name} family is for classes. Use BayesGLMClassifier.")
+        self._fit(self._table(X, reset=True), self._targets(y, "numeric"), sample_weight, family)
+        (self.intercept_,), (self.coef_,) = self._coefficients()
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """E[y|x]."""
+        table = self._new_table(X)
+        return self.fit_.predict(table).to_numpy(copy=True)
+
+    def predict_interval(self, X: Any, prob: float = 0.95) -> Array:
+        """Where a new response falls: the lower and the upper end for each row."""
+        table = self._new_table(X)
+        return self.fit_.predictive(table).interval(prob).to_numpy(float, copy=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        family = families.BUILT_IN.get(self.family) if isinstance(self.family, str) else self.family
+        tags.target_tags.positive_only = getattr(family, "support", "real") != "real"
+        return tags
+
+
+class BayesGLMClassifier(ClassifierMixin, _Estimator):
+    """Logistic regression for two classes and softmax for more, or `family="ordinal"` for classes in sorted order.
+
+    The arguments are those of `BayesGLMRegressor`, and `fit_` is the whole fit.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Whole-number weights repeat their rows. Others multiply their log likelihood."""
+        if self.family is not None and families.get(self.family).support not in ("binary", "classes"):
+            raise BayesGLMError(f"The {families.get(self.family).name} family has no classes. Use BayesGLMRegressor.")
+        table, labels = self._table(X, reset=True), self._targets(y, None)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        counted = _check_sample_weight(sample_weight, table, ensure_non_negative=True)
+        self._fitted_classes = np.flatnonzero(np.bincount(codes, counted))
+        if len(self._fitted_classes) < 2:
+            raise BayesGLMError("y has only one class among the rows that have weight. A classifier needs two or more.")
+        family = self.family or ("bernoulli" if len(self._fitted_classes) == 2 else "categorical")
+        responses = pd.Categorical.from_codes(codes, [str(label) for label in self.classes_], ordered=True)
+        self._fit(table, responses, sample_weight, family)
+        self.intercept_, self.coef_ = self._coefficients()
+        if len(self.coef_) > 1:
+            self.intercept_, self.coef_ = np.insert(self.intercept_, 0, 0.0), np.insert(self.coef_, 0, 0.0, axis=0)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column for each of `classes_`."""
+        table = self._new_table(X)
+        found, chances = self.fit_.predict(table).to_numpy(), np.zeros((len(table), len(self.classes_)))
+        chances[:, self._fitted_classes] = found if found.ndim == 2 else np.column_stack([1 - found, found])
+        return chances
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
