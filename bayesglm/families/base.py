@@ -21,6 +21,9 @@ from bayesglm.numerics import Array, scaled, weighted_sum
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
+WILD = 50
+"""A draw whose mean is this many times the typical one, and which lies as near to the edge, would swamp an average."""
+
 
 @dataclass(frozen=True)
 class Auxiliary:
@@ -237,6 +240,13 @@ class Family(ABC):
         """E[y]: (..., classes, rows) for classes. NaN where η is invalid."""
         return self.link.mean(eta)
 
+    def tame_expectation(self, eta: Array, aux: Array) -> Array:
+        """For averaging draws, which run along the first axis: NaN also for a draw that has all but reached a pole."""
+        mu, centre = self.expectation(eta, aux), eta.mean(axis=0, keepdims=True)
+        if not self.constrained or not (large := np.abs(mu) > WILD * np.abs(self.expectation(centre, aux[:1]))).any():
+            return mu
+        return np.where(large & np.isnan(self.expectation(eta + (eta - centre) / WILD, aux)), np.nan, mu)
+
     @abstractmethod
     def unit_variance(self, mu: Array, aux: Array) -> Array:
         """The variance of y at unit weight and dispersion."""
@@ -259,7 +269,13 @@ class Family(ABC):
         """PyMC's distribution and its arguments. `own` is the named parameter."""
 
     def __repr__(self) -> str:
-        return f"<{self.name} family, {self.link.name} link>"
+        settings = "".join(f", {name} {value}" for name, value in self.settings.items())
+        return f"<{self.name} family{settings}, {self.link.name} link>"
+
+    @property
+    def link_formula(self) -> dict[str, str]:
+        """The last rows of the notebook display."""
+        return {r"\eta": self.link.latex}
 
     def _repr_latex_(self) -> str:
         rows = {
@@ -267,7 +283,7 @@ class Family(ABC):
             "T(y)": "y",
             r"a(\phi)": r"\phi" if self.dispersed else "1",
             **self.formulas,
-            r"\eta": self.link.latex,
+            **self.link_formula,
         }
         return r"$$\begin{aligned}" + r" \\ ".join(f"{k} &= {v}" for k, v in rows.items()) + r"\end{aligned}$$"
 

@@ -92,22 +92,17 @@ class Binomial(Family):
         linear = eta @ scaled(observed.y, observed.mass)
         return linear - weighted_sum(np.log1p(np.exp(eta, out=eta), out=eta), observed.mass)
 
-    def _hazards(self, eta: Array) -> tuple[Array, Array]:
-        """μ′/μ and μ′/(1 − μ)."""
-        log_slope = self.link.log_slope(eta)
-        return np.exp(log_slope - self.link.log_mean(eta)), np.exp(log_slope - self.link.log_complement(eta))
-
     def score(self, y: Array, eta: Array, aux: Array) -> Array:
         if self.link == LOGIT:
             return y - expit(eta)
-        success, failure = self._hazards(eta)
+        success, failure = self.link.hazards(eta)
         return y * success - (1 - y) * failure
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         if self.link == LOGIT:
             return self.link.slope(eta)
-        (success, failure), bend = self._hazards(eta), self.link.bend(eta)
-        return success * failure if expected else y * success * (success - bend) + (1 - y) * failure * (failure + bend)
+        success, failure = self.link.hazards(eta) if expected else self.link.curvatures(eta)
+        return success * failure if expected else y * success + (1 - y) * failure
 
     def third_derivative_bound(self, y: Array, eta: Array) -> tuple[Array, float] | None:
         if self.link == LOGIT:
@@ -140,7 +135,9 @@ class Binomial(Family):
         return np.where(np.isnan(mu), mu, rng.binomial(precision.astype(np.int64), np.nan_to_num(mu)) / precision)
 
     def _pymc_probability(self, pm: Any, eta: Any) -> dict[str, Any]:
-        return {"logit_p": eta} if self.link == LOGIT else {"p": self.link.symbolic_mean(eta, pm.math)}
+        if self.link.is_cdf:
+            return {"logit_p": self.link.symbolic_log_odds(eta, pm)}
+        return {"p": self.link.symbolic_mean(eta, pm.math)}
 
     def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         if observed.trials is None:

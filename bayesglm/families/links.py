@@ -59,6 +59,20 @@ class Link(ABC):
         """log(1 − μ)."""
         return self.log_mean(-eta) if self.symmetric else log1mexp(self.log_mean(eta))
 
+    def hazards(self, eta: Array) -> tuple[Array, Array]:
+        """μ′/μ and μ′/(1 − μ)."""
+        log_slope = self.log_slope(eta)
+        return np.exp(log_slope - self.log_mean(eta)), np.exp(log_slope - self.log_complement(eta))
+
+    def curvatures(self, eta: Array) -> tuple[Array, Array]:
+        """Minus the second derivatives of log μ and log(1 − μ)."""
+        (success, failure), bend = self.hazards(eta), self.bend(eta)
+        return success * (success - bend), failure * (failure + bend)
+
+    def symbolic_log_odds(self, eta: Any, pm: Any) -> Any:
+        """Where `is_cdf`. PyMC keeps both tails of a probability only if it is given as log odds."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, repr=False)
 class Power(Link):
@@ -121,6 +135,9 @@ class Logit(Link):
     def symbolic_mean(self, eta: Any, math: Any) -> Any:
         return math.sigmoid(eta)
 
+    def symbolic_log_odds(self, eta: Any, pm: Any) -> Any:
+        return eta
+
     def log_mean(self, eta: Array) -> Array:
         return -softplus(-eta)
 
@@ -147,6 +164,13 @@ class Probit(Link):
     def symbolic_mean(self, eta: Any, math: Any) -> Any:
         return math.invprobit(eta)
 
+    def symbolic_log_odds(self, eta: Any, pm: Any) -> Any:
+        return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+
+    def hazards(self, eta: Array) -> tuple[Array, Array]:
+        peak, argument = (2 / np.pi) ** 0.5, eta * 0.5**0.5
+        return peak / special.erfcx(-argument), peak / special.erfcx(argument)
+
     def log_mean(self, eta: Array) -> Array:
         return special.log_ndtr(eta)
 
@@ -164,22 +188,40 @@ class Cloglog(Link):
         return np.log(-np.log1p(-mu))
 
     def mean(self, eta: Array) -> Array:
-        return -np.expm1(-np.exp(eta))
+        return -np.expm1(-_rate(eta))
 
     def symbolic_mean(self, eta: Any, math: Any) -> Any:
-        return 1 - math.exp(-math.exp(eta))
+        return -math.expm1(-math.exp(eta))
+
+    def symbolic_log_odds(self, eta: Any, pm: Any) -> Any:
+        # The limits keep the gradient of the unused branch finite, and change no value that a double can hold.
+        rate = pm.math.exp(pm.math.clip(eta, -41, 700))
+        return pm.math.switch(eta < -40, eta, rate + pm.math.log(-pm.math.expm1(-rate)))
 
     def log_mean(self, eta: Array) -> Array:
-        return np.where(eta < -40, eta, log1mexp(-np.exp(eta)))
+        return np.where(eta < -40, eta, log1mexp(-_rate(eta)))
 
     def log_complement(self, eta: Array) -> Array:
-        return -np.exp(eta)
+        return -_rate(eta)
 
     def log_slope(self, eta: Array) -> Array:
-        return eta - np.exp(eta)
+        return eta - _rate(eta)
 
     def bend(self, eta: Array) -> Array:
-        return -np.expm1(eta)
+        return 1 - _rate(eta)
+
+    def hazards(self, eta: Array) -> tuple[Array, Array]:
+        return 1 / special.exprel(rate := _rate(eta)), rate
+
+    def curvatures(self, eta: Array) -> tuple[Array, Array]:
+        success, rate = self.hazards(eta)
+        return success * (success - 1 + rate), rate
+
+
+def _rate(eta: Array) -> Array:
+    """exp(η), overflowing to the greatest float. A certain success multiplies it by zero, and 0·∞ is NaN."""
+    rate = np.exp(eta)
+    return np.minimum(rate, np.finfo(rate.dtype).max)
 
 
 IDENTITY = Power("identity", r"\mu", 1)

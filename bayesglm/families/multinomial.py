@@ -25,6 +25,10 @@ class Multinomial(Classes):
     }
 
     @property
+    def link_formula(self) -> dict[str, str]:
+        return {r"\eta_k": r"\theta_k"}
+
+    @property
     def predictor_names(self) -> tuple[str, ...]:
         return tuple(str(level) for level in self.levels[1:])
 

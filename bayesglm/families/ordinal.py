@@ -27,6 +27,10 @@ class Ordinal(Classes):
     formulas = Classes.formulas | {r"P(y \le k)": r"g^{-1}(\text{cutpoint}_k - \eta)"}
 
     @property
+    def link_formula(self) -> dict[str, str]:
+        return {r"g(\mu)": self.link.latex}
+
+    @property
     def aux_size(self) -> int:
         return len(self.levels) - 2
 
@@ -144,7 +148,8 @@ class Ordinal(Classes):
         if self.link.symmetric:
             distribution = pm.OrderedLogistic if self.link == LOGIT else pm.OrderedProbit
             return distribution, {"eta": eta, "cutpoints": cutpoints, "compute_p": False}
-        below = self.link.symbolic_mean(cutpoints - eta[:, None], pm.math)
-        ones = pm.math.ones_like(below[:, :1])
-        edges = pm.math.concatenate([0 * ones, below, ones], axis=1)
-        return pm.Categorical, {"p": edges[:, 1:] - edges[:, :-1]}
+        # Reaching a class, times stopping there: a difference of cumulative probabilities would lose the upper tail.
+        rates = pm.math.exp(pm.math.minimum(cutpoints - eta[:, None], 700))
+        passed = pm.math.concatenate([pm.math.zeros_like(rates[:, :1]), rates], axis=1)
+        stops = pm.math.concatenate([-pm.math.expm1(passed[:, :-1] - rates), pm.math.ones_like(rates[:, :1])], axis=1)
+        return pm.Categorical, {"p": pm.math.exp(-passed) * stops}

@@ -57,6 +57,10 @@ class Tweedie(PowerVariance):
         return {"power": self.power}
 
     @property
+    def link_formula(self) -> dict[str, str]:
+        return {"p": f"{self.power:g}", **super().link_formula}
+
+    @property
     def _amount_shape(self) -> float:
         return (2 - self.p) / (self.p - 1)
 
