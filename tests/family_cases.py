@@ -1,0 +1,35 @@
+"""Every family with every link, and rows simulated from each, for the suites that run over them all."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from bayesglm.families import BUILT_IN, Family, Observations
+from bayesglm.runtime import numerical_work
+
+LEVELS = {"classes": ("a", "b", "c", "d"), "binary": (0, 1)}
+FAMILIES = {name: kind().with_levels(LEVELS.get(kind.support, ()), "y") for name, kind in BUILT_IN.items()}
+LINKED = {
+    f"{name}-{link.name}": family.with_link(link.name) for name, family in FAMILIES.items() for link in family.links
+}
+every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+every_link = pytest.mark.parametrize("family", LINKED.values(), ids=LINKED)
+
+
+@dataclass(frozen=True)
+class Case:
+    observed: Observations
+    eta: np.ndarray
+    aux: np.ndarray
+
+
+@numerical_work()
+def case_for(family: Family, rows=12, *, weighted=False) -> Case:
+    rng = np.random.default_rng(3)
+    shape = (len(family.predictor_names), rows) if family.predictor_names else rows
+    eta = family.link(rng.uniform(0.1, 0.9, shape) if family.levels else rng.uniform(0.5, 4, shape))
+    aux = rng.uniform(-1.2, -0.4, family.aux_size)
+    trials = rng.integers(1, 9, rows).astype(float) if family.has_trials else None
+    observed = Observations(family.sample(rng, eta, aux, trials), trials)
+    return Case(replace(observed, weights=rng.uniform(0.5, 3, rows)) if weighted else observed, eta, aux)
