@@ -15,6 +15,7 @@ from simulation import MODELS, simulate
 
 import bayesglm as bg
 from bayesglm.results.inversion import invert
+from bayesglm.results.mixture import draw_quantiles
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -71,6 +72,13 @@ def test_quantiles_invert_the_cdf(name, source):
         fit.prior_predictive(new.assign(x=0.5), draws=300, seed=1) if source == "prior" else fit.predictive(new)
     )
     assert_inverts(predictive, fit.family, (0.05, 0.5, 0.975) if source == "prior" else (1e-6, 0.05, 0.5, 0.975))
+
+
+@given(st.integers(1, 300), st.lists(st.floats(1e-9, 1 - 1e-9), min_size=1, max_size=3), st.booleans())
+def test_quantiles_of_draws_are_numpys(count, q, with_gaps):
+    values = np.random.default_rng(count).normal(size=(count, 2, 3)).round(1)
+    values[1::3, 0, 1] *= np.nan if with_gaps else 1
+    np.testing.assert_allclose(draw_quantiles(values, np.array(q), np.exp), np.nanquantile(np.exp(values), q, axis=0))
 
 
 @given(st.floats(1e-3, 1e9), st.floats(1e-6, 1 - 1e-6), st.floats(-4, 4))

@@ -1,5 +1,7 @@
 """Draws from the prior, against SciPy and PyMC."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,7 +47,6 @@ def test_prior_draws_of_an_elastic_net_have_its_density():
         ("grade ~ x + g", {"family": "ordinal"}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:(?s).*PyTensor could not link to a BLAS")  # of PyMC's own draws
 def test_prior_draws_match_pymcs(formula, options):
     import pymc as pm
 
@@ -53,7 +54,9 @@ def test_prior_draws_match_pymcs(formula, options):
     parameters = prior_draws(fit._model, fit._design, 1500, np.random.default_rng(1))
     ours = Naming(fit._model).variables(parameters)
     names = [name for name in ours if name in fit.pymc_model.named_vars]
-    theirs = pm.draw([fit.pymc_model[name] for name in names], 1500, random_seed=1, mode="FAST_COMPILE")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        theirs = pm.draw([fit.pymc_model[name] for name in names], 1500, random_seed=1, mode="FAST_COMPILE")
     for name, values in zip(names, theirs, strict=True):
         last = [each.reshape(1500, -1)[:, -1] for each in (ours[name][1], values)]
         assert stats.ks_2samp(*last).pvalue > 1e-4, name

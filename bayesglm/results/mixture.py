@@ -34,15 +34,23 @@ def average_valid(values: Array) -> Array:
     return mean
 
 
-def draw_quantiles(values: Array, q: Array) -> Array:
-    """As `np.nanquantile` over the first axis. NumPy sorts a contiguous axis faster than it selects from any."""
+def draw_quantiles(values: Array, q: Array, increasing: Callable[[Array], Array] = np.asarray) -> Array:
+    """As `np.nanquantile(increasing(values), q, axis=0)`, applying the function only to the draws that it picks."""
     ordered = np.moveaxis(values, 0, -1).copy(order="C")
-    ordered.sort()
     last = np.full((*ordered.shape[:-1], 1), len(values) - 1)
-    if np.isnan(ordered[..., -1]).any():
+    if len(q) > 2 or np.isnan(ordered.sum(axis=-1)).any():
+        ordered.sort()
         last = np.maximum(last - np.isnan(ordered).sum(axis=-1, keepdims=True), 0)
-    below = (last * q).astype(np.intp)
-    low, high = (np.take_along_axis(ordered, place, -1) for place in (below, np.minimum(below + 1, last)))
+        below = (last * q).astype(np.intp)
+        low, high = (np.take_along_axis(ordered, place, -1) for place in (below, np.minimum(below + 1, last)))
+    else:
+        below = ((len(values) - 1) * q).astype(np.intp)
+        low, high = np.empty((2, *ordered.shape[:-1], len(q)))
+        for k, place in enumerate(below):
+            # NumPy vectorises the selection of one place along a contiguous axis, but not of several.
+            ordered.partition(place)
+            low[..., k], high[..., k] = ordered[..., place], ordered[..., min(place + 1, len(values) - 1) :].min(-1)
+    low, high = increasing(low), increasing(high)
     return np.moveaxis(np.where(low == high, low, low + (last * q - below) * (high - low)), -1, 0)
 
 
@@ -66,12 +74,19 @@ class Mixture:
 
     def mean(self) -> Array:
         """For one trial."""
+        return self._average
+
+    @cached_property
+    def _average(self) -> Array:
         return posterior_mean(self.family, self.parameters, self.rows)
 
     def mean_quantiles(self, q: Array) -> Array:
         """For one trial: (q, rows), or (q, classes, rows)."""
-        aux = self.parameters.aux
-        return self._collect(lambda _, eta: draw_quantiles(self.family.expectation(eta, aux), q))
+        family, aux = self.family, self.parameters.aux
+        increasing = family.link.is_cdf or family.link.name in ("identity", "log")
+        if increasing and not family.constrained and family.support != "classes":
+            return self._collect(lambda _, eta: draw_quantiles(eta, q, family.link.mean))
+        return self._collect(lambda _, eta: draw_quantiles(family.expectation(eta, aux), q))
 
     def valid_draws(self) -> Array:
         aux = self.parameters.aux
@@ -112,8 +127,10 @@ class Mixture:
 
     def quantiles(self, q: Array) -> Array:
         if self.of_labels:
-            first_classes = np.arange(len(self.family.levels) - 1.0)[:, None] + np.zeros(self.rows.count)
-            below = self.cdf(first_classes)
+            if self.family.constrained:
+                below = self.cdf(np.arange(len(self.family.levels) - 1.0)[:, None] + np.zeros(self.rows.count))
+            else:
+                below = 1 - self._average[None] if self._average.ndim == 1 else self._average.cumsum(axis=0)[:-1]
             return np.where(np.isnan(below[0]), np.nan, (below < q[:, None, None]).sum(axis=1))
         return np.concatenate(list(in_chunks(lambda rows: self._chunk_quantiles(rows, q), self.rows)), axis=-1)
 
@@ -156,21 +173,29 @@ class Mixture:
     def _from_nodes(self, rows: Observations, nodes: Nodes, aux: Array, q: float) -> tuple[Array, Array]:
         """The quantiles, and which of them are in doubt."""
         every = np.arange(nodes.eta.shape[1])
+        error, gap = np.full((2, len(every)), np.nan)
+        clear = np.ones(len(every), bool)
 
         def cdf(t: Array, at: Array) -> Array:
-            return nodes.average(self._cdfs(rows.take(at), t, nodes.eta[:, at], aux), at)
+            values = self._cdfs(rows.take(at), t, nodes.eta[:, at], aux)
+            below = nodes.average(values, at)
+            error[at], gap[at] = nodes.error(values, at), np.abs(below - q)
+            clear[at] &= gap[at] > 10 * error[at] + ROUNDING
+            return below
 
+        def cdf_at_the_centre(t: Array, at: Array) -> Array:
+            return self._cdfs(rows.take(at), t, centre[at], aux.mean(axis=0))
+
+        support, centre = self.family.support, nodes.eta.mean(axis=0)
         means, variances = self._moments(rows, nodes.eta, aux)
         mean = nodes.average(means, every)
-        t = invert(cdf, q, self.family.support, mean, np.sqrt(nodes.average(variances + (means - mean) ** 2, every)))
-        sure = np.isfinite(t)
-        for side in (0, 1) if self.family.discrete else (0,):
-            values = self._cdfs(rows, np.where(sure, t, 0) - side, nodes.eta, aux)
-            error, gap = nodes.error(values), np.abs(nodes.average(values, every) - q)
-            # At a jump the answer is exact, so long as the error could not carry the cdf across q.
-            at_jump = self.family.discrete | ((t == 0) & (self.family.support == "nonnegative"))
-            sure &= np.where(at_jump, gap > 10 * error + ROUNDING, error + gap < RELATIVE_TOLERANCE * min(q, 1 - q))
-        return t, ~sure
+        sd = np.sqrt(nodes.average(variances + (means - mean) ** 2, every))
+        # One node usually finds the right whole number, which leaves all the nodes only to confirm it.
+        start = invert(cdf_at_the_centre, q, support, mean, sd) if self.family.discrete else None
+        t = invert(cdf, q, support, mean, sd, start)
+        # At a jump the answer is exact, so long as the error could not carry the cdf across q.
+        at_jump = self.family.discrete | ((t == 0) & (support == "nonnegative"))
+        return t, ~(np.isfinite(t) & np.where(at_jump, clear, error + gap < RELATIVE_TOLERANCE * min(q, 1 - q)))
 
     def _from_draws(self, rows: Observations, eta: Array, q: float, start: Array) -> Array:
         aux = self.parameters.aux

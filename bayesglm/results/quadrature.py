@@ -90,5 +90,5 @@ class Nodes:
     def average(self, values: Array, rows: Array) -> Array:
         return np.einsum("ij,ij->j", values, self.weights[:, rows])
 
-    def error(self, values: Array) -> Array:
-        return np.einsum("ij,ij->j", np.abs(self.to_last_terms @ values), self.last_averages)
+    def error(self, values: Array, rows: Array) -> Array:
+        return np.einsum("ij,ij->j", np.abs(self.to_last_terms @ values), self.last_averages[:, rows])
