@@ -1,33 +1,73 @@
-"""The report on a fit's convergence."""
+"""The report on a fit's convergence, and on what its priors do to it."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
+from bayesglm.checks.prior_influence import CONTRADICTING, DOMINANT, prior_influence
+from bayesglm.errors import listing
+from bayesglm.inference.convergence import LEAST_ESS, MOST_R_HAT
 from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
 from bayesglm.results.page import Displayed, Page
 
+MOST_SHOWN = 15
 
-@dataclass(frozen=True, repr=False)
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis(Displayed):
     ok: bool
+    """Whether the algorithm converged. A strong prior is a choice, and does not count against it."""
     algorithm: str
     table: pd.DataFrame
-    """R-hat, bulk ESS and tail ESS of every parameter."""
+    """R-hat, bulk ESS and tail ESS of every parameter. A point estimate has none."""
     divergences: int
     problems: list[str]
+    prior: pd.DataFrame
+    """For each coefficient, the prior's `share` of the posterior, and its `conflict` with the data in sds."""
+
+    @property
+    def dominated(self) -> list[str]:
+        """The coefficients about which the prior says more than the data."""
+        return list(self.prior.index[self.prior["share"] > DOMINANT])
+
+    @property
+    def contradicted(self) -> list[str]:
+        """The coefficients that the data put where the prior does not expect them."""
+        return list(self.prior.index[self.prior["conflict"].abs() > CONTRADICTING])
 
     def page(self) -> Page:
-        title = "Converged" if self.ok else "NOT converged"
-        return Page(title, {"Algorithm": self.algorithm}, {"": self.table}, cautions=self.problems)
+        facts, tables, notes, table = {"Algorithm": self.algorithm}, {}, [], self.table
+        if len(table):
+            ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
+            facts["R-hat"] = f"at most {table['r_hat'].max():.3f} (the limit is {MOST_R_HAT})"
+            facts["Effective draws"] = f"at least {ess.min():,.0f} ({LEAST_ESS} are needed)"
+            facts["Divergences"] = f"{self.divergences:,}"
+            worst = table.iloc[(ess * (table["r_hat"] <= MOST_R_HAT)).argsort().iloc[:MOST_SHOWN]]
+            heading = f"The worst {MOST_SHOWN} of {len(table):,} parameters"
+            tables = {heading: worst} if len(table) > MOST_SHOWN else {"": table}
+        if len(self.prior):
+            found = {"dominates": self.dominated, "contradicts the data on": self.contradicted}
+            lines = [f"{verb} {listing(names)}" for verb, names in found.items() if names]
+            facts["Prior"] = "\n".join(lines) or "neither dominates nor contradicts the data on any coefficient"
+        if self.dominated:
+            notes.append("Where the prior dominates, it gives over half of the precision: the data say little there.")
+        if self.contradicted:
+            notes.append(
+                f"Where it contradicts them, the data's own estimate is over {CONTRADICTING:g} standard deviations "
+                "from what the prior predicts. Check the prior's units, or widen it."
+            )
+        return Page("Converged" if self.ok else "NOT converged", facts, tables, notes, self.problems)
 
 
-def diagnose(estimate: Estimate) -> Diagnosis:
-    checks, table = estimate.convergence, pd.DataFrame()
-    if checks is not None:
-        table = pd.DataFrame(
-            {"r_hat": checks.r_hat, "ess_bulk": checks.ess_bulk, "ess_tail": checks.ess_tail}, checks.names
-        )
+def diagnose(model: Model, estimate: Estimate) -> Diagnosis:
+    checks = estimate.convergence
+    columns = {name: getattr(checks, name, []) for name in ("r_hat", "ess_bulk", "ess_tail")}
     return Diagnosis(
-        not estimate.cautions, estimate.algorithm, table, checks.divergences if checks else 0, list(estimate.cautions)
+        not estimate.cautions,
+        estimate.algorithm,
+        pd.DataFrame(columns, checks.names if checks else None),
+        checks.divergences if checks else 0,
+        list(estimate.cautions),
+        prior_influence(model, estimate),
     )

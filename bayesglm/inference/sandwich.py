@@ -1,4 +1,140 @@
-class Clustered: ...
+"""Robust and clustered covariances of the MLE, as R's sandwich package defines them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from bayesglm.design.columns import as_labels
+from bayesglm.design.rows import Block
+from bayesglm.design.table import Frame, as_pandas, read_extra
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
+from bayesglm.inference.problem import Problem
+from bayesglm.model.kernel import DIFFERENCE, shaped
+from bayesglm.numerics import Array, scaled
+
+LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+"""Each row's score is divided by 1 − leverage to this power."""
 
 
-def with_robust_covariance(problem, estimate, covariance, data): ...
+@dataclass(frozen=True, eq=False)
+class Clustered:
+    """For `covariance=`: standard errors that allow any correlation among the rows of a cluster.
+
+    `column` is a column's name, or an array or Series with a label for each row.
+    """
+
+    column: Any
+
+
+def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str | Clustered, data: Any) -> Estimate:
+    if not isinstance(covariance, Clustered) and not (isinstance(covariance, str) and covariance in LEVERAGE_POWERS):
+        raise BayesGLMError(
+            f"covariance must be one of {listing(LEVERAGE_POWERS)}, or Clustered(column), not {covariance!r}."
+        )
+    assert estimate.root is not None
+    scores, rows = _Scores.of(problem, estimate), problem.baseline.total
+    size = len(scores.bread)
+    if rows <= size:
+        raise BayesGLMError(f"A robust covariance needs more rows than coefficients ({size}). Use fewer terms.")
+    if isinstance(covariance, Clustered):
+        codes, count = _clusters(covariance.column, data, problem.design.frame)
+        # R corrects for the coefficients only in a linear model.
+        correction = count / (count - 1) * ((rows - 1) / (rows - size) if problem.family.quadratic else 1)
+        by = f" by '{covariance.column}'" if isinstance(covariance.column, str) else ""
+        meat, name = correction * scores.clustered(codes, count), f"clustered{by}, {count:,} clusters"
+    else:
+        meat, name = scores.independent(covariance) * (rows / (rows - size) if covariance == "HC1" else 1), covariance
+    variances, directions = np.linalg.eigh(meat)
+    root = scores.bread @ directions * np.sqrt(np.maximum(variances, 0))
+    coef = problem.design.rows.basis.to_coef(shaped(problem.family, root[: scores.coef.size].T))
+    root = np.vstack([coef.reshape(size, -1).T, root[scores.coef.size :]])
+    # A dispersion or θ keeps the model's own standard error.
+    return replace(
+        estimate, root=linalg.block_diag(root, np.diag(np.linalg.norm(estimate.root[size:], axis=1))), covariance=name
+    )
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """Each row's score, in the coordinates that `bread` whitens, where sums of squares keep their digits."""
+
+    problem: Problem
+    coef: Array
+    aux: Array
+    bread: Array
+
+    @staticmethod
+    def of(problem: Problem, estimate: Estimate) -> "_Scores":
+        rows, point = problem.design.rows, estimate.parameters
+        coef, aux = rows.basis.from_coef(point.coef[0]), point.aux[0]
+        return _Scores(problem, coef, aux, unscaled_root(problem.family, rows, coef, aux))
+
+    def _of_block(self, block: Block) -> tuple[Array, Array]:
+        """The scores of one occurrence, as (directions, rows), and the leverages."""
+        family, y, eta, aux = self.problem.family, block.observed.y, block.predictor(self.coef), self.aux
+        moves = block.X.times(shaped(family, self.bread[: self.coef.size].T))
+        scores = moves * family.score(y, eta, aux)
+        scores = scores.sum(axis=1) if family.predictor_names else scores
+        if len(self.bread) > self.coef.size:
+            above, below = (family.kernel(y, eta, aux + step * np.eye(len(aux))) for step in (DIFFERENCE, -DIFFERENCE))
+            scores += self.bread[self.coef.size :].T @ (above - below) / (2 * DIFFERENCE)
+        return scaled(scores, block.observed.precision), row_leverage(family, block, eta, aux, moves)
+
+    def independent(self, kind: str) -> Array:
+        power = LEVERAGE_POWERS[kind]
+
+        def meat(block: Block) -> tuple[Array, int]:
+            scores, leverage = self._of_block(block)
+            scores *= np.sqrt(scaled((1 - leverage) ** (-2 * power), block.observed.frequency))
+            return scores @ scores.T, int((leverage > ONE).sum())
+
+        total, alone = self.problem.design.rows.sum(meat, len(self.bread))
+        if power and alone:
+            raise BayesGLMError(
+                f"{kind} is undefined: {alone:,} of the rows each set a coefficient alone (their leverage is 1), as "
+                "the only row of a level does. Merge or drop such levels, or use covariance='HC1'."
+            )
+        return total
+
+    def clustered(self, codes: Array, count: int) -> Array:
+        def scores(block: Block) -> Array:
+            return scaled(self._of_block(block)[0], block.observed.frequency)
+
+        totals, start = np.zeros((count, len(self.bread))), 0
+        for part in self.problem.design.rows.map(scores, len(self.bread)):
+            present, places = np.unique(codes[start : (start := start + part.shape[1])], return_inverse=True)
+            totals[present] += sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places))))) @ part.T
+        return totals.T @ totals
+
+
+def _clusters(column: Any, data: Any, frame: Frame | None) -> tuple[Array, int]:
+    """The cluster of each row used, numbered from 0, and how many there are."""
+    if frame is None:
+        raise BayesGLMError("Clustered needs the rows in memory, not in a Dask frame. Pass data.compute(), or use HC3.")
+    name = f"'{column}'" if isinstance(column, str) else "Clustered's labels"
+    if isinstance(column, str) and column in frame.columns:
+        values, missing = frame.columns[column], None
+    else:
+        kept = slice(None) if frame.kept is None else frame.kept
+        values, missing = read_extra(_table_with(column, data, frame), "clusters", column)
+        values, missing = values[kept], None if missing is None else missing[kept]
+    if missing is not None and missing.any():
+        raise BayesGLMError(f"{missing.sum():,} of the rows used have no cluster in {name}. Fill them in or drop them.")
+    present, codes = np.unique(as_labels(values).codes, return_inverse=True)
+    if len(present) < 2:
+        raise BayesGLMError(f"Clustered needs at least two clusters, but every row has the same value in {name}.")
+    return codes, len(present)
+
+
+def _table_with(column: Any, data: Any, frame: Frame) -> pd.DataFrame:
+    if not isinstance(column, str):
+        return pd.DataFrame(index=frame.index)
+    if data is None:
+        raise BayesGLMError(f"No table was given to find '{column}' in. Pass its values: Clustered({column}).")
+    # With the model's own columns, a file is read as the same rows again.
+    return as_pandas(data, lambda header: [column, *frame.columns] if column in header else header)

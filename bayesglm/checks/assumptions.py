@@ -1,0 +1,239 @@
+"""The report on a model's assumptions: which checks suit it, their verdicts, and what to do about each."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.checks.collinearity import MOST_COLUMNS, predictor_vif
+from bayesglm.checks.residuals import Fitted
+from bayesglm.checks.statistics import Evidence, Outcome
+from bayesglm.design.design import Design
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
+from bayesglm.numerics import Array, product
+from bayesglm.priors.resolved import Shrinkage
+from bayesglm.results.cases import subset, with_observed
+from bayesglm.results.page import Displayed, Page, number
+
+LIMITS = {
+    "linearity": 0.1,
+    "independence": 0.1,
+    "multicollinearity": 10.0,
+    "homoskedasticity": 0.2,
+    "normality": 0.1,
+    "dispersion": 0.2,
+    "zeros": 0.1,
+}
+"""The size from which a violation matters."""
+LEAST_ROWS = 5
+MOST_OCCURRENCES = 200_000
+"""Rows that repeat more often than this, in all, are sampled."""
+NOT_ASSUMED, NOT_TESTED = "not assumed", "not tested"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Assumptions(Displayed):
+    table: pd.DataFrame
+    """A row for each check. `ok` is missing where there could be no test."""
+    formula: str
+    alpha: float
+    residual_kind: str
+    notes: list[str]
+    predictor_label: str
+    panels: dict[str, Array]
+    """For the plot: each row's `predictor` and `residual`, and the `zeros` seen and expected."""
+    vif: pd.Series | None
+
+    @property
+    def ok(self) -> bool:
+        """Whether no check failed."""
+        return bool(self.table["ok"].all())
+
+    @property
+    def failed(self) -> list[str]:
+        return list(self.table.index[~self.table["ok"].fillna(True)])
+
+    def page(self) -> Page:
+        table = self.table[self.table["test"] != NOT_ASSUMED]
+        verdicts = ["" if pd.isna(ok) else "ok" if ok else "FAILS" for ok in table["ok"]]
+        shown = table[["test", "statistic", "p_value", "size"]].assign(limit=[f"{LIMITS[k]:g}" for k in table.index])
+        title = f"Assumptions in doubt: {', '.join(self.failed)}" if self.failed else "Assumptions: no check fails"
+        advice = [f"{name.capitalize()}: {text}" for name, text in table["advice"].items() if text]
+        rule = f"A check fails when p < {self.alpha:g} and the size of the violation passes its limit."
+        facts = {"Formula": self.formula, "Residuals": self.residual_kind}
+        return Page(title, facts, {"": shown.assign(verdict=verdicts)}, [*advice, *self.notes, rule])
+
+
+def check_assumptions(
+    model: Model, estimate: Estimate, design: Design, fitted: Fitted, alpha: float, rng: np.random.Generator
+) -> Assumptions:
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise BayesGLMError(f"alpha must lie between 0 and 1, such as 0.01, not {alpha!r}.")
+    family, point = model.family, fitted.point
+    shrunk = bool(model.penalty or (model.priors and model.priors.shared(Shrinkage)))
+    spent = (
+        point.coef.size if estimate.statistics is None else estimate.statistics.nobs - estimate.statistics.residual_dof
+    )
+    kind = "Pearson" if family.quadratic else "randomised quantile" if _has_jumps(model) else "quantile"
+    if estimate.method == "mcmc" and (shrunk or point.groups):
+        # Shrinkage distorts the residuals at the mean. At one draw they are distributed as the errors are.
+        fitted = replace(fitted, point=estimate.parameters.take(rng.integers(len(estimate.parameters), size=1)))
+        kind, spent = f"{kind}, at one posterior draw", 0
+    fitted, repeated, notes = _occurrences(fitted, rng)
+    if fitted.rows.count < LEAST_ROWS:
+        raise BayesGLMError(f"Checking assumptions needs at least {LEAST_ROWS} rows, not {fitted.rows.count}.")
+    residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
+    if family.dispersed and np.abs(fitted.observed.y - fitted.mean).max() <= 1e-13 * np.abs(fitted.mean).max():
+        raise BayesGLMError(f"The fit gives '{model.schema.response}' exactly, which leaves no residuals to check.")
+    evidence = Evidence(fitted, residuals, spent, least_squares=estimate.method == "mle")
+    vif = predictor_vif(design, point) if point.coef.shape[-1] <= min(MOST_COLUMNS, design.rows.count) else None
+    judge = _Judge(model, estimate, evidence, alpha)
+    rows = {
+        "linearity": judge.linearity(),
+        "independence": judge.independence(repeated),
+        "multicollinearity": _multicollinearity(vif, shrunk),
+        **judge.distribution(rng),
+    }
+    table = pd.DataFrame(rows.values(), list(rows), ["test", "statistic", "p_value", "size", "ok", "advice"])
+    several = len(evidence.predictor) > 1
+    predictor = fitted.mean[fitted.mean.sum(axis=1).argmax()] if several else evidence.predictor[0]
+    panels = {"predictor": predictor, "residual": residuals / (residuals.std() if family.quadratic else 1)}
+    if "zeros" in rows:
+        panels["zeros"] = np.array([(fitted.observed.y == 0).sum(), evidence.zero_chances.sum()])
+    axis = "Chance of the commonest class" if several else "Fitted value" if family.quadratic else "Linear predictor"
+    return Assumptions(
+        table.astype({"ok": "boolean"}), model.schema.formula.text, alpha, kind, notes, axis, panels, vif
+    )
+
+
+def _has_jumps(model: Model) -> bool:
+    return model.family.discrete or model.family.support == "nonnegative"
+
+
+def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool, list[str]]:
+    """Each row as often as it occurred; whether any repeats; and a note if they had to be sampled."""
+    observed, repeating = fitted.observed, fitted.family.weights_repeat
+    repeats = product(observed.frequency, observed.weights if repeating else None)
+    if repeats is None:
+        return fitted, False, []
+    ends = np.cumsum(repeats)
+    count = min(round(ends[-1]), max(MOST_OCCURRENCES, len(repeats)))
+    chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) * (ends[-1] / max(count, 1)))
+    rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
+    once = replace(rows.encoded.observed, frequency=None, **({"weights": None} if repeating else {}))
+    notes = [f"The tests use {count:,} of the {ends[-1]:,.0f} occurrences, evenly spread."] * (count < round(ends[-1]))
+    return replace(fitted, rows=with_observed(rows, once)), bool((np.diff(chosen) == 0).any()), notes
+
+
+type Row = tuple[str, float, float, float, bool | None, str]
+
+
+def _skipped(reason: str) -> Row:
+    return NOT_TESTED, *Outcome(), None, reason
+
+
+def _multicollinearity(vif: pd.Series | None, shrunk: bool) -> Row:
+    if vif is None:
+        return _skipped("There are too many columns for VIFs.")
+    worst = float(vif.max()) if len(vif) else 1.0
+    if worst <= LIMITS["multicollinearity"]:
+        return "largest VIF", worst, np.nan, worst, True, ""
+    names = listing(vif[vif > LIMITS["multicollinearity"]].sort_values(ascending=False).index, 5)
+    advice = "The prior shares the effect among them." if shrunk else "Drop or combine some, or use prior=Ridge()."
+    cause = f"The other predictors nearly determine {names}. Predictions are sound, but single coefficients are not."
+    return "largest VIF", worst, np.nan, worst, False, f"{cause} {advice}"
+
+
+@dataclass(frozen=True)
+class _Judge:
+    model: Model
+    estimate: Estimate
+    evidence: Evidence
+    alpha: float
+
+    def _verdict(self, name: str, test: str, outcome: Outcome, advice: str) -> Row:
+        if np.isnan(outcome).any():
+            return _skipped("There are too few rows, or too many classes, for this test.")
+        if outcome.p_value >= self.alpha:
+            return test, *outcome, True, ""
+        if outcome.size <= LIMITS[name]:
+            return test, *outcome, True, "The departure is detectable, but too small to matter."
+        return test, *outcome, False, advice
+
+    def linearity(self) -> Row:
+        last = "a transformed response" if self.model.family.quadratic else "another link"
+        advice = f"The residuals follow a curve. Try poly(x, 2), bs(x, df=5), log(x), an interaction, or {last}."
+        return self._verdict("linearity", "RESET", self.evidence.reset(), advice)
+
+    def independence(self, repeated: bool) -> Row:
+        if repeated:
+            return _skipped("Rows that stand for several observations have no order to test.")
+        outcome = self.evidence.durbin_watson()
+        advice = (
+            f"Neighbouring rows have {'similar' if outcome.statistic < 2 else 'opposite'} residuals. If their order "
+            "is that of time, place or group, intervals are wrong: add a trend, a lag or (1|group), or use "
+            "covariance=Clustered(column) for the MLE. Rows sorted by the response look like this too, harmlessly."
+        )
+        return self._verdict("independence", "Durbin-Watson", outcome, advice)
+
+    def distribution(self, rng: np.random.Generator) -> dict[str, Row]:
+        family, trials = self.model.family, self.evidence.fitted.observed.trials
+        has_scale = family.ordered and len(family.levels) > 2
+        if family.levels and not has_scale and (trials is None or trials.max() == 1):
+            free: Row = NOT_ASSUMED, *Outcome(), True, "The chances of the classes leave nothing else to assume."
+            return {"homoskedasticity": free, "normality": free}
+        rows = {"homoskedasticity": self._homoskedasticity(), "normality": self._normality()}
+        known = self.model.dispersion is not None and not (self.model.priors and self.model.priors.plug_in)
+        if known or not family.aux_size:
+            rows["dispersion"] = self._dispersion(rng)
+        if family.support in ("counts", "nonnegative"):
+            rows["zeros"] = self._zeros()
+        return rows
+
+    def _homoskedasticity(self) -> Row:
+        family = self.model.family
+        if family.ordered:
+            advice = "The latent spread changes with the predictors, so one slope may not suit every cutpoint. Compare "
+            advice += "family='categorical'."
+        else:
+            remedy = "a log response, family='gamma', weights=" if family.quadratic else "another family, more terms"
+            advice = f"The spread changes with the predictors in a way that the model does not allow. Try {remedy}"
+            advice += (
+                ". The robust standard errors allow for it, but predictive intervals do not."
+                if self.estimate.covariance
+                else ", or covariance='HC3' for the MLE."
+            )
+        return self._verdict("homoskedasticity", "Breusch-Pagan", self.evidence.breusch_pagan(), advice)
+
+    def _normality(self) -> Row:
+        family, errors = self.model.family, self.evidence.errors
+        skew = ((errors - errors.mean()) ** 3).mean() / errors.std() ** 3
+        shape = "are not normal" if abs(skew) < 0.5 else f"have a long {'upper' if skew > 0 else 'lower'} tail"
+        remedy = "a transformed response or another family" if family.quadratic else "another family or link"
+        advice = (
+            f"The residuals {shape}, which harms predictive intervals more than coefficients. Look for outliers with "
+            f"influence(), or try {remedy}."
+        )
+        return self._verdict("normality", "Shapiro-Wilk", self.evidence.shapiro_wilk(), advice)
+
+    def _dispersion(self, rng: np.random.Generator) -> Row:
+        outcome, family = self.evidence.dispersion(rng), self.model.family
+        remedy = {"counts": "family='negative_binomial'", "positive": "family='gamma'"}.get(
+            family.support, "a group term with a level for each row"
+        )
+        remedy = "leaving out dispersion=" if family.dispersed else remedy
+        advice = f"The variance is {number(outcome.statistic, 3)} times the model's, so intervals are too "
+        advice += f"narrow. Try {remedy}, or" if outcome.statistic > 1 else "wide. Try"
+        return self._verdict("dispersion", "Pearson χ²/df", outcome, f"{advice} covariance='HC3' for the MLE.")
+
+    def _zeros(self) -> Row:
+        seen, expected = int((self.evidence.fitted.observed.y == 0).sum()), float(self.evidence.zero_chances.sum())
+        spread = "family='negative_binomial', or " * (not self.model.family.aux_size and seen > expected)
+        advice = (
+            f"There are {seen:,} zeros where the model expects {expected:,.1f}. Try {spread}one model for whether the "
+            "response is zero and another for the rest."
+        )
+        return self._verdict("zeros", "seen/expected", self.evidence.zeros(), advice)

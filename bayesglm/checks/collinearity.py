@@ -1,0 +1,93 @@
+"""Variance inflation factors."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.design.design import Design
+from bayesglm.design.rows import Block
+from bayesglm.errors import BayesGLMError
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array, scaled
+
+MOST_COLUMNS = 2_000
+SINGULAR = 1e-13
+"""Of the correlation matrix's largest eigenvalue."""
+
+
+def column_vif(design: Design, point: Parameters) -> pd.Series:
+    columns, correlation = _correlation(design, point)
+    inverse, infinite = _inverse(correlation)
+    names = [design.schema.layout.names[column] for column in columns]
+    return pd.Series(np.where(infinite, np.inf, np.diag(inverse)), names, name="vif")
+
+
+def predictor_vif(design: Design, point: Parameters) -> pd.Series:
+    """Free of the inflation that only reflects coding, and that centring or another reference level would remove.
+
+    Terms made of the same columns of the table, such as a factor's dummies or x and x², count as one, by the
+    generalised VIF of Fox and Monette (1992) to the power 1/columns. Interactions of other predictors are left out.
+    """
+    (columns, correlation), schema = _correlation(design, point), design.schema
+    variables = {factor.name: schema.columns_of([factor]) for factor in schema.formula.fixed.factors}
+    sources = [
+        frozenset(name for part in piece.parts for name in variables[part.name])
+        for piece in schema.layout.pieces
+        for _ in piece.names
+    ]
+    members, alone = defaultdict(list), {name for source in sources if len(source) == 1 for name in source}
+    for place, column in enumerate(columns):
+        if len(sources[column]) < 2 or not sources[column] & alone:
+            members[", ".join(sorted(sources[column]))].append(place)
+    used = [place for places in members.values() for place in places]
+    correlation = correlation[np.ix_(used, used)]
+    (inverse, infinite), found, start = _inverse(correlation), {}, 0
+    for name, places in members.items():
+        own = slice(start, start := start + len(places))
+        log_gvif = np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]
+        found[name] = np.inf if infinite[own].any() else np.exp(log_gvif / len(places))
+    return pd.Series(found, dtype=float, name="vif")
+
+
+def _correlation(design: Design, point: Parameters) -> tuple[Array, Array]:
+    """The columns that have a VIF, and their correlations under the fit's working weights, as in R's `car::vif`."""
+    layout, family = design.schema.layout, design.family
+    if len(layout.names) > MOST_COLUMNS:
+        raise BayesGLMError(f"VIFs are limited to {MOST_COLUMNS:,} columns, and this model has {len(layout.names):,}.")
+    basis = design.rows.basis
+    rows = design.rows if basis.triangle is None else design.rows.rebased(replace(basis, triangle=None))
+    coef, effects = rows.basis.from_coef(point.coef[0]), [values[0] for values in point.effects]
+
+    def moments(block: Block) -> tuple[float, Array, Array]:
+        weights = np.ones(len(block))
+        if family.support != "classes":
+            weights *= family.information(block.observed.y, block.predictor(coef, effects), point.aux[0], expected=True)
+        weights = scaled(weights, block.observed.mass)
+        return weights.sum(), block.X.transpose_times(weights), block.X.gram(weights)
+
+    (total, sums, gram), places = rows.sum(moments), np.argsort(basis.order)
+    sums, gram = sums[places], gram[np.ix_(places, places)]
+    columns = np.delete(np.arange(len(sums)), _constant(design, sums, total))
+    covariance = (gram - np.outer(sums, sums) / total)[np.ix_(columns, columns)]
+    varies = np.diag(covariance) > SINGULAR * np.diag(gram)[columns]
+    scale = np.where(varies, np.diag(covariance) ** -0.5, 0.0)
+    return columns, covariance * scale * scale[:, None]
+
+
+def _constant(design: Design, sums: Array, total: float) -> list[int]:
+    """The intercept, or in its place the first level of a factor that has a column for every level."""
+    start = 0
+    for piece in design.schema.layout.pieces:
+        own = slice(start, start := start + len(piece.names))
+        if all(part.indicated is not None for part in piece.parts) and abs(sums[own].sum() / total - 1) < 1e-12:
+            return [own.start]
+    return []
+
+
+def _inverse(correlation: Array) -> tuple[Array, Array]:
+    """The pseudo-inverse, and which columns are combinations of others."""
+    sizes, directions = np.linalg.eigh(correlation)
+    kept = sizes > SINGULAR * sizes.max(initial=0)
+    return directions[:, kept] / sizes[kept] @ directions[:, kept].T, (directions[:, ~kept] ** 2).sum(axis=1) > 1e-10

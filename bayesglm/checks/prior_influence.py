@@ -1,0 +1,54 @@
+"""How much of each coefficient's posterior is its prior, and whether the two disagree."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model, Parameters
+from bayesglm.numerics import Array
+from bayesglm.priors.resolved import Shrinkage
+from bayesglm.results.prior_draws import stated_prior_draws
+from bayesglm.results.tables import displaced
+
+PRIOR_DRAWS = 4000
+MOST_PRIOR_VALUES = 4_000_000
+DOMINANT = 0.5
+"""A share of the posterior's precision."""
+CONTRADICTING = 3.0
+"""In standard deviations."""
+LEAST_LEARNED = 0.05
+"""A smaller fall in variance from prior to posterior is lost in the noise of the draws."""
+
+
+def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
+    """For each coefficient under a proper prior that is not learned from the data, `share` and `conflict`.
+
+    `share` is the posterior's variance over the prior's, which for normal distributions is the prior's share of the
+    precision. `conflict` is how many standard deviations the data's own estimate lies from what the prior predicts.
+    """
+    priors, point = model.priors, estimate.parameters
+    if priors is None or (estimate.method == "map" and estimate.root is None) or np.isnan(point.aux).any():
+        return pd.DataFrame({"share": [], "conflict": []})
+    count = int(np.clip(MOST_PRIOR_VALUES // point.coef[0].size, 500, PRIOR_DRAWS))
+    prior = _centred(model, stated_prior_draws(model, count, np.random.default_rng(0)))
+    values = _centred(model, point)
+    mean, variance = values.mean(axis=0), values.var(axis=0)
+    if estimate.root is not None:
+        variance = ((_centred(model, displaced(point, estimate.root.T)) - mean) ** 2).sum(axis=0)
+    far_low, low, centre, high, far_high = np.quantile(prior, special.ndtr([-2.5, -1, 0, 1, 2.5]), axis=0)
+    # Quantiles, since a prior may have no variance; and far ones for conflict, which a heavy tail is there to avoid.
+    sd, reach = (high - low) / 2, np.maximum((high - low) / 2, (far_high - far_low) / 5)
+    conflict = (mean - centre) / np.sqrt(np.maximum(reach**2 - variance, LEAST_LEARNED * reach**2))
+    table = pd.DataFrame({"share": variance / sd**2, "conflict": conflict}, model.coef_names)
+    is_slope = np.resize(np.arange(point.coef.shape[-1]) >= model.schema.layout.intercept, len(table))
+    judged = np.isfinite(sd) & (variance > 0) & ~(is_slope & bool(priors.shared(Shrinkage)))
+    return table[judged & (is_slope | (not model.family.absorbs_intercept))]
+
+
+def _centred(model: Model, parameters: Parameters) -> Array:
+    """(draws, coefficients), with the intercept at the predictors' means, where its prior is placed."""
+    coef = parameters.coef.copy()
+    if model.priors and model.schema.layout.intercept:
+        coef[..., 0] += coef[..., 1:] @ model.priors.means
+    return coef.reshape(len(coef), -1)

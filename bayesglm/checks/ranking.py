@@ -1,0 +1,110 @@
+"""Which of several fits predicts best: scores on the same rows, and LOO."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.checks.loo import total_and_error
+from bayesglm.checks.methods import Checking
+from bayesglm.design.rows import EncodedRows
+from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Family
+from bayesglm.numerics import Array, scaled
+from bayesglm.results.cases import kept, subset
+from bayesglm.results.scores import scores
+
+type Fits = Mapping[str, Checking]
+
+
+def training_rows(fits: Fits) -> dict[str, EncodedRows]:
+    """Of the fits that hold theirs in memory."""
+    return {
+        name: fit._design.rows
+        for name, fit in fits.items()
+        if fit._design and isinstance(fit._design.rows, EncodedRows)
+    }
+
+
+def common_rows(fits: Fits, new: Any, weights: Any, frequency: Any) -> dict[str, EncodedRows]:
+    """The rows of `new` that are complete for every fit."""
+    read = {name: fit._rows(new, response=True, weights=weights, frequency=frequency) for name, fit in fits.items()}
+    places = {name: kept(rows, np.arange(len(rows.frame.index))) for name, rows in read.items()}
+    shared = reduce(np.intersect1d, places.values())
+    return {name: subset(rows.rows, np.searchsorted(places[name], shared)) for name, rows in read.items()}
+
+
+def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
+    """Why the fits' scores on these rows could not be set against each other, if they could not."""
+    (first, own), *others = rows.items()
+    for name, theirs in others:
+        pair, responses = f"'{first}' and '{name}'", [fits[key]._model.schema.response for key in (first, name)]
+        if own.count != theirs.count:
+            return f"{pair} use different rows ({own.count:,} and {theirs.count:,}), perhaps through missing values."
+        if not np.array_equal(_responses(fits[first].family, own), _responses(fits[name].family, theirs)):
+            if responses[0] != responses[1]:
+                return f"{pair} have different responses ({listing(responses)})."
+            return f"{pair} use different rows, or the same rows in another order."
+        for role in ("trials", "weights", "frequency"):
+            values = (scaled(np.ones(own.count), getattr(each.encoded.observed, role)) for each in (own, theirs))
+            if not np.array_equal(*values):
+                return f"{pair} differ in their rows' {role}."
+    return None
+
+
+def _responses(family: Family, rows: EncodedRows) -> Array:
+    """In a form that does not depend on the family."""
+    observed = rows.encoded.observed
+    if not family.levels:
+        return observed.y
+    if observed.trials is not None:
+        return observed.y[0] if observed.y.ndim == 2 and len(observed.y) == 2 else observed.y
+    return np.array(family.levels)[family.as_observed(observed)]
+
+
+def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        [scores(fits[name].family, fits[name]._estimate.parameters, each) for name, each in rows.items()], list(rows)
+    )
+    # Each family, and each value of a parameter inside its deviance, measures deviance in its own units.
+    units = {(fit.family.name, *fit.family.settings.values()) for fit in fits.values()}
+    own_units = any(fit.family.aux_size and not fit.family.dispersed and not fit.family.levels for fit in fits.values())
+    return table.drop(columns=["rmse", *["deviance"] * (len(units) > 1 or own_units)], errors="ignore")
+
+
+def same_measure(fits: Fits) -> bool:
+    """Whether their likelihoods are all probabilities or all densities, in which weights mean the same."""
+
+    def measure(fit: Checking) -> tuple[bool, ...]:
+        weighted = fit._design is not None and fit._design.rows.sample(1).observed.weights is not None
+        return fit.family.discrete, fit.family.support == "nonnegative", weighted and fit.family.weights_repeat
+
+    return len({measure(fit) for fit in fits.values()}) < 2
+
+
+def loo_table(fits: Fits) -> tuple[pd.DataFrame, list[str]]:
+    """Best first, with each fit's difference from the best and its paired standard error; and any cautions."""
+    found = {name: fit._left_out() for name, fit in fits.items()}
+    best = max(found.values(), key=lambda each: each.elpd @ each.frequency)
+    rows = {
+        name: (
+            *total_and_error(each.elpd, each.frequency),
+            each.parameters @ each.frequency,
+            *total_and_error(each.elpd - best.elpd, each.frequency),
+        )
+        for name, each in found.items()
+    }
+    table = pd.DataFrame(rows.values(), list(rows), ["elpd", "elpd_se", "p_loo", "elpd_diff", "diff_se"])
+    cautions = [f"In '{name}', {each.caution}" for name, each in found.items() if each.caution]
+    return table.sort_values("elpd", ascending=False), cautions
+
+
+def require_comparable(fits: Fits, rows: Mapping[str, EncodedRows]) -> None:
+    if reason := difference(fits, rows):
+        advice = "Fit them to the same rows, score them on common ones with new=, or"
+        raise BayesGLMError(
+            f"The fits cannot be ranked: {reason} {advice if 'responses' not in reason else 'You can'} "
+            "pass scores=False to compare the coefficients alone."
+        )

@@ -1,0 +1,106 @@
+"""The training rows at one value of the parameters, and their residuals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesglm.design.rows import Block, EncodedRows
+from bayesglm.errors import BayesGLMError
+from bayesglm.families import Binomial, Family, Observations
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.results.cases import span
+
+LEAST_TAIL = 1e-15
+"""A cdf cannot tell smaller upper tails apart, so quantile residuals stop at about ±8."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    family: Family
+    rows: EncodedRows
+    point: Parameters
+    """One draw."""
+
+    @property
+    def observed(self) -> Observations:
+        return self.rows.encoded.observed
+
+    @property
+    def aux(self) -> Array:
+        return self.point.aux[0]
+
+    @cached_property
+    def eta(self) -> Array:
+        coef, effects = self.rows.basis.from_coef(self.point.coef[0]), [values[0] for values in self.point.effects]
+        return self.rows.collect(lambda block: block.predictor(coef, effects))
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.family.expectation(self.eta, self.aux)
+
+    @property
+    def dispersion(self) -> float:
+        if np.isnan(phi := float(self.family.dispersion(self.aux)[0])):
+            raise BayesGLMError(
+                "This needs the dispersion φ, and the fit leaves no degrees of freedom to estimate it. "
+                "Refit with dispersion=, a larger penalty, or method='mcmc'."
+            )
+        return phi
+
+    def eta_of(self, block: Block) -> Array:
+        return self.eta[..., span(block)]
+
+    def shares(self, y: Array) -> Array:
+        """`y` in the shape of its mean: a class's number becomes an indicator for each class."""
+        return y if y.ndim == self.mean.ndim else 1.0 * (y == np.arange(len(self.mean))[:, None])
+
+    def pearson(self) -> Array:
+        """Not divided by √φ, as in R."""
+        errors, variance = self.shares(self.observed.y) - self.mean, self.family.unit_variance(self.mean, self.aux)
+        return np.where(errors == 0, 0.0, errors * np.sqrt(scaled(1 / variance, self.observed.precision)))
+
+    def chi_squares(self, y: Array) -> Array:
+        """Each row's part of Pearson's χ² if its response were `y`, at φ = 1."""
+        errors = self.shares(y) - self.mean
+        variance = self.mean if errors.ndim == 2 else self.family.unit_variance(self.mean, self.aux)
+        squares = np.atleast_2d(np.where(errors == 0, 0.0, errors**2 / variance)).sum(axis=0)
+        return scaled(squares, self.observed.precision)
+
+    def deviance(self) -> Array:
+        """Unordered classes give them no sign."""
+        family, y = self.family, self.observed.y
+        size = np.sqrt(scaled(family.unit_deviance(y, self.eta, self.aux), self.observed.precision))
+        if family.predictor_names:
+            return size
+        return size * np.sign(family.score(y, self.eta, self.aux) if self.mean.ndim == 2 else y - self.mean)
+
+    def working(self) -> Array:
+        if self.family.predictor_names:
+            raise BayesGLMError("Unordered classes have no working residuals. Use 'response', 'pearson' or 'quantile'.")
+        arguments = self.observed.y, self.eta, self.aux
+        return self.family.score(*arguments) / self.family.information(*arguments, expected=True)
+
+    def quantile(self, rng: np.random.Generator) -> Array:
+        """Randomised quantile residuals (Dunn and Smyth, 1996), which are standard normal if the model is right."""
+        family, phi = self.family, self.dispersion
+        if family.quadratic:
+            return self.pearson() / np.sqrt(phi)
+        y, trials, eta = self.observed.y, self.observed.trials, self.eta
+        if family.predictor_names:
+            # Counts of several classes have no cdf, but any one class's count has.
+            commonest = weighted_sum(self.mean, self.observed.mass).argmax()
+            family, y, eta = Binomial(), y[commonest], special.logit(self.mean[commonest])
+
+        def cdf(values: Array) -> Array:
+            weights = None if family.weights_repeat else self.observed.weights
+            return family.cdf(Observations(values, trials, weights), eta, self.aux)
+
+        upper = cdf(y)
+        if family.discrete:
+            lower = cdf(y - (1 if trials is None else 1 / trials))
+        else:
+            lower = np.where((y == 0) & (family.support == "nonnegative"), 0.0, upper)
+        return special.ndtri(np.clip(lower + rng.random(len(upper)) * (upper - lower), LEAST_TAIL, 1 - LEAST_TAIL))
