@@ -1,6 +1,6 @@
 """Independence Metropolis. No proposal depends on the chain, so all their densities are one matrix product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,23 +16,25 @@ from bayesglm.runtime import Progress
 
 HEAVY_SHARE = 0.04
 """Of proposals that come from a Student t, which keeps the weights bounded in the tails."""
+LATER_HEAVY_SHARES = (0.3, 0.7)
 HEAVY_DOF = 3.0
 WARM_UP = 20
+MOST_CORRELATION_TIME = 30
 MOST_PARETO_K = 0.7
 GRADIENT_PAIRS = 64
 CELLS_AT_ONCE = 2**22
 SPECULATION = 24
 
 
-def _log_proposal(z: Array) -> Array:
+def _log_proposal(z: Array, share: float) -> Array:
     size, squares = z.shape[1], squared_norms(z)
     heavy = special.gammaln((HEAVY_DOF + size) / 2) - special.gammaln(HEAVY_DOF / 2) - size / 2 * np.log(HEAVY_DOF / 2)
-    heavy += np.log(HEAVY_SHARE / (1 - HEAVY_SHARE)) - (HEAVY_DOF + size) / 2 * np.log1p(squares / HEAVY_DOF)
+    heavy += np.log(share / (1 - share)) - (HEAVY_DOF + size) / 2 * np.log1p(squares / HEAVY_DOF)
     return np.logaddexp(-squares / 2, heavy)
 
 
-def _propose(rng: np.random.Generator, count: int, size: int) -> Array:
-    z, heavy = rng.standard_normal((count, size)), np.flatnonzero(rng.random(count) < HEAVY_SHARE)
+def _propose(rng: np.random.Generator, count: int, size: int, share: float) -> Array:
+    z, heavy = rng.standard_normal((count, size)), np.flatnonzero(rng.random(count) < share)
     z[heavy] *= np.sqrt(HEAVY_DOF / rng.chisquare(HEAVY_DOF, (len(heavy), 1)))
     return z
 
@@ -54,12 +56,13 @@ class Proposal:
     step_cost: float
     """In nanoseconds."""
     warp: Warp = NO_WARP
+    heavy_share: float = HEAVY_SHARE
 
     def weighed(self, target: Target, v: Array) -> tuple[Array, Array]:
         """From draws of `_propose`: the points proposed, and their log importance weights."""
         z, log_jacobian = self.warp(v)
         x = self.whitening.outward(z)
-        return x, possible(target.value(x) + log_jacobian - _log_proposal(v))
+        return x, possible(target.value(x) + log_jacobian - _log_proposal(v, self.heavy_share))
 
     @property
     def cost(self) -> float:
@@ -95,12 +98,12 @@ def _step_cost(target: Target, whitening: Whitening) -> float:
 
 
 def matched_by_weights(
-    target: Target, whitening: Whitening, rng: np.random.Generator, count: int, rounds: int
+    target: Target, whitening: Whitening, rng: np.random.Generator, count: int, rounds: int, share: float = HEAVY_SHARE
 ) -> Proposal:
     """Moves the proposal towards the importance-weighted moments of its own draws, for as long as that helps."""
-    size, best = len(whitening), Proposal(whitening, np.inf, _step_cost(target, whitening))
+    size, best = len(whitening), Proposal(whitening, np.inf, _step_cost(target, whitening), NO_WARP, share)
     for _ in range(rounds):
-        x, log_weights = best.weighed(target, _propose(rng, count, size))
+        x, log_weights = best.weighed(target, _propose(rng, count, size, share))
         time = _steps_for_each_draw(log_weights)
         if not np.isfinite(time):
             break
@@ -114,10 +117,21 @@ def matched_by_weights(
         # Too narrow a proposal costs far more than too wide a one.
         whitening = whitening.moved(trust * mean, covariance * (1 + min(time - 1, 1) * 0.4 / np.sqrt(size)))
         warp = fitted_warp(whitening.inward(x), weights) if effective > 50 else NO_WARP
-        best = Proposal(whitening, time, best.step_cost, warp)
+        best = Proposal(whitening, time, best.step_cost, warp, share)
         if settled:
             break
     return best
+
+
+def ever_more_cautious(target: Target, first: Proposal, rng: np.random.Generator, budget: float) -> Iterator[Proposal]:
+    """A proposal that has failed is refitted with heavier tails, for as long as its cost is within the budget."""
+    proposal, size = first, len(first.whitening)
+    for share in (None, *LATER_HEAVY_SHARES):
+        if share:
+            proposal = matched_by_weights(target, proposal.whitening, rng, max(3000, 80 * size), 3, share)
+        if not (proposal.cost <= budget and proposal.correlation_time <= MOST_CORRELATION_TIME):
+            return
+        yield proposal
 
 
 class IndependenceMetropolis:
@@ -150,7 +164,8 @@ class IndependenceMetropolis:
 
     def _advance(self, draws: int, thin: int) -> Trace:
         size, skipped = len(self.proposal.whitening), self._warm_up if self._state is None else 0
-        v = _propose(self.rng, self.chains * (1 + skipped + draws * thin), size).reshape(self.chains, -1, size)
+        count = self.chains * (1 + skipped + draws * thin)
+        v = _propose(self.rng, count, size, self.proposal.heavy_share).reshape(self.chains, -1, size)
         v[:, 0] = overdispersed(self.rng, self.chains, size) if self._state is None else self._state
         x, log_weights = self.proposal.weighed(self.target, v.reshape(-1, size))
         x, log_weights = x.reshape(v.shape), log_weights.reshape(self.chains, -1)

@@ -11,7 +11,13 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.groups.approximation import approximate
 from bayesglm.inference.groups.choice import group_samplers
 from bayesglm.inference.groups.joint import Joint
-from bayesglm.inference.independence import IndependenceMetropolis, centred_by_gradients, matched_by_weights
+from bayesglm.inference.independence import (
+    MOST_CORRELATION_TIME,
+    IndependenceMetropolis,
+    centred_by_gradients,
+    ever_more_cautious,
+    matched_by_weights,
+)
 from bayesglm.inference.laplace import Laplace, laplace_approximation
 from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
 from bayesglm.inference.problem import Problem
@@ -110,8 +116,10 @@ def _fast_samplers(
     cheap = proposal.step_cost < 2000 and size <= 12
     if proposal.correlation_time > (1.5 if cheap else 2.5) and 4 * proposal.step_cost < hmc_cost and size <= 60:
         proposal = matched_by_weights(target, proposal.whitening, settings.rng, max(1000, 40 * size), rounds=5)
-    if batched_only or (proposal.cost < hmc_cost and proposal.correlation_time < 20):
-        yield IndependenceMetropolis(target, proposal, settings, parameters, screen, f"independence Metropolis{suffix}")
+    if batched_only:  # there is no other sampler, so even a poor proposal is tried
+        proposal = replace(proposal, correlation_time=min(proposal.correlation_time, MOST_CORRELATION_TIME))
+    for each in ever_more_cautious(target, proposal, settings.rng, hmc_cost):
+        yield IndependenceMetropolis(target, each, settings, parameters, screen, f"independence Metropolis{suffix}")
     if not batched_only:
         rough = laplace.target(posterior.rough())
         yield SplitHMC(target, rough, laplace.whitening, settings, parameters, screen, f"split HMC{suffix}")

@@ -47,7 +47,9 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
         selected = [name for name, value in summary["estimate"][slopes].items() if value]
         facts["Selected"] = f"{len(selected):,} of {len(slopes):,}" + (f": {listing(selected, 30)}" if selected else "")
         tables[""] = summary[summary["estimate"] != 0]
-    title = f"{family.name.replace('_', ' ').capitalize()} GLM, {family.link.name} link: {METHODS[estimate.method]}"
+    settings = "".join(f" ({name} {value})" for name, value in family.settings.items())
+    title = f"{family.name.replace('_', ' ').capitalize()}{settings} GLM, {family.link.name} link"
+    title += f": {METHODS[estimate.method]}"
     return Page(title, facts, tables, _notes(model, estimate), list(estimate.cautions))
 
 

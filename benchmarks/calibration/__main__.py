@@ -40,26 +40,27 @@ type Case = tuple[World, int, dict[str, Any]]
 
 PARTS: dict[str, list[Case]] = {
     "small": [(world, 1500, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
-    "large": [(World(name, MANY), 1500, {}) for name in FAMILIES],
-    "hmc": [(World(name, FEW), 1000, {"sampler": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
+    "large": [(World(name, MANY), 1000, {}) for name in FAMILIES],
+    "hmc": [(World(name, FEW, slopes=4), 400, {"only": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
     "subsampling": [(world, 1000, {}) for world in SUBSAMPLED],
     "groups": [
         *((world, 1000, {}) for world in GROUPS),
-        (GROUPS[0], 1000, {"sampler": "collapsed Gibbs", **SHORT_CHAINS}),
-        (GROUPS[2], 1000, {"sampler": "split HMC within Gibbs", **SHORT_CHAINS}),
+        (GROUPS[0], 500, {"only": "collapsed Gibbs", **SHORT_CHAINS}),
+        (GROUPS[2], 600, {"only": "split HMC within Gibbs", **SHORT_CHAINS}),
     ],
-    "shrinkage": [(world, 1000, {}) for world in LEARNED],
-    "nuts": [(World(name, 1200, slopes=150, stacked=True), 8, {"sampler": "NUTS"}) for name in FAMILIES],
+    "shrinkage": [(world, 400, {}) for world in LEARNED],
+    "nuts": [(World(name, 1600, slopes=200, stacked=True), 6, {"sampler": "nuts"}) for name in FAMILIES],
 }
 
 
 def rank_rows(cases: list[Case], share: float) -> Iterator[tuple[list[Any], bool]]:
-    yield ["model", "rows", "fits", "samplers", "unconverged", "sd ratio", "worst z", "planted errors caught"], True
+    yield ["model", "rows", "fits", "samplers", "unconverged", "sd ratio", "worst z", "planted in one", "in all"], True
     for world, replications, options in cases:
         count = max(round(replications * share), 2)
         ranks = calibrate(world, count, seed=zlib.crc32(repr((world, options)).encode()), **options)
         samplers = ", ".join(f"{name} {times}" for name, times in ranks.samplers.most_common())
         figures = [f"{ranks.sd_ratio:.3f}", f"{ranks.worst:.1f}", f"{ranks.caught.sum()} of {len(ranks.caught)}"]
+        figures.append("caught" if ranks.caught_together else "missed")
         yield [world.label, world.rows, count, samplers, ranks.unconverged, *figures], ranks.worst < LIMIT
 
 

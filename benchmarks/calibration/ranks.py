@@ -48,13 +48,18 @@ class Ranks:
 
     @property
     def worst(self) -> float:
-        """The largest departure of any parameter's mean or mean square, in standard errors."""
-        return float(max(_departures(self.scores, power).max() for power in (1, 2)))
+        """The largest departure of any mean or mean square, in standard errors."""
+        return float(max(_pooled_departure(self.scores), *(_departures(self.scores, power).max() for power in (1, 2))))
 
     @property
     def caught(self) -> pd.Series:
         """For each parameter, whether the planted error is found."""
         return _departures(self.planted, 2) > LIMIT
+
+    @property
+    def caught_together(self) -> bool:
+        """Whether an error planted in every parameter is found."""
+        return _pooled_departure(self.planted) > LIMIT
 
     @property
     def sd_ratio(self) -> float:
@@ -63,18 +68,26 @@ class Ranks:
 
 
 def _departures(scores: pd.DataFrame, power: int) -> pd.Series:
-    # The cube root of a mean square is very nearly normal (Wilson and Hilferty).
     means, count = (scores**power).mean(), len(scores)
-    if power == 1:
-        return means.abs() * np.sqrt(count)
-    return (means ** (1 / 3) - 1 + 2 / (9 * count)).abs() / np.sqrt(2 / (9 * count))
+    return means.abs() * np.sqrt(count) if power == 1 else _cube_root_score(means, count)
 
 
-def calibrate(world: World, replications: int, sampler: str = "", seed: int = 0, **options: Any) -> Ranks:
+def _pooled_departure(scores: pd.DataFrame) -> float:
+    """Of the mean square over all parameters, whose variance follows from their correlations."""
+    dof = scores.size * scores.shape[1] / (scores.corr() ** 2).sum(axis=None)
+    return float(_cube_root_score((scores**2).mean(axis=None), dof))
+
+
+def _cube_root_score(mean_square: Any, dof: float) -> Any:
+    """The cube root of a mean square is very nearly normal (Wilson and Hilferty)."""
+    return np.abs(mean_square ** (1 / 3) - 1 + 2 / (9 * dof)) / np.sqrt(2 / (9 * dof))
+
+
+def calibrate(world: World, replications: int, only: str = "", seed: int = 0, **options: Any) -> Ranks:
     rng, found, samplers, unconverged = np.random.default_rng(seed), ([], []), Counter[str](), 0
     for _ in range(replications):
         truth, data = world.draw(rng)
-        with only_sampler(sampler), warnings.catch_warnings():
+        with only_sampler(only), warnings.catch_warnings():
             warnings.simplefilter("ignore", bg.BayesGLMWarning)
             fit = bg.fit(world.formula, data, **world.model, **world.priors, **options, seed=rng.integers(2**32))
         samplers[fit.algorithm] += 1

@@ -8,7 +8,7 @@ from scipy import linalg
 from bayesglm.inference.chains import Sampler, Settings
 from bayesglm.inference.groups.alternating import Alternating
 from bayesglm.inference.groups.approximation import Approximation, Collapsed
-from bayesglm.inference.independence import IndependenceMetropolis, matched_by_weights
+from bayesglm.inference.independence import IndependenceMetropolis, ever_more_cautious, matched_by_weights
 from bayesglm.inference.whitening import Whitening
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
@@ -33,7 +33,7 @@ def group_samplers(approximation: Approximation, settings: Settings) -> Iterator
         centre = np.append(approximation.h[stage.moved], np.zeros(proposed))
         whitening = Whitening(centre, linalg.block_diag(1.2 * approximation.roots[0], np.eye(proposed)))
         proposal = matched_by_weights(target, whitening, rng, max(600, 60 * len(centre)), rounds=5)
-        if proposal.correlation_time < 30 and proposal.cost < SWEEP_OVERHEAD + 10 * target.cost:
+        for each in ever_more_cautious(target, proposal, rng, SWEEP_OVERHEAD + 10 * target.cost):
             name = "independence Metropolis" + ", with the effects integrated out" * joint.exact
-            yield IndependenceMetropolis(target, proposal, settings, parameters, name=name)
+            yield IndependenceMetropolis(target, each, settings, parameters, name=name)
     yield Alternating(approximation, settings)
