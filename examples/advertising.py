@@ -21,5 +21,5 @@ print(posterior.predictive(plans), end="\n\n")
 
 # A lasso is a Laplace prior. Its mode sets the slope of Newspaper, which has no effect, to exactly zero.
 mle = bg.fit(formula, data, method="mle")
-lasso = bg.fit(formula, data, prior=bg.Lasso(0.2, standardize=True), method="map")
-print(pd.DataFrame({"MLE": mle.params, "lasso MAP": lasso.params, "posterior mean": posterior.params}).round(4))
+lasso = bg.fit(formula, data, prior=bg.Lasso(0.3, standardize=True), method="map")
+print(bg.compare({"MLE": mle, "lasso MAP": lasso, "posterior": posterior}))

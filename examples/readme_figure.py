@@ -20,19 +20,22 @@ data = bg.datasets.advertising()
 formula = "Sales ~ TV + Radio + Newspaper"
 fit = bg.fit(formula, data, seed=1)
 mle = bg.fit(formula, data, method="mle")
-lasso = bg.fit(formula, data, prior=bg.Lasso(0.2, standardize=True), method="map")
+lasso = bg.fit(formula, data, prior=bg.Lasso(0.3, standardize=True), method="map")
 
 plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "axes.titlelocation": "left"})
 figure, panels = plt.subplot_mosaic(
     [["line", name] for name in SLOPES], figsize=(9, 3.9), width_ratios=[1.7, 1], layout="constrained"
 )
+figure.get_layout_engine().set(wspace=0.06)
 
 # The other budgets are held at their medians, and each point is moved there with its residual.
 held = data[["Radio", "Newspaper"]].median().to_dict()
 line, tv = panels["line"], np.linspace(0, 300, 60)
 table = fit.predictive(pd.DataFrame({"TV": tv, **held})).summary()
 moved = data["Sales"] - fit.predict() + fit.predict(data.assign(**held))
-line.scatter(data["TV"], moved, 9, GREY, alpha=0.5, linewidths=0, label="Markets, adjusted to the median of the rest")
+line.scatter(
+    data["TV"], moved, 9, GREY, alpha=0.5, linewidths=0, label="Markets, moved to the median of the other budgets"
+)
 line.fill_between(tv, table["mean_lower"], table["mean_upper"], color=BLUE, alpha=0.5, lw=0, label="95% for the mean")
 line.fill_between(tv, table["lower"], table["upper"], color=BLUE, alpha=0.12, lw=0, label="95% for a new market")
 line.plot(tv, table["mean"], color=BLUE, linewidth=1)

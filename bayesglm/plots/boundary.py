@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import captioned, label, percent
+from bayesglm.plots.decoration import captioned, label, legend_above, percent
 from bayesglm.plots.observed import Scene
 from bayesglm.results.effects import explanatory, require_predictor
 from bayesglm.results.mixture import Mixture
@@ -57,10 +57,11 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
         size = 24 if len(scene.points) < 600 else 10
         dots.append(panel.scatter(scene.values(x, points), scene.values(y, points), size, COLOURS[position], **style))
     panel.set(xlabel=label(x, 70), ylabel=label(y, 50))
-    options = {"title": label(schema.response, 70), "ncols": 4, "frameon": False}
-    figure.legend(dots, [label(name, 20) for name in names], loc="outside upper center", **options)
-    doubt = f"The dashed lines bound its {percent(prob)} interval." * binary
-    return captioned(figure, "The solid line is where the most probable class changes.", doubt, *scene.notes(x, y))
+    legend_above(figure, dots, names, schema.response)
+    changes = len(np.unique(chances[:, ~np.isnan(chances[0])].argmax(axis=0))) > 1
+    line = "The solid line is where the most probable class changes." if changes else "One class leads everywhere here."
+    doubt = f"Dashed lines bound the {percent(prob)} interval for the boundary." * binary
+    return captioned(figure, line, doubt, *scene.notes(x, y))
 
 
 def _zero_line(panel: Any, across: Array, up: Array, values: Array, **style: Any) -> None:

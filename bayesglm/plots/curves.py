@@ -14,7 +14,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import captioned, colour, label, percent, setting
+from bayesglm.plots.decoration import captioned, colour, label, legend_above, percent, setting
 from bayesglm.plots.observed import Scene
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
@@ -22,11 +22,14 @@ from bayesglm.results.effects import explanatory, require_predictor
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictors import posterior_mean
 from bayesglm.results.tables import tail_probabilities
+from bayesglm.results.uncertainty import evenly
 from bayesglm.runtime import numerical_work
 
 CURVE_POINTS = 120
 MOST_LEVELS = 60
 BINS = 10
+ADJUSTING_DRAWS = 500
+OUTLINE: dict[str, Any] = {"linestyle": "--", "linewidth": 0.7}
 
 
 @dataclass(frozen=True)
@@ -43,39 +46,41 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
         raise BayesGLMError("This model has no predictor to plot against. Use plot_ppc() or plot_predictive().")
     predictor = explanatory(schema)[0] if predictor is None else predictor
     require_predictor(schema, predictor, explanatory(schema))
-    if adjust and family.levels:
-        raise BayesGLMError("adjust=True moves numeric responses, and cannot move classes.")
     levels, splits = scene.levels(predictor), _splits(scene, predictor, by)
     if levels and len(levels) > MOST_LEVELS:
         raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MOST_LEVELS}.")
     grid = levels or scene.sweep(predictor, CURVE_POINTS)
+    binned = family.support == "classes" or (bool(family.levels) and scene.observed.trials is None)
+    # Shares pool every row, while points are drawn for some.
+    shown = np.arange(scene.data.rows.count) if binned else scene.points
+    heights = scene.shares()[0] if binned else scene.observed.y[shown]
     with numerical_work():
         curves = [curve for split in splits for curve in _curves(scene, {predictor: grid, **split}, split, ends)]
-        heights = _adjusted(scene, predictor, by) if adjust else scene.observed.y[..., scene.points]
+        heights = _adjusted(scene, heights, shown, predictor, by) if adjust else heights
     figure, (panel,) = new_figure(size=(6.8, 4.6))
     dodges = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.7 / len(curves)
     for position, curve in enumerate(curves):
         if levels:
             _draw_ranges(panel, np.arange(len(levels)) + dodges[position], curve, colour(position))
         else:
-            _draw_bands(panel, grid, curve, colour(position))
+            _draw_bands(panel, grid, curve, colour(position), alone=len(curves) == 1)
     x = pd.Index(levels).get_indexer(scene.values(predictor)) if levels else scene.values(predictor)
     series = _series_of_rows(scene, by, splits)
-    binned = family.support == "classes" or (bool(family.levels) and scene.observed.trials is None)
     if binned:
-        _draw_shares(panel, scene, x, series, dodges if levels else None)
+        _draw_shares(panel, scene, heights, x, series, dodges if levels else None)
     else:
-        x, series = x[scene.points], series[scene.points]
+        x, series = x[shown], series[shown]
         if levels:
             x = x + dodges[series] + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) / len(curves)
         colours = [colour(k) if by and k >= 0 else DATA_COLOUR for k in series]
         panel.scatter(x, heights, 12, colours, alpha=np.clip(12 / np.sqrt(len(x)), 0.2, 0.6), linewidths=0, zorder=1.5)
     _decorate(figure, panel, scene, predictor, levels, curves, prob)
+    held, sampled = scene.notes(predictor, by)
+    moved = "The points are moved there, keeping their residuals." if adjust else "adjust=True moves the points there."
     return captioned(
         figure,
-        *scene.notes(predictor, by)[: 1 if binned else 2],
-        "The points are moved to those values, keeping their residuals." * adjust,
-        "The points are the observed shares." * binned,
+        "The points are the observed shares." if binned else sampled,
+        held and f"{held} {moved}",
         "Unless a group is named, the curve is the population's, and a new response is a new group's."
         * bool(schema.groups),
         f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not binned else "",
@@ -132,19 +137,23 @@ def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: A
     return [Curve(name, mean, inner, outer if mixture.trials is None else outer / mixture.trials)]
 
 
-def _adjusted(scene: Scene, predictor: str, by: str | None) -> Array:
-    """Each point as it would be at the held values: with the same residual, or ratio if it cannot be negative."""
-    family, parameters, points = scene.fit.family, scene.fit._estimate.parameters, scene.points
-    kept = {name: scene.values(name, points) for name in (predictor, by) if name is not None}
-    own, held = (posterior_mean(family, parameters, r) for r in (subset(scene.data.rows, points), scene.rows(kept)))
-    y = scene.observed.y[points]
-    return y + held - own if family.support == "real" else y * held / own
+def _adjusted(scene: Scene, y: Array, rows: Array, predictor: str, by: str | None) -> Array:
+    """Each row as it would be at the held values: with the same residual, or ratio if it is an amount or a count."""
+    family, parameters = scene.fit.family, evenly(scene.fit._estimate.parameters, ADJUSTING_DRAWS)
+    kept = {name: scene.values(name, rows) for name in (predictor, by) if name is not None}
+    own, held = (posterior_mean(family, parameters, r) for r in (subset(scene.data.rows, rows), scene.rows(kept)))
+    if family.support != "real" and not family.levels:
+        return y * held / own
+    return y + (np.stack([own - held, held - own]) if y.ndim > own.ndim else held - own)
 
 
-def _draw_bands(panel: Any, x: Any, curve: Curve, shade: str) -> None:
-    if curve.outer is not None:
+def _draw_bands(panel: Any, x: Any, curve: Curve, shade: str, *, alone: bool) -> None:
+    """Several curves' wide bands would blur together, so they are drawn as outlines."""
+    if curve.outer is not None and alone:
         panel.fill_between(x, *curve.outer, color=shade, alpha=0.13, linewidth=0)
-    panel.fill_between(x, *curve.inner, color=shade, alpha=0.35, linewidth=0, zorder=1.8)
+    elif curve.outer is not None:
+        panel.plot(x, curve.outer.T, color=shade, **OUTLINE)
+    panel.fill_between(x, *curve.inner, color=shade, alpha=0.35 if alone else 0.22, linewidth=0, zorder=1.8)
     panel.plot(x, curve.mean, color=shade)
 
 
@@ -155,9 +164,9 @@ def _draw_ranges(panel: Any, x: Array, curve: Curve, shade: str) -> None:
     panel.plot(x, curve.mean, "_", color=shade, markersize=14, markeredgewidth=2)
 
 
-def _draw_shares(panel: Any, scene: Scene, x: Array, series: Array, dodges: Array | None) -> None:
+def _draw_shares(panel: Any, scene: Scene, shares: Array, x: Array, series: Array, dodges: Array | None) -> None:
     """Single outcomes would only line the edges, so rows are pooled in bins of equal size."""
-    shares, weights = scene.shares()
+    weights = scene.shares()[1]
     by_class = scene.fit.family.support == "classes"
     for position in range(len(shares) if by_class else series.max() + 1):
         rows = (weights > 0) & (by_class | (series == position))
@@ -170,7 +179,7 @@ def _draw_shares(panel: Any, scene: Scene, x: Array, series: Array, dodges: Arra
         middle, height = (np.bincount(bins, mass * values) / np.bincount(bins, mass) for values in (places, share))
         middle = middle + (0 if dodges is None else dodges[position])
         style = {"facecolors": "white", "edgecolors": colour(position), "zorder": 3, "clip_on": False}
-        panel.scatter(middle.astype(x.dtype) if x.dtype.kind == "M" else middle, height, 20, **style)
+        panel.scatter(middle.astype(x.dtype) if x.dtype.kind == "M" else middle, height.clip(0, 1), 20, **style)
 
 
 def _decorate(
@@ -192,10 +201,11 @@ def _decorate(
         figure.autofmt_xdate()
     shade = COLOURS[0] if len(curves) == 1 else DATA_COLOUR
     entries: list[tuple[Any, str]] = [
-        (Line2D([], [], color=colour(k)), label(curve.name or "Mean")) for k, curve in enumerate(curves[:20])
+        (Line2D([], [], color=colour(k)), curve.name or "Mean") for k, curve in enumerate(curves[:20])
     ]
     entries.append((Patch(color=shade, alpha=0.4, linewidth=0), f"{percent(prob)} for the mean"))
     if curves[0].outer is not None:
-        entries.append((Patch(color=shade, alpha=0.13, linewidth=0), f"{percent(prob)} for a new response"))
-    handles, names = zip(*entries, strict=True)
-    figure.legend(handles, names, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+        filled = Patch(color=shade, alpha=0.13, linewidth=0)
+        wide = filled if levels or len(curves) == 1 else Line2D([], [], color=shade, **OUTLINE)
+        entries.append((wide, f"{percent(prob)} for a new response"))
+    legend_above(figure, *zip(*entries, strict=True))

@@ -1,6 +1,7 @@
 """Labels and layout that the plots of a fit share."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -9,6 +10,7 @@ from bayesglm.plots.canvas import COLOURS, finished, literal
 from bayesglm.results.page import number
 
 FAINT = "#777777"
+CHARACTERS_AN_INCH = 14
 
 
 def label(text: object, width: int = 30) -> str:
@@ -18,7 +20,8 @@ def label(text: object, width: int = 30) -> str:
 
 def setting(name: str, value: Any) -> str:
     shown = number(value, 3) if isinstance(value, float) and not value.is_integer() else str(value)
-    return f"{name} = {shown.removesuffix('.0').removesuffix(' 00:00:00')}"
+    short = name if len(name) <= 30 else f"{name[:29]}…"
+    return f"{short} = {shown.removesuffix('.0').removesuffix(' 00:00:00')}"
 
 
 def percent(prob: float) -> str:
@@ -35,6 +38,14 @@ def captioned(figure: Figure, *notes: str) -> Figure:
         lines = textwrap.wrap(text, int(15 * figure.get_figwidth()), max_lines=4, placeholder="…")
         figure.supxlabel(literal("\n".join(lines)), fontsize=8, color=FAINT)
     return finished(figure)
+
+
+def legend_above(figure: Figure, handles: Sequence[Any], names: Sequence[object], title: str | None = None) -> None:
+    """In as many columns as fit."""
+    room, lengths = int(CHARACTERS_AN_INCH * figure.get_figwidth()), [len(str(name)) + 8 for name in names]
+    columns = len(names) if sum(lengths) <= room else max(room // max(lengths), 1)
+    texts, heading = [label(name, room - 8) for name in names], title and label(title, room - 20)
+    figure.legend(handles, texts, loc="outside upper center", ncols=columns, title=heading, frameon=False, fontsize=9)
 
 
 def panel_grid(count: int, most_columns: int = 4, panel: tuple[float, float] = (2.6, 2.0)) -> tuple[int, int, Any]:

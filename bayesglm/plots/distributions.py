@@ -10,7 +10,7 @@ from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, new_figure
-from bayesglm.plots.decoration import captioned, label, percent, setting
+from bayesglm.plots.decoration import captioned, label, legend_above, percent, setting
 from bayesglm.results.predictive import Predictive
 
 POINTS = 160
@@ -41,15 +41,7 @@ def plot_predictive(predictive: Predictive, schema: Schema, prob: float) -> Figu
     if family.support == "nonnegative":
         names = [f"{name}; P(0) = {zero:.2g}" for name, zero in zip(names, predictive.cdf(0), strict=True)]
     panel.set_ylim(bottom=0)
-    columns = 1 if len(names) == 1 else 2 if max(map(len, names)) > 22 else 3
-    figure.legend(
-        handles,
-        [label(name, 40) for name in names],
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
-    )
+    legend_above(figure, handles, names)
     return captioned(figure, f"The distribution is {predictive.method}.", note)
 
 

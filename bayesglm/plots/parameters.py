@@ -15,7 +15,16 @@ from matplotlib.ticker import MaxNLocator
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import FAINT, arviz_figure, arviz_options, captioned, label, panel_grid, percent
+from bayesglm.plots.decoration import (
+    FAINT,
+    arviz_figure,
+    arviz_options,
+    captioned,
+    label,
+    legend_above,
+    panel_grid,
+    percent,
+)
 from bayesglm.plots.methods import Names
 from bayesglm.results.prior_draws import stated_prior_draws
 from bayesglm.results.result import Result
@@ -109,12 +118,16 @@ def plot_trace(fit: Result, names: Names) -> Figure:
         _tree(fit, draws),
         kind="kde",
         compact=False,
-        labeller=_labeller(list(draws), 16),
-        visuals={"trace": {"width": 0.4, "alpha": 0.7}, "dist": {"width": 1}, "label": {"size": 9}},
+        visuals={"trace": {"width": 0.4, "alpha": 0.7}, "dist": {"width": 1}},
         color=list(COLOURS),
         **arviz_options((9, 1.35 * draws.shape[1] + 0.7), width_ratios=[1, 2]),
     )
     _few_ticks((figure := arviz_figure(collection)).axes[::2])
+    for density, trace, name in zip(figure.axes[::2], figure.axes[1::2], draws, strict=True):
+        density.set_xlabel("")
+        density.set_title(label(name, 36), fontsize=10)
+        trace.set(xlabel="Draw" if trace is figure.axes[-1] else "", ylabel="")
+        trace.tick_params(labelsize=9)
     return captioned(figure, "One colour for each chain. Chains that have mixed look alike.", note)
 
 
@@ -165,6 +178,8 @@ def plot_forest(fit: Result, names: Names, prob: float, exp: bool) -> Figure:
     names_panel.set_visible(False)
     heights = [float(collection.get_aes_as_dataset("y")[f"v{k}"]) for k in range(len(chosen))]
     panel.set_yticks(heights, [label(name, 50) for name in chosen])
+    margin = 0.6 * (abs(heights[1] - heights[0]) if len(heights) > 1 else 1)
+    panel.set_ylim(min(heights) - margin, max(heights) + margin)
     panel.tick_params(axis="y", labelleft=True, length=0)
     panel.axvline(float(exp), color=FAINT, linewidth=0.8, linestyle="--", zorder=0)
     panel.set_xlabel("Ratio" if exp else "Coefficient" if set(chosen) <= set(fit.coef.index) else "Value")
@@ -209,7 +224,7 @@ def plot_prior_posterior(fit: Result, names: Names) -> Figure:
         panel.set_visible(False)
     _few_ticks(panels)
     entries = {line.get_label(): line for panel in panels for line in panel.lines}
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=3, frameon=False)
+    legend_above(figure, list(entries.values()), list(entries))
     cut = "The prior is drawn before its truncation to valid means." * fit.family.constrained
     return captioned(figure, "Each density is scaled to its own peak.", cut, note)
 

@@ -15,7 +15,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS
-from bayesglm.plots.decoration import arviz_figure, arviz_options, captioned, label, panel_grid, percent
+from bayesglm.plots.decoration import arviz_figure, arviz_options, captioned, label, legend_above, panel_grid, percent
 from bayesglm.plots.observed import some_rows
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
@@ -141,7 +141,7 @@ def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], pro
                 )
     style: dict[str, Any] = {"marker": "o", "linestyle": ""} if kind == "rootogram" else {}
     handles = [Line2D([], [], color="black", **style), Line2D([], [], color=COLOURS[0], **style)]
-    figure.legend(handles, ["Observed", "Simulated"], loc="outside upper center", ncols=2, frameon=False)
+    legend_above(figure, handles, ["Observed", "Simulated"])
     return figure
 
 
