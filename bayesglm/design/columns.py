@@ -1,22 +1,22 @@
 """One column, whatever its dtype, as numbers, dates or labels."""
 
 import datetime
-import re
+import decimal
+import itertools
+import numbers
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from bayesglm.design.arrow import from_arrow
+from bayesglm.design.disguises import NUMBER_AS_TEXT
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.numerics import Array
 
 type Kind = Literal["numbers", "dates", "labels"]
-
-NUMBER_AS_TEXT = re.compile(
-    r"\s*[(<>]?[-+−]?[$€£¥]?\s?[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?\)?\s*"
-)
-DATE_AS_TEXT = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ T].*)?")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Labels:
         return replace(self, codes=self.codes[rows])
 
     def used(self) -> list[Any]:
-        return [self.levels[code] for code in np.flatnonzero(np.bincount(self.codes, minlength=1))]
+        return list(itertools.compress(self.levels, np.bincount(self.codes, minlength=1).tolist()))
 
     def positions_in(self, levels: tuple[Any, ...]) -> Array:
         """Each own level's place among `levels`, or −1. The number 2 and the text "2" match, as files confuse them."""
@@ -62,7 +62,8 @@ def plain(level: Any) -> Any:
 
 
 def in_order(levels: list[Any]) -> list[Any]:
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    texts = [level for level in levels if isinstance(level, str)]
+    return sorted(level for level in levels if not isinstance(level, str)) + sorted(texts)
 
 
 def kind_of(column: Column) -> Kind:
@@ -74,9 +75,8 @@ def read_column(name: str, series: pd.Series) -> tuple[Column, Array | None]:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return read_numbers(name, series.to_numpy())
-    if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
-        series = series.array.__arrow_array__().to_pandas()
-        dtype = series.dtype
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biu":
+        return read_column(name, from_arrow(pa.table({name: pa.array(series.array)}))[name])
     if isinstance(dtype, pd.CategoricalDtype):
         levels = [plain(level) for level in dtype.categories]
         chosen = bool(dtype.ordered) or levels != in_order(levels)
@@ -84,12 +84,13 @@ def read_column(name: str, series: pd.Series) -> tuple[Column, Array | None]:
     if isinstance(dtype, pd.PeriodDtype):
         return read_column(name, series.dt.to_timestamp())
     if dtype.kind == "M":
-        dates = pd.to_datetime(series.astype(object) if isinstance(dtype, pd.ArrowDtype) else series, utc=True)
+        dates = pd.to_datetime(series, utc=True)
         return dates.dt.tz_localize(None).to_numpy("datetime64[us]"), _any(series.isna().to_numpy())
     if dtype.kind == "m":
         return read_numbers(name, series.dt.total_seconds().to_numpy(float, na_value=np.nan) / 86400)
     if dtype.kind in "biu":
-        return series.to_numpy(bool if dtype.kind == "b" else np.int64, na_value=0), _any(series.isna().to_numpy())
+        whole = {"b": bool, "i": np.int64, "u": np.uint64}[dtype.kind]
+        return series.to_numpy(whole, na_value=whole(0)), _any(series.isna().to_numpy())
     if dtype.kind == "f":
         return read_numbers(name, series.to_numpy(float, na_value=np.nan))
     return _read_objects(name, series)
@@ -109,11 +110,13 @@ def read_numbers(name: str, values: Array) -> tuple[Array, Array | None]:
 
 def _read_objects(name: str, series: pd.Series) -> tuple[Column, Array | None]:
     try:
-        codes, distinct = pd.factorize(series)
+        codes, distinct = pd.factorize(series, sort=isinstance(series.dtype, pd.StringDtype))
     except (TypeError, NotImplementedError) as error:
         raise BayesGLMError(f"The column '{name}' holds lists or other objects, not numbers or labels.") from error
     values = distinct.astype(object)
     content = pd.api.types.infer_dtype(values)
+    if content.startswith("mixed") and all(isinstance(value, numbers.Real | decimal.Decimal) for value in values):
+        content = "floating"
     if content in ("complex", "bytes"):
         raise BayesGLMError(f"The column '{name}' holds {content} values, not real numbers or labels.")
     dtype = {
@@ -127,7 +130,10 @@ def _read_objects(name: str, series: pd.Series) -> tuple[Column, Array | None]:
     if dtype is not None:
         typed = pd.Series(values, dtype=object).astype(dtype).to_numpy() if dtype is float else pd.array(values, dtype)
         return read_column(name, pd.Series(pd.api.extensions.take(typed, codes, allow_fill=True)))
-    spelt = [plain(value) for value in values.tolist()]
+    spelt = [str(value) for value in values.tolist()] if content == "string" else values.tolist()
+    if content != "string":
+        texts = {value for value in spelt if isinstance(value, str)}  # 1 and "1" are one level
+        spelt = [spelling(level) if spelling(level) in texts else level for level in map(plain, spelt)]
     levels = in_order([level for level in dict.fromkeys(spelt) if not isinstance(level, str) or level.strip()])
     place = {level: position for position, level in enumerate(levels)}
     recode = np.array([place.get(level, -1) for level in spelt] + [-1], dtype=np.int32)
@@ -146,7 +152,8 @@ def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return replace(column, declared=True)
     codes, distinct = pd.factorize(column, sort=True)
-    return Labels(codes.astype(np.int32), tuple(plain(level) for level in pd.Index(distinct)), declared=True)
+    levels = map(plain, pd.Index(distinct)) if kind_of(column) == "dates" else distinct.tolist()
+    return Labels(codes.astype(np.int32), tuple(levels), declared=True)
 
 
 def as_numbers(name: str, column: Column) -> Array:
@@ -162,19 +169,6 @@ def as_numbers(name: str, column: Column) -> Array:
     if column.dtype.kind == "M":
         return (column - np.datetime64(0, "us")) / np.timedelta64(1, "D")
     return column.astype(float, copy=False)
-
-
-def refuse_disguised_numbers(name: str, levels: list[Any], *, may_be_factor: bool = True) -> None:
-    """Text that is mostly numbers or dates is far more often a parsing accident than a factor."""
-    sample = levels[:: 1 + len(levels) // 2000]
-    for what, pattern in (("dates", DATE_AS_TEXT), ("numbers", NUMBER_AS_TEXT)):
-        if 2 * sum(bool(pattern.fullmatch(str(level))) for level in sample) > len(sample):
-            stray = [level for level in levels if not pattern.fullmatch(str(level))]
-            found = f"{what} stored as text ({listing(levels, 3)})"
-            if stray:
-                found = f"mostly {what}, but also the text {listing(stray, 3)}"
-            other_way = f", or write C({quoted(name)}) if it really is a factor" if may_be_factor else ""
-            raise BayesGLMError(f"The column '{name}' holds {found}. Convert it to {what}{other_way}.")
 
 
 def conform(name: str, column: Column, kind: Kind) -> Column:
@@ -204,8 +198,3 @@ def to_pandas(column: Column) -> Any:
         return column
     factor = pd.Categorical.from_codes(column.codes, pd.Index(list(column.levels)), ordered=column.ordered)
     return factor if column.declared else np.asarray(factor, dtype=object)
-
-
-def quoted(name: str) -> str:
-    """The name as a formula spells it."""
-    return name if name.isidentifier() else f"`{name}`"

@@ -12,7 +12,7 @@ from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.design.learning import Tally, informative, learn_schema
 from bayesglm.design.rows import EncodedRows, FormulaRows
 from bayesglm.design.schema import Schema
-from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, read_frame, require_columns
+from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, is_single, read_frame, require_columns
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.families import Family, Observations
 
@@ -112,7 +112,7 @@ def _wanted(formula: str, names: set[str] | None, functions: Mapping[str, Any], 
 def _from_scope(
     formula: str, scope: Mapping[str, Any], functions: Mapping[str, Any], reserved: list[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The formula's columns and constants. A list of another length than the response's is a constant, such as knots."""
+    """The formula's columns and constants. A list much shorter than the response is a constant, such as knots."""
     parsed = parse_formula(formula, list(scope.keys() & (mentioned(formula) or set())), functions)
     names = [*parsed.variables, *parsed.removed, *reserved]
     for name in names:
@@ -126,7 +126,7 @@ def _from_scope(
                 f"No data was given, and there is no variable '{name}' holding values where the call was made. "
                 f"Pass the table as the second argument. {suggestion(name, known)}"
             )
-    rows = max((np.size(scope[name]) for name in parsed.response.variables), default=0)
+    rows = max((1 if is_single(scope[name]) else len(scope[name]) for name in parsed.response.variables), default=0)
     bare = {expression.variables[0] for expression in parsed.expressions if expression.node is None}
     constants = {
         name: np.asarray(scope[name]).tolist()

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from formulaic.errors import FormulaicError
 
-from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, quoted
-from bayesglm.design.functions import CONSTANTS, FUNCTIONS, TAKE_LABELS, Columns, call_users_function
-from bayesglm.design.tokens import Tokens, is_name, spelt
+from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, spelling
+from bayesglm.design.functions import CONSTANTS, FUNCTIONS, NEAREST, TAKE_LABELS, Columns, call_users_function
+from bayesglm.design.tokens import Tokens, is_name, quoted, spelt
 from bayesglm.design.transforms import TRANSFORMS
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
@@ -19,6 +19,7 @@ from bayesglm.numerics import Array
 # As `and` and `or`, R's & and | bind more loosely than comparisons, as they do in R.
 R_SPELLINGS = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
 R_SPELLINGS |= {"%in%": "in", "%%": "%", "%/%": "//"}
+ARITHMETIC = {"+", "-", "*", "/", "**", "//", "%", "not", *R_SPELLINGS}
 KEYWORDS = {"and", "or", "not", "in"}
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: operator.pow,
@@ -30,6 +31,8 @@ ALLOWED = (ast.Name, ast.Constant, ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp
 ALLOWED += (ast.Tuple, ast.Load, ast.In, ast.NotIn, *OPERATORS)  # type: ignore[assignment]
 SUMMARIES = {"mean", "std", "sd", "var", "sum", "min", "max", "median", "quantile", "rank", "cumsum", "len", "lag"}
 MOST_TOKENS = 400
+MOST_OPERATORS = 100
+"""In one expression, which is evaluated by recursion."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,11 @@ def callee(node: ast.AST | None) -> str | None:
 
 
 def parse_expression(tokens: Tokens, columns: Collection[str], functions: Collection[str]) -> Expression:
+    if not tokens:
+        raise BayesGLMError("The formula has an offset() with nothing in it.")
     if len(tokens) == 1 and is_name(tokens[0]):
         return column_expression(tokens[0].strip("`"))
-    if len(tokens) > MOST_TOKENS:
+    if len(tokens) > MOST_TOKENS or sum(token in ARITHMETIC for token in tokens) > MOST_OPERATORS:
         raise BayesGLMError(f"The term '{spelt(tokens)}' is too long. Compute it as a column first.")
     # Aliases let any column name through Python's parser: `class`, `Sepal.Length`, `cost $`.
     aliases, source, variables = {}, [], []
@@ -101,9 +106,9 @@ def _require_function(name: str, functions: Collection[str], term: str) -> None:
         )
     if name == "offset":
         raise BayesGLMError(f"offset() must be a term of its own, added to the others, not part of '{term}'.")
-    known = [*functions, *TRANSFORMS, *FUNCTIONS]
+    advice = NEAREST.get(name) or suggestion(name, [*functions, *TRANSFORMS, *FUNCTIONS])
     raise BayesGLMError(
-        f"Unknown function '{name}' in '{term}'. {suggestion(name, known)} Pass your own as functions={{'{name}': ...}}."
+        f"Unknown function '{name}' in '{term}'. {advice} Pass your own as functions={{'{name}': ...}}."
     )
 
 
@@ -151,6 +156,10 @@ class Evaluator:
             raise BayesGLMError(f"'{ast.unparse(node)}' is used as a number, but is not one.")
         return np.float64(value)
 
+    def defined(self, node: ast.expr) -> Any:
+        """Numbers that are about to become truth values, which would hide a NaN."""
+        return require_finite(ast.unparse(node), self.numbers(node), allow_infinite=True)
+
     def arguments(self, call: ast.Call, skip: int = 0) -> tuple[list[Any], dict[str, Any]]:
         keywords = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
         return [self.value(argument) for argument in call.args[skip:]], keywords
@@ -171,11 +180,11 @@ class Evaluator:
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return [self.value(item) for item in items]
             case ast.UnaryOp(op=op, operand=operand):
-                return OPERATORS[type(op)](self.numbers(operand))
+                return OPERATORS[type(op)]((self.defined if isinstance(op, ast.Not) else self.numbers)(operand))
             case ast.BinOp(left=left, op=op, right=right):
                 return OPERATORS[type(op)](self.numbers(left), self.numbers(right))
             case ast.BoolOp(op=op, values=operands):
-                return OPERATORS[type(op)].reduce(np.broadcast_arrays(*map(self.numbers, operands)))  # type: ignore
+                return OPERATORS[type(op)].reduce(np.broadcast_arrays(*map(self.defined, operands)))  # type: ignore
             case ast.Compare(left=left, ops=ops, comparators=rights):
                 pairs = zip([left, *rights], ops, rights, strict=False)
                 return np.logical_and.reduce([self._compare(*pair) for pair in pairs])
@@ -192,9 +201,14 @@ class Evaluator:
             return transform.apply(self.transform_input(call), self.states[ast.unparse(call)])
         if name in TAKE_LABELS:
             arguments, keywords = self.arguments(call)
+            if name != "I" and arguments and isinstance(arguments[0], np.ndarray):
+                require_finite(ast.unparse(call.args[0]), arguments[0], allow_infinite=True)
             result = FUNCTIONS[name](*arguments, **keywords)
         else:
-            result = FUNCTIONS[name](*map(self.numbers, call.args), **self.arguments(call, len(call.args))[1])
+            numbers = [self.numbers(argument) for argument in call.args]
+            result = FUNCTIONS[name](*numbers, **{str(word.arg): self.numbers(word.value) for word in call.keywords})
+            if result.dtype == bool and not name.startswith("np.is"):
+                require_finite(ast.unparse(call), np.broadcast_arrays(*numbers), allow_infinite=True)
         if name == "cbind":
             return Columns(result, tuple(ast.unparse(argument).strip("`") for argument in call.args))
         return result
@@ -202,8 +216,13 @@ class Evaluator:
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Any:
         first, second = self.value(left), self.value(right)
         if isinstance(op, ast.In | ast.NotIn):
+            items = second if isinstance(second, list) else [second]
+            if not all(np.isscalar(item) for item in items):
+                raise BayesGLMError(f"'in' needs a list of values, such as ['a', 'b'], not '{ast.unparse(right)}'.")
+            if not isinstance(first, Labels):
+                self.defined(left)
             labels = as_labels(first)
-            found = np.array([level in list(np.atleast_1d(second)) for level in labels.levels], bool)[labels.codes]
+            found = (labels.positions_in(tuple(items)) >= 0)[labels.codes]
             return found if isinstance(op, ast.In) else ~found
         compare = OPERATORS[type(op)]
         if isinstance(second, Labels | np.ndarray) and isinstance(first, str):
@@ -212,8 +231,7 @@ class Evaluator:
             return _compare_with_text(ast.unparse(left), first, compare, second, op)
         if isinstance(first, Labels) and isinstance(second, Labels) and isinstance(op, ast.Eq | ast.NotEq):
             return compare(first.positions_in(second.levels)[first.codes], second.codes)
-        sides = [require_finite(ast.unparse(side), self.numbers(side), allow_infinite=True) for side in (left, right)]
-        return compare(*sides)
+        return compare(self.defined(left), self.defined(right))
 
 
 def _compare_with_text(name: str, column: Column, compare: Callable[..., Any], text: str, op: ast.cmpop) -> Array:
@@ -222,7 +240,7 @@ def _compare_with_text(name: str, column: Column, compare: Callable[..., Any], t
             raise BayesGLMError(f"'{name}' holds numbers, so it cannot be compared with the text '{text}'.")
         return compare(column, np.datetime64(text))
     if isinstance(op, ast.Eq | ast.NotEq):
-        return np.array([compare(str(level), text) for level in column.levels], bool)[column.codes]
+        return np.array([compare(spelling(level), text) for level in column.levels], bool)[column.codes]
     if not column.ordered or text not in column.levels:
         raise BayesGLMError(f"To compare '{name}' with '{text}' by size, make it an ordered factor with that level.")
     return compare(column.codes, column.levels.index(text))

@@ -1,4 +1,4 @@
-"""A formula's structure. The response, `.`, offsets and group terms are handled here, and formulaic expands the rest."""
+"""A formula's structure. The response, `.`, offsets and group terms are handled here; formulaic expands the rest."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,15 @@ from typing import Any
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import OrderedSet
 
 from bayesglm.design.expression import Expression, column_expression, parse_expression
 from bayesglm.design.tokens import Tokens, closing, is_name, shortened, spelt, split, tokenize
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, listing
 
 type Term = tuple[Expression, ...]
 
-MOST_TERMS = 5_000
+MOST_TERMS = 20_000
 """From one product or power. Plain sums and `.` may be longer."""
 OPERATORS = {"+", "-", "*", ":", "/", "%in%", "(", ")"}
 
@@ -116,6 +117,8 @@ def parse_formula(
     if not fixed.intercept and not fixed.terms:
         raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
     distinct_offsets, distinct_groups = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
+    if clashing := parser.computed & {*parser.named, *parser.dot}:
+        raise BayesGLMError(f"{listing(clashing)} is both a column's name and a term to compute. Rename the column.")
     return Formula(text, response, fixed, distinct_offsets, distinct_groups, tuple(parser.dot), tuple(parser.removed))
 
 
@@ -135,9 +138,13 @@ class _Parser:
         self.columns, self.functions = columns, functions
         self.dot: list[str] = []
         self.removed: list[str] = []
+        self.named: set[str] = set()
+        self.computed: set[str] = set()
 
     def expression(self, tokens: Tokens) -> Expression:
-        return parse_expression(tokens, self.columns, self.functions)
+        found = parse_expression(tokens, self.columns, self.functions)
+        (self.named if found.node is None else self.computed).add(found.name)
+        return found
 
     def terms(self, summands: list[tuple[str, Tokens]]) -> Terms:
         intercept, terms = True, dict[Any, Term]()
@@ -167,8 +174,8 @@ class _Parser:
             return [(factors[words[0]],)]
         parser, source = DefaultFormulaParser(include_intercept=False), " ".join(words)
         try:
-            _count_terms(parser.get_ast(source), spelt(tokens))
-            return [tuple(factors[factor.expr] for factor in term.factors) for term in parser.get_terms(source).root]
+            terms = _multiplied_out(parser.get_ast(source), spelt(tokens))
+            return [tuple(factors[factor.expr] for factor in term.factors) for term in terms]
         except BayesGLMError:
             raise
         except (FormulaicError, KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:
@@ -212,21 +219,32 @@ class _Parser:
             place = end + 1
 
 
-def _count_terms(node: Any, text: str) -> int:
-    """An upper bound, found before formulaic does the work, which grows exponentially."""
+def _multiplied_out(node: Any, text: str) -> Collection[Any]:
+    """formulaic's terms, an operator at a time, so that exponential growth is stopped before the work is done."""
     if not hasattr(node, "operator"):
-        return 1
-    symbol, sizes = node.operator.symbol, [_count_terms(argument, text) for argument in node.args]
-    leaves = [getattr(argument, "token", None) for argument in node.args]
-    if (symbol == "**" and sizes[0] == 1) or (symbol in "*:" and leaves[0] and leaves[0] == leaves[-1]):
+        return node.to_terms()
+    symbol, leaves = node.operator.symbol, [getattr(argument, "token", None) for argument in node.args]
+    operands = [_multiplied_out(argument, text) for argument in node.args]
+    if (symbol == "**" and len(operands[0]) == 1) or (symbol in "*:" and leaves[0] and leaves[0] == leaves[-1]):
         raise BayesGLMError(f"In a formula '{text}' is an interaction, not a power. For a power, write I(x**2).")
-    size = sum(sizes) + (sizes[0] * sizes[-1] if symbol == "*" else 0)
-    if symbol == ":":
-        size = sizes[0] * sizes[1]
-    elif symbol == "**":
-        size = sizes[0] ** min(int(leaves[1] or ""), 64) // 8 + sizes[0]  # formulaic forms each product, quickly
-    if size > MOST_TERMS:
+    if symbol != "**":
+        _require_few(len(operands[0]) * len(operands[-1]) // 2 if symbol in "*:" else 0, text)
+        terms = node.operator.to_terms(*operands)
+        _require_few(len(terms), text)
+        return terms
+    terms = base = operands[0]
+    if (power := int(leaves[1] or "")) < 1:
+        raise ValueError("a power must be positive")
+    for _ in range(min(power, len(base)) - 1):
+        _require_few(len(terms) * len(base) // 2, text)
+        terms = OrderedSet(term * other for term in terms for other in base)
+        _require_few(len(terms), text)
+    return terms
+
+
+def _require_few(terms: int, text: str) -> None:
+    if terms > MOST_TERMS:
         raise BayesGLMError(
-            f"'{text}' expands to too many terms (the limit is {MOST_TERMS:,}). Use fewer interactions."
+            f"'{text}' is too large to multiply out: the limit is {MOST_TERMS:,} terms, from {2 * MOST_TERMS:,} "
+            "products at a step. Use fewer interactions."
         )
-    return size

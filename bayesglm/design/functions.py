@@ -45,7 +45,10 @@ def _where(condition: Array, yes: Any, no: Any) -> Column:
     if all(branch.dtype.kind in "biuf" for branch in branches):
         return np.where(as_numbers("the condition", condition), *branches).astype(float)
     chosen = np.where(as_numbers("the condition", condition), *(branch.astype(object) for branch in branches))
-    return as_labels(read_column("the result", pd.Series(chosen))[0])
+    result, missing = read_column("the result", pd.Series(chosen))
+    if missing is not None:
+        raise ValueError(f"it has no value in {int(missing.sum()):,} of the rows")
+    return as_labels(result) if isinstance(result, Labels) else result
 
 
 def _exactly(function: np.ufunc) -> Callable[..., Array]:
@@ -99,6 +102,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_TAKING_LABELS,
     **{f"np.{name}": function for name, function in _UFUNCS.items()},
 }
+NEAREST = {
+    "ns": "For a natural spline, write cr(x, df=4).",
+    "s": "For a smooth curve, write cr(x, df=4) or bs(x, df=5).",
+    "relevel": "For another reference level, write C(g, Treatment('b')).",
+    "Q": "Put odd column names in `back-ticks`.",
+    "as.numeric": "Convert the column before fitting.",
+    "cut": "Bin the column before fitting, with pandas.cut.",
+}
+"""Advice for functions that users know from R or patsy."""
 CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("True", "TRUE"), True),
     **dict.fromkeys(("False", "FALSE"), False),

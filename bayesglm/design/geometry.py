@@ -45,7 +45,7 @@ def conditioned(design: Design) -> tuple[Design, Geometry]:
         )
     geometry = _measure(rows)
     if len(names) > rows.count:
-        return design, replace(geometry, defect=f"{_widest(design)} There are only {rows.count:,} rows.")
+        return design, replace(geometry, defect=f"{_widest(design)} That is more than the rows used ({rows.count:,}).")
     dense = len(rows.basis.shift)
     lengths = np.sqrt(np.diag(geometry.gram)[:dense] + rows.basis.shift**2 * geometry.total)
     if dense and not _well_conditioned(geometry.gram[:dense, :dense], lengths):
@@ -69,7 +69,11 @@ def conditioned(design: Design) -> tuple[Design, Geometry]:
 
 def _widest(design: Design) -> str:
     terms, counts = np.unique(design.schema.layout.terms, return_counts=True)
-    culprit = f", {counts.max():,} of them from '{terms[counts.argmax()]}'" if counts.max() > 1 else ""
+    culprit = (
+        f", {counts.max():,} of them from '{terms[counts.argmax()]}'"
+        if counts.max() > max(1, counts.sum() / 20)
+        else ""
+    )
     return f"The formula makes {counts.sum():,} columns{culprit}."
 
 

@@ -157,9 +157,9 @@ def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str,
     pieces = list(Layout.intercept_only().pieces) if terms.intercept else []
     for term in terms.terms:
         name = term_name(term)
-        for scope in scopes.get(name, [[(factor.name, False) for factor in term]]):
+        for scope in scopes[term] if scopes else [[(factor.name, False) for factor in term]]:
             parts = tuple([_part(key, factors[key], reduced, contrasts.get(key)) for key, reduced in scope])
-            pieces.append(Piece(name, parts, all([key in categorical or factors[key].two_valued for key, _ in scope])))
+            pieces.append(Piece(name, parts, all(key in categorical or factors[key].two_valued for key, _ in scope)))
     layout = Layout(tuple(pieces))
     if sum(math.prod([len(part.labels) for part in piece.parts]) for piece in pieces) > MOST_COLUMNS:
         raise BayesGLMError(f"The formula makes more than {MOST_COLUMNS:,} columns, which is the limit.")
@@ -177,33 +177,45 @@ def _require_room(term: Term, factors: Mapping[str, Factor]) -> None:
             "Leave out a column that only identifies rows; for many real levels, use a group term such as (1|g)."
         )
     if sum(bool(factors[factor.name].levels) for factor in term) > MOST_FACTORS_IN_A_TERM:
-        raise BayesGLMError(f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors.")
+        raise BayesGLMError(
+            f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors, which is the limit. "
+            "Use fewer interactions."
+        )
 
 
-def _scopes(terms: Terms, categorical: set[str]) -> dict[str, list[list[tuple[str, bool]]]]:
-    """For each term with factors: its products, and in each which factors drop a level to keep full rank."""
-    named = [[factor.name for factor in term] for term in terms.terms]
-    with_factors = [term for term in named if categorical.intersection(term)]
-    if terms.intercept and all(len(term) == 1 for term in with_factors):
-        return {name: [[(name, True)]] for (name,) in with_factors}
-    margins = {frozenset(term) - categorical for term in with_factors}
-    relevant = [term for term in named if categorical.intersection(term) or frozenset(term) in margins]
-    names = list(dict.fromkeys(itertools.chain(*relevant)))
-    alias = {name: f"{'c' if name in categorical else 'n'}{place}" for place, name in enumerate(names)}
-    text = " + ".join([str(int(terms.intercept)), *(":".join(alias[name] for name in term) for term in relevant)])
-    structure = _formulaic_scopes(text, tuple(alias.values()))[int(terms.intercept) :]
-    return {
-        ":".join(term): [[(name, scope[alias[name]]) for name in term if alias[name] in scope] for scope in scopes]
-        for term, scopes in zip(relevant, structure, strict=True)
-    }
+def _scopes(terms: Terms, categorical: set[str]) -> dict[Term, list[list[tuple[str, bool]]]]:
+    """For each term: its products, and in each which factors drop a level to keep full rank."""
+    found = {}
+    # A product is its numeric factors and its categorical ones. Those of earlier terms, and their margins, are spanned.
+    spanned: set[tuple[frozenset[str], frozenset[str]]] = {(frozenset(), frozenset())} if terms.intercept else set()
+    for term in terms.terms:
+        names = [factor.name for factor in term]
+        numeric, crossed = frozenset(names) - categorical, [name for name in names if name in categorical]
+        margins = {
+            places: (numeric, frozenset(crossed[place] for place in places))
+            for size in range(len(crossed) + 1)
+            for places in itertools.combinations(range(len(crossed)), size)
+        }
+        earlier = tuple(places for places, margin in margins.items() if margin in spanned)
+        spanned.update(margins.values())
+        if len(earlier) == len(margins) - 1:
+            found[term] = [[(name, name in categorical) for name in names]]
+            continue
+        scopes = [
+            {crossed[place]: drops for place, drops in scope} for scope in _formulaic_scopes(len(crossed), earlier)
+        ]
+        found[term] = [[(n, scope.get(n, False)) for n in names if n in scope or n in numeric] for scope in scopes]
+    return found
 
 
 @lru_cache(maxsize=256)
-def _formulaic_scopes(text: str, aliases: tuple[str, ...]) -> list[list[dict[str, bool]]]:
-    """formulaic's rank rules depend only on which factors are categorical, so two made-up rows reveal them."""
-    rows = pd.DataFrame({name: pd.Categorical(["a", "b"]) if name[0] == "c" else [0.0, 1.0] for name in aliases})
-    structure = formulaic.Formula(text).get_model_matrix(rows, output="numpy").model_spec.structure
-    return [[{f.factor.expr: f.reduced for f in scoped.factors} for scoped in row.scoped_terms] for row in structure]
+def _formulaic_scopes(count: int, earlier: tuple[tuple[int, ...], ...]) -> list[list[tuple[int, bool]]]:
+    """How formulaic codes a crossing of `count` factors, given its `earlier` margins. Two made-up rows reveal it."""
+    crossings = [":".join(f"f{place}" for place in places) or "1" for places in (*earlier, range(count))]
+    rows = pd.DataFrame({f"f{place}": pd.Categorical(["a", "b"]) for place in range(count)})
+    matrix = formulaic.Formula(" + ".join(["0", *crossings])).get_model_matrix(rows, output="numpy")
+    scopes = matrix.model_spec.structure[-1].scoped_terms
+    return [[(int(part.factor.expr[1:]), part.reduced) for part in scope.factors] for scope in scopes]
 
 
 def _part(name: str, factor: Factor, reduced: bool, contrasts: Any) -> Part:

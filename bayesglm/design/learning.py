@@ -2,24 +2,29 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of, refuse_disguised_numbers
+from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of
+from bayesglm.design.disguises import refuse_disguised_numbers
 from bayesglm.design.expression import Evaluator, callee
 from bayesglm.design.formula import term_name
 from bayesglm.design.functions import Columns
 from bayesglm.design.layout import Factor
 from bayesglm.design.schema import Schema, group_labels
 from bayesglm.design.table import Frame
+from bayesglm.design.tokens import quoted
 from bayesglm.design.transforms import TRANSFORMS, Transform
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.numerics import Array
+
+MOST_SATURATED = 500
+"""Rows up to which a factor may have a level for each, as in a saturated model of counts."""
 
 
 class Partitions(Protocol):
@@ -46,6 +51,8 @@ class _Seen:
     """Its levels, or up to three of its distinct numbers."""
     labels: Labels | None = None
     fields: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
+    """The rows of each level."""
 
 
 @dataclass(frozen=True)
@@ -162,14 +169,27 @@ def _see(value: Any) -> _Seen:
     if isinstance(value, Columns):
         return _Seen(fields=value.fields)
     if isinstance(value, Labels):
-        return _Seen(tuple(value.used()), replace(value, codes=np.zeros(0, np.int32)))
+        counts = np.bincount(value.codes)
+        no_rows = replace(value, codes=np.zeros(0, np.int32))
+        return _Seen(tuple(value.used()), no_rows, counts=tuple(counts[counts > 0].tolist()))
     distinct = set(value[:8].tolist())
     while len(distinct) < 3 and (others := ~np.logical_or.reduce([value == known for known in distinct])).any():
         distinct.add(value[others.argmax(), None].tolist()[0])
     return _Seen(tuple(distinct))
 
 
+def _levels_and_rows(seen: list[_Seen]) -> tuple[Sequence[Any], Sequence[int]]:
+    if len(seen) == 1:
+        return seen[0].used, seen[0].counts
+    rows: Counter[Any] = Counter()
+    for part in seen:
+        rows.update(dict(zip(part.used, part.counts, strict=True)))
+    return list(rows), list(rows.values())
+
+
 def _merge_levels(seen: list[_Seen]) -> tuple[Any, ...]:
+    if len(seen) == 1:
+        return seen[0].used
     used = {level for part in seen for level in part.used}
     orders = {part.labels.levels for part in seen if part.labels is not None}
     return tuple(level for level in orders.pop() if level in used) if len(orders) == 1 else tuple(in_order(list(used)))
@@ -180,7 +200,12 @@ def _merge_factor(name: str, seen: list[_Seen]) -> Factor:
         return Factor(fields=seen[0].fields, two_valued=len({value for part in seen for value in part.used}) == 2)
     levels = _merge_levels(seen)
     if not seen[0].labels.declared:
-        refuse_disguised_numbers(name, list(levels))
+        refuse_disguised_numbers(name, *_levels_and_rows(seen))
+    if len(levels) > MOST_SATURATED and len(levels) == sum(sum(part.counts) for part in seen):
+        raise BayesGLMError(
+            f"The factor '{name}' has another level in each of the {len(levels):,} rows, so it only identifies them. "
+            "Leave it out."
+        )
     if len(levels) < 2:
         raise BayesGLMError(
             f"The factor '{name}' has only one level, {listing(levels)}, in the rows used. Leave it out."
@@ -197,11 +222,11 @@ def _bind_response(family: Family, name: str, seen: list[_Seen]) -> Family:
         levels = (False, True) if family.support in ("binary", "classes") else ()
     elif family.support not in ("binary", "classes"):
         if not labels.declared:
-            refuse_disguised_numbers(name, list(levels), may_be_factor=False)
+            refuse_disguised_numbers(name, *_levels_and_rows(seen), may_be_factor=False)
     elif family.ordered and not labels.ordered and any(isinstance(level, str) for level in levels):
         raise BayesGLMError(
             f"The {family.name} family needs the order of the classes of '{name}' ({listing(levels)}), and the "
-            f"alphabet's may be wrong. Make it an ordered categorical, or write C({name}, levels=[...])."
+            f"alphabet's may be wrong. Make it an ordered categorical, or write C({quoted(name)}, levels=[...])."
         )
     return family.with_levels(levels, name)
 
@@ -218,8 +243,8 @@ def _require_row_by_row(schema: Schema, frame: Frame, evaluator: Evaluator) -> N
                 same = False
             if not same:
                 raise BayesGLMError(
-                    f"'{expression.name}' gives another value for a row when it sees that row alone, so it would change "
-                    "meaning on new data. Use center(x) or scale(x), or compute it as a column first."
+                    f"'{expression.name}' gives another value for a row when it sees that row alone, so it would "
+                    "change meaning on new data. Use center(x) or scale(x), or compute it as a column first."
                 )
 
 

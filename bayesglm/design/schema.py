@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from formulaic.transforms.contrasts import Contrasts
 
 from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
 from bayesglm.design.expression import Evaluator, Expression, callee
@@ -18,6 +19,8 @@ from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array
+
+MOST_GROUP_EFFECTS = 50
 
 
 @dataclass(frozen=True)
@@ -64,16 +67,16 @@ class Schema:
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
-        return tuple(
-            Group(
-                term_name(term.by),
-                term.by,
-                self.group_levels[term_name(term.by)],
-                lay_out(term.effects, self.factors, self._contrasts),
-                term.correlated,
-            )
-            for term in self.formula.groups
-        )
+        groups = []
+        for term in self.formula.groups:
+            name, layout = term_name(term.by), lay_out(term.effects, self.factors, self._contrasts)
+            if len(layout.names) > MOST_GROUP_EFFECTS:
+                raise BayesGLMError(
+                    f"The group term of '{name}' has {len(layout.names):,} effects ({listing(layout.names, 3)}), and "
+                    f"the limit is {MOST_GROUP_EFFECTS}. The grouping factor goes after the bar, as in (1 + x|g)."
+                )
+            groups.append(Group(name, term.by, self.group_levels[name], layout, term.correlated))
+        return tuple(groups)
 
     @cached_property
     def _contrasts(self) -> dict[str, Any]:
@@ -82,8 +85,7 @@ class Schema:
             if isinstance(factor.node, ast.Call) and callee(factor.node) in FACTOR_FUNCTIONS:
                 given = factor.node.args[1:] + [word.value for word in factor.node.keywords if word.arg == "contrasts"]
                 for node in given:
-                    contrasts = evaluator.value(node)
-                    found[factor.name] = contrasts() if callable(contrasts) else contrasts
+                    found[factor.name] = _as_contrasts(factor.name, evaluator, node)
         return found
 
     def evaluator(self, frame: Frame) -> Evaluator:
@@ -159,6 +161,17 @@ class Schema:
         }
         levels = {name: tuple(levels) for name, levels in saved["group_levels"].items()}
         return Schema(formula, saved["constants"], used, saved["states"], saved["kinds"], factors, levels)
+
+
+def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Contrasts | None:
+    try:
+        given = evaluator.value(node)
+        contrasts = given() if callable(given) else given
+        if contrasts is None or isinstance(contrasts, Contrasts):
+            return contrasts
+    except BayesGLMError:
+        pass  # It names a column.
+    raise BayesGLMError(f"The second argument of '{term}' must be contrasts, such as Treatment('a') or Sum.")
 
 
 def single_column(name: str, value: Any) -> Array:

@@ -2,14 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bayesglm.design.columns import Column, as_numbers, read_column, read_numbers, to_pandas
+from bayesglm.design.arrow import from_arrow
+from bayesglm.design.columns import Column, as_numbers, kind_of, read_column, read_numbers, to_pandas
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
 
@@ -80,7 +82,10 @@ def as_pandas(data: Any, wanted: Wanted) -> pd.DataFrame:
 def _from_other_library(data: Any, wanted: Wanted) -> pd.DataFrame:
     import narwhals as nw
 
-    table = nw.from_native(data, eager_only=True, pass_through=True)
+    try:
+        table = nw.from_native(data, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise BayesGLMError(f"The data has columns of the same name. Rename all but one. {error}") from error
     if not isinstance(table, nw.DataFrame):
         advice = " Collect a lazy frame first." if hasattr(data, "collect") else ""
         raise BayesGLMError(
@@ -89,38 +94,45 @@ def _from_other_library(data: Any, wanted: Wanted) -> pd.DataFrame:
         )
     chosen = set(wanted(table.columns))
     table = table[:, [place for place, name in enumerate(table.columns) if name in chosen]]
-    types = {}
-    for name, dtype in table.schema.items():
-        if dtype == nw.Categorical and table.implementation.is_polars():
-            types[name] = "category"  # Polars keeps these in order of appearance, which the user did not choose
-            table = table.with_columns(table[name].cast(nw.String))
-        elif dtype.is_integer() and table[name].null_count():
-            types[name] = "Int64"
-    return table.to_pandas().astype(types)
+    beyond_arrow = [
+        table[name].cast(nw.Float64) for name, dtype in table.schema.items() if dtype in (nw.Int128, nw.UInt128)
+    ]
+    if objects := [name for name, dtype in table.schema.items() if dtype == nw.Object]:
+        raise BayesGLMError(f"The column '{objects[0]}' holds Python objects. Convert it to numbers or text.")
+    return from_arrow((table.with_columns(beyond_arrow) if beyond_arrow else table).to_arrow())
 
 
 def _from_columns(columns: dict[str, Any]) -> pd.DataFrame:
     """A single value stands for a whole column, and Series are aligned on their index."""
-    arrays = {name: _as_series(name, values) for name, values in columns.items() if np.ndim(values)}
+    columns = {name: pd.Series(values) if isinstance(values, Mapping) else values for name, values in columns.items()}
+    arrays = {name: _as_series(name, values) for name, values in columns.items() if not is_single(values)}
     lengths = {len(series) for series in arrays.values()}
     if len(lengths) > 1:
         sizes = ", ".join(f"'{name}' has {len(series):,}" for name, series in list(arrays.items())[:8])
         raise BayesGLMError(f"The columns differ in length: {sizes}.")
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
     index = indexes[0] if indexes else pd.RangeIndex(max(lengths, default=1))
-    return pd.DataFrame(
-        {name: aligned(name, values, index).array if name in arrays else values for name, values in columns.items()},
-        index,
-        copy=True,
-    )
+    for name, series in arrays.items():
+        columns[name] = (aligned(name, series, index) if isinstance(columns[name], pd.Series) else series).array
+    return pd.DataFrame(columns, index, copy=True)
+
+
+def is_single(values: Any) -> bool:
+    return not pd.api.types.is_list_like(values)
 
 
 def _as_series(name: str, values: Any) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
-    if np.ndim(values) != 1:
-        raise BayesGLMError(f"'{name}' must be one column of values, but has the shape {np.shape(values)}.")
-    return values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values, copy=True)
+    if len(shape := getattr(values, "shape", ())) > 1:
+        raise BayesGLMError(f"'{name}' must be one column of values, but has the shape {shape}.")
+    if isinstance(values, Set | Mapping | Iterator):
+        raise BayesGLMError(f"'{name}' must be a list, an array or a Series, not a {type(values).__name__}.")
+    if hasattr(values, "to_frame") and not isinstance(values, pd.Index):
+        return _from_other_library(values.to_frame(), list).iloc[:, 0]
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return from_arrow(pa.table({name: values}))[name]
+    return pd.Series(values, copy=True)
 
 
 def aligned(name: str, values: Any, index: pd.Index) -> pd.Series:
@@ -152,7 +164,7 @@ def read_extra(table: pd.DataFrame, role: str, given: Any) -> tuple[Column, Arra
     if isinstance(given, str):
         require_columns([given], list(table.columns))
         return read_column(given, table[given])
-    values = np.full(len(table), given) if np.ndim(given) == 0 else given
+    values = np.full(len(table), given) if is_single(given) else given
     return read_column(role, aligned(role, values, table.index).copy())
 
 
@@ -193,11 +205,13 @@ def _read_floats_at_once(table: pd.DataFrame, names: Sequence[str]) -> dict[str,
 
 
 def _checked_weights(role: str, name: str, column: Column, missing: Array | None) -> Array:
+    if kind_of(column) == "dates":
+        raise BayesGLMError(f"{role} must be numbers, but '{name}' holds dates.")
     rows = slice(None) if missing is None else np.flatnonzero(~missing)
     values = np.full(len(column), np.nan)
     values[rows] = as_numbers(name, column[rows])
-    invalid = (values < 0) | ((values % 1 > 0) & (role == "frequency"))
+    invalid = (values < 0) | (((values % 1 > 0) | (values > 1e15)) & (role == "frequency"))
     if invalid.any():
-        needs = "whole numbers of zero or more" if role == "frequency" else "numbers of zero or more"
+        needs = "whole numbers from 0 to 1e15" if role == "frequency" else "numbers of zero or more"
         raise BayesGLMError(f"{role} must be {needs}, but '{name}' holds {listing(np.unique(values[invalid]), 3)}.")
     return values

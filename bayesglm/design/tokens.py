@@ -33,6 +33,11 @@ def tokenize(text: str) -> Tokens:
     return tokens
 
 
+def quoted(name: str) -> str:
+    """The name as a formula spells it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def shortened(text: str, most: int = 160) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 

@@ -191,7 +191,7 @@ class CubicSpline(Spline):
     def learn(self, x: Array, counts: Array) -> State:
         function = formulaic.cyclic_cubic_spline if self.cyclic else formulaic.natural_cubic_spline
         values, totals = _tally(x, counts)
-        df = None if self.df is None else _whole("df", self.df, 1, MOST_SPLINE_COLUMNS) + bool(self.constraints)
+        df = None if self.df is None else _whole("df", self.df, 2, MOST_SPLINE_COLUMNS) + bool(self.constraints)
         state: State = {}
         bounds = {"lower_bound": self.lower_bound, "upper_bound": self.upper_bound}
         free = self._evaluate(function, values, state, df=df, knots=self.knots, **bounds).values

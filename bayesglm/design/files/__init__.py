@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import LocalFileSystem
 
+from bayesglm.design.arrow import from_arrow
 from bayesglm.design.files.delimited import read_delimited
 from bayesglm.design.files.layout import refuse_totals_row, refuse_units_row
 from bayesglm.design.files.values import typed_column
@@ -82,6 +83,4 @@ def _read_parquet(path: Path, columns: ColumnChooser | None) -> pd.DataFrame:
         ) from error
     if not table.num_rows:
         raise BayesGLMError("it holds no Parquet rows. Check the path, or export it again.")
-    dtypes = {field.name: "float64" for field in table.schema if pa.types.is_decimal(field.type)}
-    dtypes |= {f.name: "boolean" for f in table.schema if f.type == pa.bool_() and table[f.name].null_count}
-    return table.to_pandas(ignore_metadata=True, date_as_object=False).astype(dtypes)
+    return from_arrow(table)
