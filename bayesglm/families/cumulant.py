@@ -1,62 +1,18 @@
-"""A cumulant written in PyTensor: its value and derivatives on arrays, and the canonical link that it implies."""
+"""The canonical link that a cumulant implies."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesglm.errors import BayesGLMError
+from bayesglm.families.expression import Expression
 from bayesglm.families.links import Link
 from bayesglm.numerics import Array
 
-
-class Expression:
-    """An element-wise PyTensor graph, callable on arrays and on other graphs."""
-
-    def __init__(self, inputs: list[Any], output: Any) -> None:
-        self.inputs, self.output = inputs, output
-
-    def symbolic(self, *arguments: Any) -> Any:
-        from pytensor.graph import vectorize_graph
-
-        return vectorize_graph(self.output, dict(zip(self.inputs, arguments, strict=True)))
-
-    def derivative(self) -> "Expression":
-        import pytensor
-
-        return Expression(self.inputs, pytensor.grad(self.output, self.inputs[0], disconnected_inputs="ignore"))
-
-    def __call__(self, *arguments: ArrayLike) -> Array:
-        # Walking the graph with NumPy's own functions needs no compiler, and is safe in threads.
-        arrays = [np.asarray(argument, dtype=float) for argument in arguments]
-        values = dict(zip(self.inputs, arrays, strict=True))
-
-        def value(variable: Any) -> Any:
-            if variable not in values:
-                node = variable.owner
-                values[variable] = variable.data if node is None else _elementwise(node)(*map(value, node.inputs))
-            return values[variable]
-
-        with np.errstate(all="ignore"):
-            return value(self.output) + np.zeros(np.broadcast_shapes(*(array.shape for array in arrays)))
-
-
-def _elementwise(node: Any) -> Callable[..., Any]:
-    import scipy.special
-
-    operation = getattr(node.op, "scalar_op", None)
-    if operation is None:
-        raise BayesGLMError(f"A family's b and c must be element-wise, and '{node.op}' is not.")
-    simple = {"Second": lambda _, value: value, "Cast": lambda value: value, "Identity": lambda value: value}
-    if type(operation).__name__ in simple:
-        return simple[type(operation).__name__]
-    name, arity, _ = getattr(operation, "nfunc_spec", None) or (None, 0, 0)
-    if name is None or arity != len(node.inputs):
-        return np.vectorize(operation.impl, otypes=[float])
-    return getattr(scipy.special if name.startswith("scipy.special.") else np, name.rpartition(".")[2])
+SIZES = np.geomspace(1e-30, 1e30, 600)
+THETAS = np.concatenate([-SIZES[::-1], [0], SIZES])
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,15 +29,48 @@ class Canonical(Link):
             found.append(found[-1].derivative())
         return found
 
+    def _is_invalid(self, theta: Array) -> Array:
+        return np.isnan(self.cumulant(theta)) | (self.slope(theta) < 0)
+
+    @cached_property
+    def domain(self) -> tuple[float, float]:
+        """The interval of θ on which b is defined and convex. A formula such as −1/θ has values beyond it too."""
+        invalid = self._is_invalid(THETAS)
+        runs, curved = np.cumsum(invalid), ~invalid & (self.slope(THETAS) > 0)
+        if curved.sum() < 2:
+            raise BayesGLMError("A cumulant must be convex, but b″(θ) is nowhere positive.")
+        inside = np.flatnonzero((runs == np.bincount(runs[curved]).argmax()) & ~invalid)
+        low = self._edge(*THETAS[[inside[0], inside[0] - 1]]) if inside[0] else -np.inf
+        return low, self._edge(*THETAS[[inside[-1], inside[-1] + 1]]) if inside[-1] + 1 < len(THETAS) else np.inf
+
+    def _edge(self, inside: Array, outside: Array) -> float:
+        for _ in range(52):
+            middle = (inside + outside) / 2
+            inside, outside = (inside, middle) if self._is_invalid(middle) else (middle, outside)
+        return float(inside)
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.domain).any())
+
+    def within_domain(self, theta: Array) -> Array:
+        """θ, or NaN."""
+        low, high = self.domain
+        return np.where((theta > low) & (theta < high), theta, np.nan) if self.bounded else theta
+
+    @property
+    def probes(self) -> Array:
+        """Two ordinary values of θ."""
+        low, high = self.domain
+        margin = min((high - low) / 3, 1.0)
+        return np.clip(0, low + margin, high - margin) + np.array([-0.5, 0.5]) * margin
+
     @cached_property
     def grid(self) -> tuple[Array, Array]:
-        """Values of θ across the cumulant's domain, and the means there."""
-        sizes = np.geomspace(1e-30, 1e30, 600)
-        theta = np.concatenate([-sizes[::-1], [0], sizes])
+        """Values of θ across the domain, and the means there."""
+        theta = np.unique(np.concatenate([THETAS, *(edge * (1 - SIZES[SIZES < 1]) for edge in self.domain)]))
         mu = self.mean(theta)
         usable = np.isfinite(mu) & (self.slope(theta) > 0)
-        if usable.sum() < 2:
-            raise BayesGLMError("A cumulant must be convex, but b″(θ) is nowhere positive.")
         return theta[usable], mu[usable]
 
     def predictor(self, mu: Array) -> Array:
@@ -90,12 +79,12 @@ class Canonical(Link):
         low, high = theta[cell - 1], theta[cell]
         for _ in range(52):
             middle = (low + high) / 2
-            below = self.mean(middle) < mu
+            below = self.derivatives[1](middle) < mu
             low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return (low + high) / 2
+        return np.where(np.isnan(mu), np.nan, (low + high) / 2)
 
     def mean(self, eta: Array) -> Array:
-        return np.where(np.isnan(self.cumulant(eta)), np.nan, self.derivatives[1](eta))
+        return self.derivatives[1](self.within_domain(eta))
 
     def symbolic_mean(self, eta: Any, math: Any) -> Any:
         return self.derivatives[1].symbolic(eta)

@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.base import Auxiliary, Family, Support, formulas
-from bayesglm.families.cumulant import Canonical, Expression
+from bayesglm.families.cumulant import Canonical
+from bayesglm.families.expression import Expression
 from bayesglm.families.observations import Observations
+from bayesglm.families.tabulation import CountTable, SmoothTable, widths
 from bayesglm.numerics import Array, scaled
+from bayesglm.runtime import numerical_work
 
 SUPPORTS = ("real", "positive", "counts")
-GRID_POINTS = 2001
-MOST_COUNTS = 200_000
+TABLE_CELLS = 2**16
+TOTAL_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,19 +37,18 @@ class Custom(Family):
     dispersed = property(lambda self: self.has_dispersion)
     weights_repeat = property(lambda self: not self.has_dispersion)
     auxiliary = property(lambda self: Auxiliary("phi", 1) if self.has_dispersion else None)
-
-    @property
-    def formulas(self) -> dict[str, str]:
-        from pytensor import pprint
-
-        def text(expression: Expression) -> str:
-            return r"\texttt{" + pprint(expression.output).replace("_", r"\_") + "}"
-
-        b, c = text(self.natural.cumulant), text(self.base_measure)
-        return formulas(theta=r"(b')^{-1}(\mu)", b=b, c=c, mean=r"b'(\theta)", variance=r"a(\phi)\,b''(\theta)")
+    formulas = property(
+        lambda self: formulas(
+            theta=r"(b')^{-1}(\mu)",
+            b=self.natural.cumulant.latex,
+            c=self.base_measure.latex,
+            mean=r"b'(\theta)",
+            variance=r"a(\phi)\,b''(\theta)",
+        )
+    )
 
     def b(self, theta: ArrayLike) -> Array:
-        return self.natural.cumulant(theta)
+        return self.natural.cumulant(self.natural.within_domain(self.T(theta)))
 
     def c(self, y: ArrayLike, phi: ArrayLike = 1.0) -> Array:
         return self.base_measure(y, phi)
@@ -62,7 +64,12 @@ class Custom(Family):
 
     @property
     def constrained(self) -> bool:
-        return bool(np.isnan(self.b(np.linspace(-30, 30, 61))).any())
+        return self.natural.bounded
+
+    def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
+        observed = super().observe(response, values, weights, frequency)
+        self._require(response, values, ~np.isfinite(self.c(values)), "values at which its c(y, φ) is finite")
+        return observed
 
     def unit_variance(self, mu: Array, aux: Array) -> Array:
         return self.variance(self.theta(mu))
@@ -94,42 +101,40 @@ class Custom(Family):
     def _phi(self, weights: Array | None, aux: Array) -> Array:
         return self.dispersion(aux) / (1.0 if weights is None or self.weights_repeat else weights)
 
-    def _tabulate(self, theta: Array, phi: Array) -> tuple[Array, Array]:
-        """For each of a few parameter values: a grid over the response, and the cdf on it."""
-        mu, sd = self.mean(theta)[:, None], np.sqrt(self.variance(theta, phi))[:, None]
-        if self.support == "counts":
-            first = np.maximum(np.floor(mu - 12 * sd), 0)
-            width = np.nanmax(mu + 30 * sd + 15 - first, initial=1)
-            if width > MOST_COUNTS:
-                raise BayesGLMError(f"The {self.name} family's counts spread over more than {MOST_COUNTS:,} values.")
-            y, stretch = first + np.arange(int(width)), np.ones(1)
-        elif self.support == "real":
-            y, stretch = mu + sd * np.linspace(-15, 15, GRID_POINTS), np.ones(1)
-        else:
-            spread = sd / mu
-            top, bottom = np.log1p(30 * spread + 10 * spread**2), -10 * spread - 15 * spread**2
-            y = stretch = mu * np.exp(bottom + (top - bottom) * np.linspace(0, 1, GRID_POINTS))
-        density = np.exp((y * theta[:, None] - self.b(theta)[:, None]) / phi[:, None] + self.c(y, phi[:, None]))
-        density = np.nan_to_num(density) * stretch
-        cumulative = np.cumsum(density, axis=1) - (0 if self.discrete else density / 2)
-        return y, cumulative / density.sum(axis=1, keepdims=True)
+    def _tabulate(self, theta: Array, phi: Array) -> CountTable | SmoothTable:
+        def density(y: Array) -> Array:
+            found = np.exp((y * theta[:, None] - self.b(theta)[:, None]) / phi[:, None] + self.c(y, phi[:, None]))
+            return np.where(np.isfinite(found), found, 0)  # a formula may overflow far out in a tail
 
+        mu, sd = self.mean(theta), np.sqrt(self.variance(theta, phi))
+        if self.discrete:
+            return CountTable.of(density, mu, sd)
+        return SmoothTable.of(density, mu, sd, logarithmic=self.support == "positive")
+
+    def require_unit_total(self) -> None:
+        """A slip in b or c would otherwise give a wrong φ, likelihood and intervals, with no sign of it."""
+        theta, phi = self.natural.probes, np.array([0.3 if self.dispersed else 1.0, 1.0])
+        for *at, total in zip(theta, phi, self._tabulate(theta, phi).total, strict=True):
+            if not abs(total - 1) < TOTAL_TOLERANCE:
+                raise BayesGLMError(
+                    f"The {self.name} family's density adds up to {total:.5g}, not 1, at θ = {at[0]:.3g} and "
+                    f"φ = {at[1]:g}. Check b, c (with its constants) and support='{self.support}'. A continuous "
+                    "density must be smooth over the whole support."
+                )
+
+    @numerical_work()
     def _look_up(self, at: Array, theta: Array, phi: Array, *, invert: bool) -> Array:
         """The cdf at `at`, or its inverse, by summing the density numerically."""
         shape = np.broadcast_shapes(at.shape, theta.shape, phi.shape)
         at, theta, phi = (np.broadcast_to(array, shape).ravel() for array in (at, theta, phi))
-        result = np.empty(at.size)
-        for start in range(0, at.size, 256):
-            part = slice(start, start + 256)
-            y, cdf = self._tabulate(theta[part], phi[part])
-            given, wanted = (cdf, y) if invert else (y, cdf)
-            rows, passed = np.arange(len(y)), (given <= at[part, None]).sum(axis=1)
-            left, right = np.maximum(passed - 1, 0), np.minimum(passed, y.shape[1] - 1)
-            if self.discrete:
-                result[part] = wanted[rows, right] if invert else wanted[rows, left] * (passed > 0)
-            else:
-                share = np.nan_to_num((at[part] - given[rows, left]) / (given[rows, right] - given[rows, left]))
-                result[part] = wanted[rows, left] + np.clip(share, 0, 1) * (wanted[rows, right] - wanted[rows, left])
+        mu, sd, result = self.mean(theta), np.sqrt(self.variance(theta, phi)), np.full(at.size, np.nan)
+        valid = np.flatnonzero(np.isfinite(mu + sd) & ~np.isnan(at))
+        needed = widths(self.support, mu[valid], sd[valid])
+        order = np.argsort(needed, kind="stable")  # a table is as wide as its widest row
+        cuts = np.flatnonzero(np.diff(np.cumsum(needed[order]) // TABLE_CELLS)) + 1
+        for part in np.split(valid[order], cuts) if len(valid) else ():
+            table = self._tabulate(theta[part], phi[part])
+            result[part] = table.quantile(at[part]) if invert else table.cdf(at[part])
         return result.reshape(shape)
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
@@ -140,7 +145,9 @@ class Custom(Family):
 
     def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
         def logp(y: Any, theta: Any, phi: Any) -> Any:
-            return (y * theta - self.natural.cumulant.symbolic(theta)) / phi + self.base_measure.symbolic(y, phi)
+            (low, high), kernel = self.natural.domain, y * theta - self.natural.cumulant.symbolic(theta)
+            inside = (theta > low) & (theta < high)
+            return pm.math.switch(inside, kernel / phi + self.base_measure.symbolic(y, phi), -np.inf)
 
         def random(theta: Array, phi: Array, rng: np.random.Generator, size: Any = None) -> Array:
             return self._look_up(rng.random(size or np.shape(theta)), theta, np.asarray(phi), invert=True)
@@ -149,7 +156,7 @@ class Custom(Family):
             return pm.CustomDist(name, theta, phi, logp=logp, random=random, **options)
 
         phi = own / (1.0 if observed.weights is None else observed.weights) if self.dispersed else 1.0
-        return distribution, {"theta": eta, "phi": phi}
+        return distribution, {"theta": eta, "phi": pm.math.as_tensor(phi, dtype="float64")}
 
 
 def from_cumulant(
@@ -163,13 +170,24 @@ def from_cumulant(
     """A family with density exp((y·θ − b(θ))/φ + c(y, φ)).
 
     `b` and `c` take and return PyTensor expressions. `support` is "real", "positive" or "counts". With
-    `dispersion=True` φ is estimated and reported as `phi`; otherwise it is 1.
+    `dispersion=True` φ is estimated and reported as `phi`; otherwise it is 1. The density must add up to 1.
     """
     import pytensor.tensor as pt
 
+    if not isinstance(name, str) or not name:
+        raise BayesGLMError(f"A family's name must be text, such as 'geometric', not {name!r}.")
     if support not in SUPPORTS:
         raise BayesGLMError(f"support must be one of {listing(SUPPORTS)}, not {support!r}.")
-    theta, y, phi = pt.dscalars("theta", "y", "phi")
-    cumulant = Expression([theta], pt.as_tensor(b(theta)))
-    base_measure = Expression([y, phi], pt.as_tensor(c(y, phi)).astype("float64"))
-    return Custom(name, Canonical("canonical", r"\theta", cumulant), base_measure, support, dispersion)
+    theta, y, phi = pt.dscalars(r"\theta", "y", r"\phi")
+    try:
+        cumulant = Expression([theta], pt.as_tensor(b(theta)).astype("float64"))
+        base_measure = Expression([y, phi], pt.as_tensor(c(y, phi)).astype("float64"))
+    except (TypeError, NotImplementedError) as error:
+        raise BayesGLMError(
+            "b(theta) and c(y, phi) must be functions of those arguments, written with pytensor.tensor "
+            f"(pt.exp, pt.gammaln, pt.switch) in place of math, SciPy or `if`. They raised: {error}"
+        ) from error
+    family = Custom(name, Canonical("canonical", r"\theta", cumulant), base_measure, support, bool(dispersion))
+    with numerical_work():
+        family.require_unit_total()
+    return family
