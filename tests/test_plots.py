@@ -86,6 +86,16 @@ def test_adjusted_points_keep_their_residuals():
     np.testing.assert_allclose(y - fit.predict({"x": x.data, "z": 0, "g": "a"}), DATA["real"] - fit.predict())
 
 
+@pytest.mark.parametrize("name", ["bernoulli", "categorical"])
+def test_adjusted_shares_keep_their_residuals(name):
+    """With a level as the predictor, the MLE's residuals sum to zero in each bin, so the shares land on the curve."""
+    fit = fitted(name)
+    panel = fit.plot_fit("g", at={"x": 2, "z": 0}, adjust=True).axes[0]
+    expected = pd.DataFrame(fit.predict({"g": list("abc"), "x": 2, "z": 0})).to_numpy().T
+    drawn = [dots.get_offsets()[:, 1] for dots in panel.collections[-len(expected) :]]
+    np.testing.assert_allclose(drawn, expected, atol=1e-6)
+
+
 def test_the_boundary_is_where_the_classes_are_even():
     fit = fitted("bernoulli")
     contours = [
@@ -115,6 +125,12 @@ def test_groups():
     for at, groups in [({}, False), ({"clinic": "c2"}, True)]:
         x, curve = fit.plot_fit(at=at).axes[0].lines[0].get_data()
         np.testing.assert_allclose(curve, fit.predict({"x": x, **at}, groups=groups))
+    panels = [panel for panel in fit.plot_fit(by="clinic").axes if panel.get_visible()]
+    for panel, (clinic, rows) in zip(panels, DATA.groupby("clinic"), strict=True):
+        x, curve = panel.lines[0].get_data()
+        assert panel.get_title() == f"clinic = {clinic}"
+        np.testing.assert_allclose(curve, fit.predict({"x": x, "clinic": clinic}))
+        np.testing.assert_allclose(panel.collections[2].get_offsets(), rows[["x", "real"]])
 
 
 @pytest.mark.parametrize(

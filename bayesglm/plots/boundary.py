@@ -54,6 +54,7 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
         _zero_line(panel, across, up, own - np.delete(chances, position, axis=0).max(axis=0), linewidths=1.2)
         points = scene.points[classes == position]
         style = {"marker": MARKERS[position], "edgecolors": "white", "linewidths": 0.4, "clip_on": False}
+        style["zorder"] = 3 - len(points) / len(scene.points)  # so that a common class cannot hide a rare one
         size = 24 if len(scene.points) < 600 else 10
         dots.append(panel.scatter(scene.values(x, points), scene.values(y, points), size, COLOURS[position], **style))
     panel.set(xlabel=label(x, 70), ylabel=label(y, 50))

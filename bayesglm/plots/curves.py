@@ -1,6 +1,6 @@
 """The data against one predictor, with the fitted curve and its bands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import captioned, colour, label, legend_above, percent, setting
+from bayesglm.plots.decoration import captioned, colour, label, legend_above, panel_grid, percent, setting
+from bayesglm.plots.dots import Dots
 from bayesglm.plots.observed import Scene
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
@@ -27,8 +28,9 @@ from bayesglm.runtime import numerical_work
 
 CURVE_POINTS = 120
 MOST_LEVELS = 60
-BINS = 10
-ADJUSTING_DRAWS = 500
+MOST_PANELS = 48
+ADJUSTING_CELLS = 12_000_000
+"""Of rows × draws. Many rows leave so narrow a posterior that few draws will do."""
 OUTLINE: dict[str, Any] = {"linestyle": "--", "linewidth": 0.7}
 
 
@@ -50,40 +52,31 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
     if levels and len(levels) > MOST_LEVELS:
         raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MOST_LEVELS}.")
     grid = levels or scene.sweep(predictor, CURVE_POINTS)
-    binned = family.support == "classes" or (bool(family.levels) and scene.observed.trials is None)
-    # Shares pool every row, while points are drawn for some.
-    shown = np.arange(scene.data.rows.count) if binned else scene.points
-    heights = scene.shares()[0] if binned else scene.observed.y[shown]
     with numerical_work():
-        curves = [curve for split in splits for curve in _curves(scene, {predictor: grid, **split}, split, ends)]
-        heights = _adjusted(scene, heights, shown, predictor, by) if adjust else heights
-    figure, (panel,) = new_figure(size=(6.8, 4.6))
-    dodges = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.7 / len(curves)
-    for position, curve in enumerate(curves):
-        if levels:
-            _draw_ranges(panel, np.arange(len(levels)) + dodges[position], curve, colour(position))
-        else:
-            _draw_bands(panel, grid, curve, colour(position), alone=len(curves) == 1)
-    x = pd.Index(levels).get_indexer(scene.values(predictor)) if levels else scene.values(predictor)
-    series = _series_of_rows(scene, by, splits)
-    if binned:
-        _draw_shares(panel, scene, heights, x, series, dodges if levels else None)
+        by_split = [_curves(scene, {predictor: grid, **split}, split, ends) for split in splits]
+        dots = _dots(scene, predictor, by, splits, adjust)
+    # Groups, many levels, and levels that each have a curve for every class all get a panel each.
+    if by is not None and (by not in explanatory(schema) or len(splits) > len(COLOURS) or len(by_split[0]) > 1):
+        columns, size = (6, (1.7, 1.6)) if len(splits) > 8 else (4, (2.8, 2.6))
+        figure, panels = new_figure(*panel_grid(len(splits), columns, size), sharex=True, sharey=True)
+        for position, (panel, split, curves) in enumerate(zip(panels, splits, by_split, strict=False)):
+            _draw(panel, grid, curves, dots.of_series(position))
+            panel.set_title(label(setting(by, split[by]), int(11 * size[0])), fontsize=9)
+        curves = [replace(curve, name=curve.name * (len(curves) > 1)) for curve in curves]
     else:
-        x, series = x[shown], series[shown]
-        if levels:
-            x = x + dodges[series] + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) / len(curves)
-        colours = [colour(k) if by and k >= 0 else DATA_COLOUR for k in series]
-        panel.scatter(x, heights, 12, colours, alpha=np.clip(12 / np.sqrt(len(x)), 0.2, 0.6), linewidths=0, zorder=1.5)
-    _decorate(figure, panel, scene, predictor, levels, curves, prob)
+        figure, panels = new_figure(size=(6.8, 4.6))
+        _draw(panels[0], grid, curves := [curve for curves in by_split for curve in curves], dots)
+    _label_axes(figure, len(splits), scene, predictor)
+    _legend(figure, curves, prob, filled=bool(levels) or len(curves) == 1)
     held, sampled = scene.notes(predictor, by)
     moved = "The points are moved there, keeping their residuals." if adjust else "adjust=True moves the points there."
+    unnamed = any(not set(schema.columns_of(list(term.by))) <= {by, *scene.at} for term in schema.groups)
     return captioned(
         figure,
-        "The points are the observed shares." if binned else sampled,
+        "The points are the observed shares." if dots.pooled else sampled,
         held and f"{held} {moved}",
-        "Unless a group is named, the curve is the population's, and a new response is a new group's."
-        * bool(schema.groups),
-        f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not binned else "",
+        "The curve is the population's, and a new response is a new group's." * unnamed,
+        f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not dots.pooled else "",
     )
 
 
@@ -93,16 +86,28 @@ def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]
         return [{}]
     schema = scene.fit._model.schema
     require_predictor(schema, by, schema.predictors)
-    if by == predictor or scene.fit.family.support == "classes":
-        raise BayesGLMError("by= needs a second predictor, and a response with one curve. Use at= to fix a value.")
+    if by == predictor:
+        raise BayesGLMError(f"by= needs a second predictor, other than '{by}'.")
     values = pd.Series(scene.values(by))
     levels = scene.levels(by) or (None if by in explanatory(schema) else sorted(values.unique().tolist()))
-    if levels and len(levels) > len(COLOURS):
+    if levels and len(levels) > MOST_PANELS:
         raise BayesGLMError(
-            f"'{by}' has {len(levels):,} levels ({listing(levels, 3)}), and this plot has {len(COLOURS)} colours. "
+            f"'{by}' has {len(levels):,} levels ({listing(levels, 3)}), and this plot has room for {MOST_PANELS}. "
             "Choose one level with at=."
         )
     return [{by: value} for value in levels or values.quantile([0.25, 0.5, 0.75], "nearest").drop_duplicates()]
+
+
+def _dots(scene: Scene, predictor: str, by: str | None, splits: list[dict[str, Any]], adjust: bool) -> Dots:
+    family, levels = scene.fit.family, scene.levels(predictor)
+    if family.support == "classes" or (family.levels and scene.observed.trials is None):
+        rows, (y, weights) = np.arange(scene.data.rows.count), scene.shares()
+        y = y[1] if family.support == "binary" else y
+    else:
+        rows, y, weights = scene.points, scene.observed.y[scene.points], None
+    x = scene.values(predictor, rows)
+    y = _adjusted(scene, y, rows, predictor, by) if adjust else y
+    return Dots(pd.Index(levels).get_indexer(x) if levels else x, y, _series_of_rows(scene, by, splits)[rows], weights)
 
 
 def _series_of_rows(scene: Scene, by: str | None, splits: list[dict[str, Any]]) -> Array:
@@ -139,12 +144,21 @@ def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: A
 
 def _adjusted(scene: Scene, y: Array, rows: Array, predictor: str, by: str | None) -> Array:
     """Each row as it would be at the held values: with the same residual, or ratio if it is an amount or a count."""
-    family, parameters = scene.fit.family, evenly(scene.fit._estimate.parameters, ADJUSTING_DRAWS)
+    family, parameters = scene.fit.family, evenly(scene.fit._estimate.parameters, max(ADJUSTING_CELLS // len(rows), 20))
     kept = {name: scene.values(name, rows) for name in (predictor, by) if name is not None}
     own, held = (posterior_mean(family, parameters, r) for r in (subset(scene.data.rows, rows), scene.rows(kept)))
-    if family.support != "real" and not family.levels:
-        return y * held / own
-    return y + (np.stack([own - held, held - own]) if y.ndim > own.ndim else held - own)
+    return y + held - own if family.support == "real" or family.levels else y * held / own
+
+
+def _draw(panel: Any, grid: Any, curves: list[Curve], dots: Dots) -> None:
+    """`grid` is a list of levels, or an array of values."""
+    dodges = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.7 / len(curves) if isinstance(grid, list) else None
+    for position, curve in enumerate(curves):
+        if dodges is None:
+            _draw_bands(panel, grid, curve, colour(position), alone=len(curves) == 1)
+        else:
+            _draw_ranges(panel, np.arange(len(grid)) + dodges[position], curve, colour(position))
+    dots.draw(panel, len(curves), dodges)
 
 
 def _draw_bands(panel: Any, x: Any, curve: Curve, shade: str, *, alone: bool) -> None:
@@ -159,32 +173,13 @@ def _draw_bands(panel: Any, x: Any, curve: Curve, shade: str, *, alone: bool) ->
 
 def _draw_ranges(panel: Any, x: Array, curve: Curve, shade: str) -> None:
     if curve.outer is not None:
-        panel.vlines(x, *curve.outer, shade, alpha=0.13, linewidth=12, zorder=1)
+        panel.vlines(x, *curve.outer, shade, alpha=0.2, linewidth=12, zorder=1.7)
     panel.vlines(x, *curve.inner, shade, alpha=0.6, linewidth=5)
     panel.plot(x, curve.mean, "_", color=shade, markersize=14, markeredgewidth=2)
 
 
-def _draw_shares(panel: Any, scene: Scene, shares: Array, x: Array, series: Array, dodges: Array | None) -> None:
-    """Single outcomes would only line the edges, so rows are pooled in bins of equal size."""
-    weights = scene.shares()[1]
-    by_class = scene.fit.family.support == "classes"
-    for position in range(len(shares) if by_class else series.max() + 1):
-        rows = (weights > 0) & (by_class | (series == position))
-        if not rows.any():
-            continue
-        places, mass = x[rows].astype(float), weights[rows]
-        edges = np.quantile(places, np.arange(1, BINS) / BINS, weights=mass, method="inverted_cdf")
-        bins = np.unique(np.searchsorted(edges, places) if dodges is None else places, return_inverse=True)[1]
-        share = shares[position if by_class else 1, rows]
-        middle, height = (np.bincount(bins, mass * values) / np.bincount(bins, mass) for values in (places, share))
-        middle = middle + (0 if dodges is None else dodges[position])
-        style = {"facecolors": "white", "edgecolors": colour(position), "zorder": 3, "clip_on": False}
-        panel.scatter(middle.astype(x.dtype) if x.dtype.kind == "M" else middle, height.clip(0, 1), 20, **style)
-
-
-def _decorate(
-    figure: Figure, panel: Any, scene: Scene, predictor: str, levels: list[Any] | None, curves: list[Curve], prob: float
-) -> None:
+def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str) -> None:
+    """The first `used` panels, along their left and lower edges. The rest are hidden."""
     family, response = scene.fit.family, scene.fit._model.schema.response
     if family.support == "classes":
         response = f"P({response})"
@@ -192,20 +187,33 @@ def _decorate(
         response = f"P({response} = {family.levels[1]})"
     elif response.startswith("cbind("):
         response = f"{family.levels[0]}, as a share of trials"
-    panel.set(xlabel=label(predictor, 70), ylabel=label(response, 45))
-    if levels:
-        slant = {"rotation": 45, "ha": "right"} if sum(len(str(level)) + 2 for level in levels) > 60 else {}
-        panel.set_xticks(range(len(levels)), [label(level) for level in levels], **slant)
-        panel.set_xlim(-0.6, len(levels) - 0.4)
-    elif scene.values(predictor, slice(1)).dtype.kind == "M":
-        figure.autofmt_xdate()
+    panels, levels = figure.axes, scene.levels(predictor)
+    columns = panels[0].get_gridspec().ncols  # type: ignore[union-attr]
+    room = int(10 * figure.get_figwidth() / columns)
+    for panel in panels[used:]:
+        panel.set_visible(False)
+    for panel in panels[:used][-columns:]:
+        panel.set_xlabel(label(predictor, room))
+        panel.tick_params(labelbottom=True)
+        if levels:
+            panel.set_xticks(range(len(levels)), [label(level) for level in levels])
+            panel.set_xlim(-0.6, len(levels) - 0.4)
+        is_date = not levels and scene.values(predictor, slice(1)).dtype.kind == "M"
+        if is_date or sum(len(str(level)) + 2 for level in levels or []) > room:
+            panel.tick_params(axis="x", labelrotation=45, labelrotation_mode="xtick")
+    if len(panels) > columns:
+        figure.supylabel(label(response, 45), fontsize="medium")
+    else:
+        panels[0].set_ylabel(label(response, int(10 * figure.get_figheight())))
+
+
+def _legend(figure: Figure, curves: list[Curve], prob: float, *, filled: bool) -> None:
     shade = COLOURS[0] if len(curves) == 1 else DATA_COLOUR
     entries: list[tuple[Any, str]] = [
         (Line2D([], [], color=colour(k)), curve.name or "Mean") for k, curve in enumerate(curves[:20])
     ]
     entries.append((Patch(color=shade, alpha=0.4, linewidth=0), f"{percent(prob)} for the mean"))
     if curves[0].outer is not None:
-        filled = Patch(color=shade, alpha=0.13, linewidth=0)
-        wide = filled if levels or len(curves) == 1 else Line2D([], [], color=shade, **OUTLINE)
+        wide = Patch(color=shade, alpha=0.13, linewidth=0) if filled else Line2D([], [], color=shade, **OUTLINE)
         entries.append((wide, f"{percent(prob)} for a new response"))
     legend_above(figure, *zip(*entries, strict=True))

@@ -10,7 +10,7 @@ from bayesglm.plots.canvas import COLOURS, finished, literal
 from bayesglm.results.page import number
 
 FAINT = "#777777"
-CHARACTERS_AN_INCH = 14
+CHARACTERS_AN_INCH = 13
 
 
 def label(text: object, width: int = 30) -> str:
@@ -19,9 +19,11 @@ def label(text: object, width: int = 30) -> str:
 
 
 def setting(name: str, value: Any) -> str:
-    shown = number(value, 3) if isinstance(value, float) and not value.is_integer() else str(value)
+    shown = number(value) if isinstance(value, float) and not value.is_integer() else str(value)
+    if isinstance(value, float) and "." in shown and "e" not in shown:
+        shown = shown.rstrip("0").removesuffix(".")
     short = name if len(name) <= 30 else f"{name[:29]}…"
-    return f"{short} = {shown.removesuffix('.0').removesuffix(' 00:00:00')}"
+    return f"{short} = {shown.removesuffix(' 00:00:00')}"
 
 
 def percent(prob: float) -> str:

@@ -73,8 +73,8 @@ class Scene:
         return levels_of(self.fit._model.schema, name, self.columns[name])
 
     def sweep(self, name: str, count: int) -> Array:
-        """Evenly from the column's least value to its greatest."""
-        values = self.values(name)
+        """Evenly from the least value among the points to the greatest."""
+        values = self.values(name, self.points)
         if values.dtype.kind == "M":
             return pd.date_range(values.min(), values.max(), count).to_numpy()
         return np.linspace(values.min(), values.max(), count)

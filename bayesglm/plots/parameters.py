@@ -42,11 +42,13 @@ def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list
         if len(among) <= usual:
             return list(among), ""
         strength = (fit.coef / fit.se).abs().fillna(fit.coef.abs()).reindex(among).fillna(np.inf)
+        # Those that a lasso has set to zero are not worth their room.
+        strongest = strength.nlargest(min(usual, np.count_nonzero(strength)) or usual).index
         note = (
-            f"{usual} of {len(among):,} parameters, leaving out the coefficients nearest to zero in standard errors. "
-            "Choose others with names=."
+            f"{len(strongest)} of {len(among):,} parameters, leaving out the coefficients nearest to zero in standard "
+            "errors. Choose others with names=."
         )
-        return list(among[among.isin(strength.nlargest(usual).index)]), note
+        return list(among[among.isin(strongest)]), note
     terms = fit._model.schema.layout.terms * max(len(fit.family.predictor_names), 1)
     term_of, chosen = dict(zip(fit._model.coef_names, terms, strict=True)), []
     for name in [names] if isinstance(names, str) else names:

@@ -111,7 +111,7 @@ def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], pro
         visuals = plain | {"lines": {"color": "black"}, "credible_interval": blue | {"alpha": 0.25}}
         collection = az.plot_ppc_pava(tree, ci_prob=prob, visuals=visuals, **options)
     elif kind == "rootogram":
-        visuals = plain | {"predictive_markers": blue, "credible_interval": blue, "grid": False}
+        visuals = plain | {"predictive_markers": blue | {"marker": "o"}, "credible_interval": blue, "grid": False}
         # The observed counts are drawn below, since ArviZ leaves out a value that no row has.
         del tree["observed_data"]
         visuals |= {"observed_markers": False}

@@ -1,0 +1,60 @@
+"""The data under a fitted curve: single responses, or the shares of classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesglm.numerics import Array
+from bayesglm.plots.canvas import DATA_COLOUR
+from bayesglm.plots.decoration import colour
+
+BINS = 10
+
+
+@dataclass(frozen=True)
+class Dots:
+    x: Array
+    """Values, or the positions of levels."""
+    y: Array
+    """(rows,), or (classes, rows)."""
+    series: Array
+    """The curve that each row belongs to."""
+    weights: Array | None
+    """Given where rows are pooled, as single outcomes of classes would only line the plot's edges."""
+
+    @property
+    def pooled(self) -> bool:
+        return self.weights is not None
+
+    def of_series(self, position: int) -> "Dots":
+        rows = self.series == position
+        weights = None if self.weights is None else self.weights[rows]
+        return Dots(self.x[rows], self.y[..., rows], 0 * self.series[rows], weights)
+
+    def draw(self, panel: Any, curves: int, dodges: Array | None) -> None:
+        """Where x holds levels, `dodges` sets each curve's dots apart."""
+        if self.pooled:
+            for position in range(curves):
+                own = Dots(self.x, self.y[position], self.series, self.weights) if self.y.ndim == 2 else None
+                dodge = None if dodges is None else dodges[position]
+                (own or self.of_series(position))._draw_shares(panel, colour(position), dodge)
+        elif len(x := self.x):
+            if dodges is not None:
+                x = x + dodges[self.series] + np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) / curves
+            colours = [colour(k) if curves > 1 and k >= 0 else DATA_COLOUR for k in self.series]
+            opacity = np.clip(9 / np.sqrt(len(x)), 0.15, 0.7)
+            panel.scatter(x, self.y, 12 if len(x) < 1000 else 7, colours, alpha=opacity, linewidths=0, zorder=1.5)
+
+    def _draw_shares(self, panel: Any, shade: str, dodge: float | None) -> None:
+        """In a bin for each level, or in bins of equal size."""
+        assert self.weights is not None
+        if not (rows := self.weights > 0).any():
+            return
+        x, mass = self.x[rows].astype(float), self.weights[rows]
+        count = int(np.clip(np.sqrt(mass.sum()) / 1.5, 2, BINS))
+        edges = np.quantile(x, np.arange(1, count) / count, weights=mass, method="inverted_cdf")
+        bins = np.unique(np.searchsorted(edges, x) if dodge is None else x, return_inverse=True)[1]
+        middle, height = (np.bincount(bins, mass * values) / np.bincount(bins, mass) for values in (x, self.y[rows]))
+        middle = middle.astype(self.x.dtype) if self.x.dtype.kind == "M" else middle + (dodge or 0)
+        panel.scatter(middle, height.clip(0, 1), 20, facecolors="white", edgecolors=shade, zorder=3, clip_on=False)
