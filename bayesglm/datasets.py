@@ -19,7 +19,7 @@ def advertising() -> pd.DataFrame:
 
 
 def house_prices() -> pd.DataFrame:
-    """Simulated prices, in thousands, of 300 houses. The spread grows with the price, and `door_number` has no effect."""
+    """Simulated prices, in thousands, of 300 houses. The spread grows with the price; `door_number` has no effect."""
     random = _random(3)
     area = np.round(np.exp(random.normal(4.7, 0.35, 300)))
     bedrooms = np.clip(np.round(area / 40 + random.normal(0, 0.7, 300)), 1, 7).astype(int)
@@ -57,7 +57,7 @@ def exams() -> pd.DataFrame:
 
 
 def commutes() -> pd.DataFrame:
-    """Three classes: the `mode` (bike, bus or car) of 400 simulated commuters, by kilometres and income in thousands."""
+    """Three classes: the `mode` (bike, bus or car) of 400 simulated commuters, by kilometres and by income."""
     random = _random(7)
     distance, income = (0.5 + random.gamma(2.5, 3, 400)).round(1), np.exp(random.normal(3.7, 0.35, 400)).round()
     utility = np.column_stack(

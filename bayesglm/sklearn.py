@@ -52,7 +52,7 @@ class _Estimator(BaseEstimator):
         if not typed:
             return pd.DataFrame(X, columns=names)
         table = (X if isinstance(X, pd.DataFrame) else X.to_pandas()).set_axis(names, axis=1).reset_index(drop=True)
-        used = mentioned(f"y ~ {self.terms}") or set(names)
+        used = mentioned(str(self.terms)) or set(names)
         if incomplete := [name for name in names if name in used and table[name].isna().any()]:
             raise BayesGLMError(f"X has missing values (NaN) in {listing(incomplete)}. Impute them or drop those rows.")
         return table

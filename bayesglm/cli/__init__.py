@@ -19,6 +19,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if words is None and not sys.stderr.isatty():
+        os.environ.setdefault("TQDM_DISABLE", "1")  # a log has no use for progress bars
     arguments = parser().parse_args(words)
     try:
         with warnings.catch_warnings():

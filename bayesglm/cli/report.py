@@ -101,8 +101,12 @@ def _plots(fit: Fit) -> Iterator[Part]:
         yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MOST_DENSITIES]))
     for name in dict.fromkeys(group.name for group in schema.groups):
         yield f"The effects of each level of {name}", partial(fit.plot_groups, name)
-    for name in explanatory(schema)[:MOST_CURVES]:
-        yield f"The fit against {name}", partial(fit.plot_fit, name)
+    columns = explanatory(schema)
+    which = f" (one of the first {MOST_CURVES} predictors)" * (len(columns) > MOST_CURVES)
+    # Left where they are, the points would scatter beyond the bands by the other predictors' effects.
+    adjust = len(columns) > 1 and not fit.family.discrete
+    for name in columns[:MOST_CURVES]:
+        yield f"The fit against {name}{which}", partial(fit.plot_fit, name, adjust=adjust)
 
 
 def _rendered(caption: str, make: Callable[[], Any]) -> str:

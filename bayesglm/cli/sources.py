@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesglm.cli.streams import tell
+from bayesglm.design.arrow import from_arrow
 from bayesglm.design.files import PARQUET_SUFFIXES
 from bayesglm.design.formula import mentioned
 from bayesglm.design.table import as_pandas, require_columns
@@ -53,7 +54,7 @@ def tables(path: PathLike, names: list[str]) -> Iterator[pd.DataFrame]:
     reading = {"batch_size": ROWS_AT_ONCE, "batch_readahead": 0, "fragment_readahead": 0}
     try:
         for batch in parquet.to_batches(columns=names, **reading):
-            yield batch.to_pandas(ignore_metadata=True, date_as_object=False)
+            yield from_arrow(pa.Table.from_batches([batch]))
     except pa.ArrowException as error:
         raise BayesGLMError(f"Cannot read '{path}': part of it is damaged. Export it again. ({error})") from error
 

@@ -113,7 +113,8 @@ def _read_family(record: Record, given: Family | None) -> Family:
         _cumulant(given), own["cumulant"], rtol=1e-9, atol=1e-12, equal_nan=True
     ):
         raise BayesGLMError(f"family= differs from the family '{name}' that it was fitted with. Pass that one.")
-    return replace(given.with_link(record["link"]), levels=tuple(record["classes"]))
+    linked = given if given.link.name == record["link"] else given.with_link(record["link"])
+    return replace(linked, levels=tuple(record["classes"]))
 
 
 def _cumulant(family: Family) -> Array:
