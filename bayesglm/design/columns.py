@@ -122,11 +122,13 @@ def _read_objects(name: str, series: pd.Series) -> tuple[Column, Array | None]:
     dtype = {
         "boolean": "boolean",
         "integer": "Int64" if content == "integer" and np.abs(values.to_numpy(float)).max() < 2**63 else float,
-        "timedelta": "timedelta64[us]",
         **dict.fromkeys(("floating", "mixed-integer-float", "integer-na", "decimal", "empty"), float),
     }.get(content)
     if content in ("date", "datetime", "datetime64"):
         return read_column(name, pd.Series(pd.to_datetime(values, utc=True).array.take(codes, allow_fill=True)))
+    if content == "timedelta":
+        days = np.array([value / datetime.timedelta(days=1) for value in values] + [np.nan])
+        return read_numbers(name, days[codes])
     if dtype is not None:
         typed = pd.Series(values, dtype=object).astype(dtype).to_numpy() if dtype is float else pd.array(values, dtype)
         return read_column(name, pd.Series(pd.api.extensions.take(typed, codes, allow_fill=True)))

@@ -207,7 +207,7 @@ class _Parser:
                 yield "** " + "".join(tokens[end : end + 1])
             elif token in OPERATORS:
                 yield token
-            elif token in ("|", "||"):
+            elif len(split(tokens[place:], {"|", "||"})) > 1:
                 raise BayesGLMError(
                     f"A group term stands alone in brackets, as in y ~ x + (1|g), unlike '{spelt(tokens)}'."
                 )
