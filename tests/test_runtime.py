@@ -1,0 +1,71 @@
+import _thread
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulation import fit_family, simulate
+from threadpoolctl import threadpool_info
+
+import bayesglm as bg
+from bayesglm import runtime
+from bayesglm.inference import mcmc
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_plain_script_imports_nothing_heavy_and_prints_no_warning():
+    script = (
+        "import sys, bayesglm as bg; str(bg.fit('Sales ~ TV + Radio', bg.datasets.advertising()));"
+        "print(*{'pymc', 'pytensor', 'numba', 'matplotlib', 'statsmodels', 'sklearn', 'dask'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == ""
+
+
+def test_memory_does_not_grow_with_rows_times_draws(monkeypatch):
+    monkeypatch.setattr(mcmc, "subsampling_if_it_pays", lambda *_: None)
+    data = simulate(20_000)
+    fit_family("bernoulli", data.head(100))
+    assert peak_bytes(lambda: fit_family("bernoulli", data).predict(data)) < 20_000 * 4000 * 8 / 20
+
+
+def test_a_factor_is_never_a_dense_matrix():
+    rng, rows, levels = np.random.default_rng(0), 100_000, 400
+    data = pd.DataFrame({"g": pd.Categorical(rng.integers(levels, size=rows)), "y": rng.poisson(2, rows)})
+    assert peak_bytes(lambda: bg.fit("y ~ g", data, "poisson", method="mle")) < rows * levels * 8 / 8
+
+
+def test_long_work_shows_a_bar_and_short_work_does_not(capsys, monkeypatch):
+    monkeypatch.setattr(runtime, "SECONDS_BEFORE_A_BAR", np.inf)
+    fit_family("poisson", simulate())
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(runtime, "SECONDS_BEFORE_A_BAR", 0)
+    fit_family("poisson", simulate())
+    assert "Sampling" in capsys.readouterr().err
+
+
+def test_ctrl_c_stops_a_fit_and_leaves_blas_as_it_was(monkeypatch):
+    data = simulate(5000)
+    expected, threads = fit_family("poisson", data).coef, threadpool_info()
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(runtime.Progress, "advance", lambda *_: _thread.interrupt_main())
+        fit_family("poisson", data, draws=100_000)
+    assert threadpool_info() == threads
+    pd.testing.assert_series_equal(fit_family("poisson", data).coef, expected)
+
+
+def test_the_result_does_not_depend_on_the_number_of_cores(monkeypatch):
+    data = simulate(40_000)
+    threaded = fit_family("gamma", data).draws
+    monkeypatch.setattr(runtime, "CORES", 1)
+    pd.testing.assert_frame_equal(fit_family("gamma", data).draws, threaded, check_exact=True)

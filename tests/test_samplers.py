@@ -1,0 +1,139 @@
+import warnings
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from simulation import MODELS, fit_family, simulate
+
+import bayesglm as bg
+from bayesglm.inference import independence, mcmc
+from bayesglm.inference.convergence import measure
+from benchmarks.calibration.agreement import agreement
+from benchmarks.calibration.ranks import LIMIT, calibrate, only_sampler
+from benchmarks.calibration.worlds import World
+
+
+def assert_follows(fit, name, cdf):
+    """The share of draws below five of their own quantiles, against the true distribution."""
+    shares = np.array([0.025, 0.2, 0.5, 0.8, 0.975])
+    effective = fit.summary().loc[name, ["ess_bulk", "ess_tail"]].min()
+    errors = (cdf(fit.draws[name].quantile(shares).to_numpy()) - shares) / np.sqrt(shares * (1 - shares) / effective)
+    assert np.abs(errors).max() < 4
+
+
+def test_a_flat_gaussian_posterior_is_the_textbook_one():
+    data = simulate(14)
+    flat = dict.fromkeys(["prior", "intercept_prior", "aux_prior"], bg.Flat())
+    fit = bg.fit("real ~ x + z", data, draws=10_000, seed=1, **flat)
+    design = np.column_stack([np.ones(14), data.x, data.z])
+    coef, (squares,), *_ = np.linalg.lstsq(design, data.real)
+    dof = 14 - 3 - 1  # flat in sigma, not in its logarithm
+    scales = np.sqrt(squares / dof * np.diag(np.linalg.inv(design.T @ design)))
+    for name, centre, scale in zip(fit.coef.index, coef, scales, strict=True):
+        assert_follows(fit, name, stats.t(dof, centre, scale).cdf)
+    assert_follows(fit, "sigma", lambda sigma: stats.chi2(dof).sf(squares / sigma**2))
+
+
+@pytest.mark.parametrize("sampler", ["independence Metropolis", "split HMC", "NUTS"])
+def test_each_sampler_matches_quadrature_on_a_separated_logit(sampler):
+    x, y = np.array([-2.0, -1.1, -0.4, 0.1, 0.3, 1.2, 1.9]), np.array([0, 0, 0, 1, 1, 1, 1])
+    with only_sampler(sampler):
+        priors = {"prior": bg.Normal(0, 4), "intercept_prior": bg.Normal(0, 2)}
+        fit = bg.fit("y ~ x", {"x": x, "y": y}, "bernoulli", draws=2500, seed=2, **priors)
+    assert fit.algorithm == sampler
+    a, b = np.linspace(-12, 12, 601)[:, None], np.linspace(-8, 28, 1801)
+    log_likelihood = special.log_expit((2 * y - 1) * (a[..., None] + b[:, None] * x)).sum(axis=-1)
+    density = special.softmax(log_likelihood - (a + b * x.mean()) ** 2 / 8 - b**2 / 32)
+    for name, grid, mass in (("Intercept", a[:, 0], density.sum(axis=1)), ("x", b, density.sum(axis=0))):
+        assert_follows(fit, name, lambda t, grid=grid, mass=mass: np.interp(t, grid, mass.cumsum() - mass / 2))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_two_fast_samplers_agree_for_every_family(name):
+    data = simulate(40, seed=3)
+    first = fit_family(name, data, draws=2500)
+    with only_sampler("split HMC"):
+        second = fit_family(name, data, chains=16, draws=400)
+    assert (first.algorithm, second.algorithm) == ("independence Metropolis", "split HMC")
+    assert agreement(first, second).worst < LIMIT
+
+
+def test_calibration_passes_and_catches_a_planted_error():
+    ranks = calibrate(World("poisson", 12), 500)
+    assert ranks.worst < LIMIT
+    assert ranks.caught_together
+    assert not ranks.unconverged
+
+
+def test_diagnostics_equal_those_of_arviz():
+    rng = np.random.default_rng(0)
+    draws = rng.standard_normal((4, 500, 3)).cumsum(axis=1) / 20 + rng.standard_exponential((4, 500, 3))
+    draws[:, 1::2, 0] = draws[:, ::2, 0]  # refused moves make ties
+    stacked = np.moveaxis(draws, -1, 0)
+    expected = [
+        arviz_stats.rhat(stacked, chain_axis=1, draw_axis=2),
+        arviz_stats.ess(stacked, method="bulk", chain_axis=1, draw_axis=2),
+        arviz_stats.ess(stacked, method="tail", prob=(0.05, 0.95), chain_axis=1, draw_axis=2),
+    ]
+    np.testing.assert_allclose(measure(draws), expected, rtol=1e-9)
+
+
+def test_one_seed_gives_one_result():
+    data = simulate()
+    first, again, other = (fit_family("poisson", data, seed=seed).draws for seed in (5, 5, 6))
+    pd.testing.assert_frame_equal(first, again, check_exact=True)
+    assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize(("chains", "draws"), [(1, 1000), (3, 333), (2, 5000)])
+def test_draws_have_the_shape_asked_for(chains, draws):
+    fit = fit_family("gaussian", simulate(), chains=chains, draws=draws)
+    assert fit.draws.index.levshape == (chains, draws)
+    assert list(fit.draws) == list(fit.params.index)
+
+
+def test_too_few_draws_are_called_unconverged():
+    with pytest.warns(bg.BayesGLMWarning, match="NOT converged.*more draws"):
+        fit = fit_family("gaussian", simulate(), draws=20)
+    assert not fit.diagnose().ok
+    assert "NOT CONVERGED" in repr(fit)
+
+
+def test_a_sampler_that_fails_its_checks_gives_way(monkeypatch):
+    monkeypatch.setattr(independence.IndependenceMetropolis, "objection", "a planted fault")
+    fit = fit_family("bernoulli", simulate())
+    assert fit.algorithm == "split HMC"
+    assert fit.diagnose().ok
+
+
+def test_when_every_sampler_fails_the_fit_says_so(monkeypatch):
+    monkeypatch.setattr(independence.IndependenceMetropolis, "objection", "a planted fault")
+    monkeypatch.setattr(mcmc.SplitHMC, "objection", "a planted fault")
+    monkeypatch.setattr(mcmc, "nuts_samplers", lambda *_: [])
+    with pytest.warns(bg.BayesGLMWarning, match="do not trust.*a planted fault"):
+        fit = fit_family("bernoulli", simulate())
+    assert "a planted fault" in repr(fit)
+
+
+def test_a_level_without_events_gets_a_finite_posterior():
+    data = simulate(300).assign(g=["rare"] * 8 + ["common"] * 292)
+    data.loc[:7, "hit"] = 0
+    fit = fit_family("bernoulli", data)
+    assert -12 < fit.coef["g[T.rare]"] < -2
+
+
+def test_pymc_accepts_the_fast_draws():
+    import pymc as pm
+
+    data = simulate(30)
+    fit = fit_family("gaussian", data, "x", draws=300)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = pm.compute_log_likelihood(
+            fit.idata, model=fit.pymc_model, extend_inferencedata=False, progressbar=False
+        )
+    draw = fit.draws.loc[(2, 7)]
+    expected = stats.norm(draw["Intercept"] + draw["x"] * data.x, draw["sigma"]).logpdf(data.real)
+    np.testing.assert_allclose(found["real"][2, 7], expected)

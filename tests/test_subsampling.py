@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import bayesglm as bg
+from bayesglm.inference import mcmc, subsampling
+from benchmarks.calibration.agreement import agreement
+from benchmarks.calibration.ranks import LIMIT
+
+ROWS = 20_000
+
+
+def awkward(kind):
+    rng = np.random.default_rng(7)
+    x, z, g = rng.normal(size=ROWS), rng.normal(size=ROWS), rng.choice(["a", "b"], ROWS)
+    if kind == "skewed":
+        x = rng.lognormal(0, 1, ROWS) / 8
+    if kind == "rare level":
+        g[:25] = "c"
+    eta = 0.5 * x - 0.3 * z + (-4 if kind == "rare events" else 0.2) + 0.4 * z**2 * (kind == "misspecified")
+    if kind == "outliers":
+        z[:5] = 25
+    mu = np.exp(np.minimum(eta, 4))
+    responses = {"hit": rng.binomial(1, special.expit(eta)), "count": rng.poisson(mu), "size": rng.gamma(2, mu / 2)}
+    return pd.DataFrame({"x": x, "z": z, "g": g} | responses)
+
+
+def both_ways(formula, data, monkeypatch, **options):
+    subsampled = bg.fit(formula, data, seed=1, draws=2000, **options)
+    assert "exact subsampling" in subsampled.algorithm
+    monkeypatch.setattr(mcmc, "subsampling_if_it_pays", lambda *_: None)
+    return subsampled, bg.fit(formula, data, seed=2, draws=1500, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "response", "family", "link"),
+    [
+        *((kind, "hit", "bernoulli", None) for kind in ("skewed", "rare level", "rare events", "outliers")),
+        ("misspecified", "hit", "bernoulli", "probit"),
+        ("misspecified", "count", "poisson", None),
+        ("skewed", "count", "poisson", None),
+        ("rare level", "size", "gamma", "log"),
+    ],
+)
+def test_the_posterior_is_that_of_all_the_rows(kind, response, family, link, monkeypatch):
+    fits = both_ways(f"{response} ~ x + z + g", awkward(kind), monkeypatch, family=family, link=link)
+    assert agreement(*fits).worst < LIMIT
+
+
+def test_the_vetoes_correct_a_surrogate_that_is_visibly_wrong(monkeypatch):
+    """With every row left to the vetoes, the surrogate is Gaussian, and a posterior from eight events is not."""
+
+    def every_row_sampled(posterior, laplace, settings):
+        centre, aux = posterior.likelihood.split(laplace.mode.x)
+        expansion = subsampling.Expansion(posterior.likelihood.family, centre, aux, laplace.coefficient_root)
+        return subsampling.Subsampling(posterior, laplace, expansion, np.inf, 2e4, settings.rng)
+
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=40), "y": np.arange(40) % 5 == 0}
+    options = {"family": "bernoulli", "draws": 2000, "seed": 1}
+    exact = bg.fit("y ~ x", data, **options)
+    monkeypatch.setattr(mcmc, "subsampling_if_it_pays", every_row_sampled)
+    vetoed = bg.fit("y ~ x", data, **options)
+    assert "exact subsampling" in vetoed.algorithm
+    assert agreement(vetoed, exact).worst < LIMIT
+    monkeypatch.setattr(subsampling.Subsampling, "first_veto", lambda *_: None)
+    assert agreement(bg.fit("y ~ x", data, **options), exact).worst > 2 * LIMIT
+
+
+def test_a_bound_that_does_not_hold_is_noticed(monkeypatch):
+    true_bounds = subsampling.Expansion.bounds
+    monkeypatch.setattr(subsampling.Expansion, "bounds", lambda self, block: true_bounds(self, block) / 50)
+    with pytest.raises(bg.BayesGLMError, match="bound on its third derivative does not hold"):
+        bg.fit("hit ~ x + z", awkward("plain"), "bernoulli", seed=1)
+
+
+def test_a_link_without_a_proven_bound_uses_every_row():
+    fit = bg.fit("size ~ g + z", awkward("plain"), "gamma", link="inverse", seed=1)
+    assert "subsampling" not in fit.algorithm
