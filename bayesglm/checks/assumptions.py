@@ -102,7 +102,7 @@ def check_assumptions(
     predictor = fitted.mean[fitted.mean.sum(axis=1).argmax()] if several else evidence.predictor[0]
     panels = {"predictor": predictor, "residual": residuals / (residuals.std() if family.quadratic else 1)}
     if "zeros" in rows:
-        panels["zeros"] = np.array([(fitted.observed.y == 0).sum(), evidence.zero_chances.sum()])
+        panels["zeros"] = np.array(evidence.zero_counts)
     axis = "Chance of the commonest class" if several else "Fitted value" if family.quadratic else "Linear predictor"
     return Assumptions(
         table.astype({"ok": "boolean"}), model.schema.formula.text, alpha, kind, notes, axis, panels, vif
@@ -123,7 +123,8 @@ def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool
     count = min(round(ends[-1]), max(MOST_OCCURRENCES, len(repeats)))
     chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) * (ends[-1] / max(count, 1)))
     rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
-    once = replace(rows.encoded.observed, frequency=None, **({"weights": None} if repeating else {}))
+    taken = rows.encoded.observed
+    once = replace(taken, frequency=None, weights=None if repeating else taken.weights)
     notes = [f"The tests use {count:,} of the {ends[-1]:,.0f} occurrences, evenly spread."] * (count < round(ends[-1]))
     return replace(fitted, rows=with_observed(rows, once)), bool((np.diff(chosen) == 0).any()), notes
 
@@ -187,10 +188,10 @@ class _Judge:
             return {"homoskedasticity": free, "normality": free}
         rows = {"homoskedasticity": self._homoskedasticity(), "normality": self._normality()}
         known = self.model.dispersion is not None and not (self.model.priors and self.model.priors.plug_in)
-        if known or not family.aux_size:
+        if fixed := known or not family.aux_size:
             rows["dispersion"] = self._dispersion(rng)
         if family.support in ("counts", "nonnegative"):
-            rows["zeros"] = self._zeros()
+            rows["zeros"] = self._zeros(self.evidence.zeros(rng, spread_is_fitted=not fixed))
         return rows
 
     def _homoskedasticity(self) -> Row:
@@ -229,11 +230,11 @@ class _Judge:
         advice += f"narrow. Try {remedy}, or" if outcome.statistic > 1 else "wide. Try"
         return self._verdict("dispersion", "Pearson χ²/df", outcome, f"{advice} covariance='HC3' for the MLE.")
 
-    def _zeros(self) -> Row:
-        seen, expected = int((self.evidence.fitted.observed.y == 0).sum()), float(self.evidence.zero_chances.sum())
+    def _zeros(self, outcome: Outcome) -> Row:
+        seen, expected = self.evidence.zero_counts
         spread = "family='negative_binomial', or " * (not self.model.family.aux_size and seen > expected)
         advice = (
             f"There are {seen:,} zeros where the model expects {expected:,.1f}. Try {spread}one model for whether the "
             "response is zero and another for the rest."
         )
-        return self._verdict("zeros", "seen/expected", self.evidence.zeros(), advice)
+        return self._verdict("zeros", "seen/expected", outcome, advice)

@@ -11,7 +11,7 @@ from bayesglm.results.tables import posterior_sd, tail_probabilities
 
 
 def bayesian_r2(family: Family, parameters: Parameters, rows: FormulaRows, prob: float) -> pd.Series:
-    """In each draw, the variance of the means over that plus the model's residual variance (Gelman and others, 2019)."""
+    """In each draw, the variance of the means over that plus the model's noise variance (Gelman and others, 2019)."""
     ends, coef, effects = tail_probabilities(prob), rows.basis.from_coef(parameters.coef), parameters.effects
 
     def means(block: Block, draws: slice) -> Array:

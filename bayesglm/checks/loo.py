@@ -108,6 +108,6 @@ class LeftOut:
             scale="log",
             warning=self.caution is not None,
             good_k=self.good_k,
-            elpd_i=pointwise(self.elpd) if expanded else None,
+            elpd_i=pointwise(self.elpd) if expanded else None,  # type: ignore[arg-type]
             pareto_k=pointwise(self.pareto_k),
         )

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from bayesglm.checks.assumptions import Assumptions, check_assumptions
@@ -36,7 +37,7 @@ class Checking(Predicting):
         """
         fitted, design = self._fitted("check_assumptions"), self._training("check_assumptions")
         with numerical_work():
-            return check_assumptions(self._model, self._estimate, design, fitted, alpha, generator(seed))
+            return check_assumptions(self._model, self._estimate, design, fitted, alpha, _own_stream(seed))
 
     def vif(self, *, by_predictor: bool = False) -> pd.Series:
         """How many times each slope's variance is inflated by its correlation with the other columns.
@@ -60,7 +61,7 @@ class Checking(Predicting):
 
         They are a Series, except that several classes have a column each of "response" and "pearson" residuals.
         """
-        fitted, rng = self._fitted("residuals"), generator(seed)
+        fitted, rng = self._fitted("residuals"), _own_stream(seed)
         influence, parameters = Influence(self._model, self._estimate, fitted), self._estimate.parameters
         kinds = {
             "deviance": fitted.deviance,
@@ -124,3 +125,8 @@ class Checking(Predicting):
     def _row_labels(self) -> pd.Index:
         assert self._design is not None and self._design.frame is not None
         return self._design.frame.kept_index
+
+
+def _own_stream(seed: Any) -> np.random.Generator:
+    """Data simulated under the same seed would otherwise share its random numbers with the residuals."""
+    return np.random.default_rng(generator(seed).integers(2**62, size=2))

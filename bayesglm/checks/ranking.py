@@ -48,8 +48,8 @@ def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
                 return f"{pair} have different responses ({listing(responses)})."
             return f"{pair} use different rows, or the same rows in another order."
         for role in ("trials", "weights", "frequency"):
-            values = (scaled(np.ones(own.count), getattr(each.encoded.observed, role)) for each in (own, theirs))
-            if not np.array_equal(*values):
+            one, other = (scaled(np.ones(own.count), getattr(each.encoded.observed, role)) for each in (own, theirs))
+            if not np.array_equal(one, other):
                 return f"{pair} differ in their rows' {role}."
     return None
 

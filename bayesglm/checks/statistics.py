@@ -4,6 +4,7 @@ statsmodels' RESET and Breusch-Pagan take a dense least-squares design. Here the
 of rows, which suit any family and sparse factors. For least squares, tests hold them equal to statsmodels'.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +24,8 @@ MOST_COLUMNS = 1_500
 NEGLIGIBLE = 1e-11
 """Of the largest eigenvalue of cross-products that are scaled to a unit diagonal."""
 SIMULATED_VALUES = 200_000
+MOST_REPLICATES = 100
+AUX_STEP = 0.01
 
 
 class Outcome(NamedTuple):
@@ -116,30 +119,22 @@ class Evidence:
             widened = Block(self._columns(block, extra), block.observed, fitted.eta_of(block))
             return expected_information(fitted.family, widened, zeros, fitted.aux)
 
-        return *fitted.rows.sum(of_block), columns
+        score, information = fitted.rows.sum(of_block)
+        return score, information, columns
 
     def reset(self) -> Outcome:
         """Whether η² and η³ would improve the fit. The size is their curve's, over the lesser of noise and signal."""
-        fitted, eta, predictors = self.fitted, _standardised(self.predictor), len(self.predictor)
+        fitted, predictors = self.fitted, len(self.predictor)
         if 3 * predictors**2 > MOST_COLUMNS:
             return Outcome()
+        # A line through the origin is tested as one, with no constant to take up a shift in η.
+        through_origin = fitted.family.quadratic and not fitted.rows.layout.intercept and not self._wide
+        eta = self.predictor / (np.abs(self.predictor).max() or 1) if through_origin else _standardised(self.predictor)
         score, information, columns = self._information(np.vstack([eta**2, eta**3, eta]))
-        # Each linear predictor is offered its own powers.
         owner, column = np.divmod(np.arange(len(score)), columns)
-        base = (column >= 2 * predictors) | (owner >= predictors)
-        if fitted.family.quadratic and not fitted.rows.layout.intercept and not self._wide:
-            # A line through the origin is tested as one: the constant, and η less its mean, are not in the model.
-            return self._reset_through_origin()
-        (before, rank), (after, full_rank) = (
-            explained(score, information, among) for among in (base, base | (column % predictors == owner))
-        )
-        return self._reset_outcome(after - before, full_rank - rank, after, full_rank)
-
-    def _reset_through_origin(self) -> Outcome:
-        eta = self.predictor / np.abs(self.predictor).max()
-        score, information, _ = self._information(np.vstack([eta**2, eta**3]))
-        place = np.arange(len(score))
-        (before, rank), (after, full_rank) = (explained(score, information, among) for among in (place > 2, place != 2))
+        base = (column >= (4 if through_origin else 2 * predictors)) | (owner >= predictors)
+        own_powers = (column < 2 * predictors) & (column % predictors == owner)
+        (before, rank), (after, full_rank) = (explained(score, information, part) for part in (base, base | own_powers))
         return self._reset_outcome(after - before, full_rank - rank, after, full_rank)
 
     def _reset_outcome(self, gain: float, added: int, total: float, rank: int) -> Outcome:
@@ -208,41 +203,59 @@ class Evidence:
             statistic, p_value = stats.shapiro(self.errors / self.errors.std())
         return Outcome(statistic, p_value, np.sqrt(1 - statistic))
 
-    def dispersion(self, rng: np.random.Generator) -> Outcome:
-        """Pearson's χ² over its degrees of freedom. Its variance is simulated: small counts make it far above 2n."""
-        fitted, family, observed = self.fitted, self.fitted.family, self.fitted.observed
-        if (freedom := self.predictor.size - self.spent) < 1:
-            return Outcome()
+    def _moment(self, term: Callable[[Array], Array], rng: np.random.Generator) -> tuple[float, float]:
+        """The sum of a term whose mean is zero, and its simulated variance, allowing for the fitted coefficients."""
+        fitted, family, observed, extra = self.fitted, self.fitted.family, self.fitted.observed, self._stand_ins
         precision = observed.trials if family.weights_repeat else observed.weights
-        simulated = np.array(
-            [
-                fitted.chi_squares(family.sample(rng, fitted.eta, fitted.aux, precision))
-                for _ in range(min(-(-SIMULATED_VALUES // self.count), 500))
-            ]
-        )
-        variance = ((simulated / fitted.dispersion / len(self.predictor) - 1) ** 2).mean()
-        shape = freedom / len(self.predictor) / variance
-        ratio = fitted.chi_squares(observed.y).sum() / fitted.dispersion / freedom
-        tails = special.gammainc(shape, shape * ratio), special.gammaincc(shape, shape * ratio)
+        variance, pull = 0.0, np.zeros(fitted.eta.shape)
+        for _ in range(self._replicates):
+            values = term(y := family.sample(rng, fitted.eta, fitted.aux, precision))
+            variance += values @ values / self._replicates
+            pull += values * scaled(family.score(y, fitted.eta, fitted.aux), observed.precision) / self._replicates
+        score, information, _ = self._information(extra)
+        root = whitener(information * fitted.dispersion)
+        pulls = fitted.rows.sum(lambda block: self._columns(block, extra).transpose_times(pull[..., span(block)]))
+        shared = pulls.ravel() @ root
+        return term(observed.y).sum() - shared @ (score @ root), max(variance - shared @ shared, variance / 100)
+
+    @property
+    def _replicates(self) -> int:
+        return min(-(-SIMULATED_VALUES // self.count), MOST_REPLICATES)
+
+    def _excess_spread(self, y: Array) -> Array:
+        return self.fitted.chi_squares(y) / self.fitted.dispersion - len(self.predictor)
+
+    def dispersion(self, rng: np.random.Generator) -> Outcome:
+        """Pearson's χ² over its degrees of freedom, whose variance small counts make far greater than a χ²'s."""
+        size, fitted = self.predictor.size, self.fitted
+        if (freedom := size - self.spent) < 1:
+            return Outcome()
+        excess, variance = self._moment(self._excess_spread, rng)
+        shape = freedom * size / variance
+        tails = (tail(shape, shape * max(size + excess, 0) / freedom) for tail in (special.gammainc, special.gammaincc))
+        ratio = fitted.chi_squares(fitted.observed.y).sum() / fitted.dispersion / freedom
         return Outcome(ratio, 2 * min(tails), max(ratio, 1 / ratio) - 1)
 
-    @cached_property
-    def zero_chances(self) -> Array:
-        fitted = self.fitted
-        return fitted.family.cdf(replace(fitted.observed, y=np.zeros(self.count)), fitted.eta, fitted.aux)
+    def _zero_chances(self, aux: Array) -> Array:
+        return self.fitted.family.cdf(replace(self.fitted.observed, y=np.zeros(self.count)), self.fitted.eta, aux)
 
-    def zeros(self) -> Outcome:
-        """Zeros seen over zeros expected, by a score test that allows for the coefficients having been fitted."""
-        fitted, chances, extra = self.fitted, self.zero_chances, self._stand_ins
-        seen, expected, phi = int((fitted.observed.y == 0).sum()), chances.sum(), fitted.dispersion
-        pull = chances * scaled(fitted.family.score(np.zeros(self.count), fitted.eta, fitted.aux), fitted.observed.mass)
-        score, information, _ = self._information(extra)
-        root = whitener(information * phi)
-        shared = fitted.rows.sum(lambda block: self._columns(block, extra).transpose_times(pull[span(block)])) @ root
-        excess, variance = seen - expected - shared @ (score @ root), chances @ (1 - chances) - shared @ shared
-        p_value = special.chdtrc(1, excess**2 / max(variance, 1e-300))
-        if expected < 5:  # too few for a normal approximation
+    @cached_property
+    def zero_counts(self) -> tuple[int, float]:
+        """Seen and expected."""
+        return int((self.fitted.observed.y == 0).sum()), float(self._zero_chances(self.fitted.aux).sum())
+
+    def zeros(self, rng: np.random.Generator, *, spread_is_fitted: bool) -> Outcome:
+        """Zeros seen over zeros expected. A fitted φ or θ moves the latter, and Pearson's χ² tells by how much."""
+        fitted, family, (seen, expected) = self.fitted, self.fitted.family, self.zero_counts
+        chances, exchange = self._zero_chances(fitted.aux), 0.0
+        if spread_is_fitted:
+            moved = fitted.aux + AUX_STEP
+            before, after = (family.unit_variance(fitted.mean, a) * family.dispersion(a) for a in (fitted.aux, moved))
+            exchange = (self._zero_chances(moved).sum() - expected) / max((after / before - 1).sum(), 1e-6)
+        excess, variance = self._moment(lambda y: (y == 0) - chances - exchange * self._excess_spread(y), rng)
+        p_value = special.chdtrc(1, (excess - exchange * self.spent) ** 2 / max(variance, 1e-300))
+        if expected < 5 or expected * self._replicates < 100:  # too few for a normal approximation, or to simulate
             tails = special.pdtr(seen, expected), special.pdtrc(seen - 1, expected) if seen else 1.0
             p_value = min(2 * min(tails), 1.0)
         rarer = max(min(expected, self.count - expected), 1.0)
-        return Outcome(seen / expected if seen else 0.0, p_value, abs(seen - expected) / rarer)
+        return Outcome(seen / max(expected, 1e-300), p_value, abs(seen - expected) / rarer)
