@@ -1,5 +1,7 @@
 """Holds the density that the fast samplers draw from to the PyMC model, which is its definition."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -34,6 +36,7 @@ def points_in(problem, count=4):
 def pymc_logp(problem, x):
     """On the scale of log aux, as the fast density is: PyMC's own transform differs from it by a constant factor."""
     import pytensor
+    from pymc.logprob.utils import ParameterValueError
     from pytensor.compile import Mode
 
     from bayesglm.model.pymc_model import build_pymc_model
@@ -45,7 +48,11 @@ def pymc_logp(problem, x):
         name = model.values_to_rvs[variable].name
         assert variable.name in (name, f"{name}_log__")
         columns.append(named[name][1] if variable.name == name else np.log(named[name][1]))
-    return np.array([logp(*map(np.asarray, point)) for point in zip(*columns, strict=True)])
+    found = np.full(len(x), -np.inf)
+    for number, point in enumerate(zip(*columns, strict=True)):
+        with suppress(ParameterValueError):  # PyMC's own compilation turns this into −∞
+            found[number] = logp(*map(np.asarray, point))
+    return found
 
 
 def assert_density_is_pymcs(*arguments, **options):

@@ -90,7 +90,7 @@ class Power(Link):
 
     def symbolic_mean(self, eta: Any, math: Any) -> Any:
         if self.exponent == 2:
-            return math.switch(eta > 0, eta**2, -1.0)
+            return math.switch(eta > 0, eta**2, np.nan)
         return eta if self.exponent == 1 else eta**self.exponent
 
     def slope(self, eta: Array) -> Array:
