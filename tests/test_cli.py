@@ -66,7 +66,8 @@ def test_fit_prints_what_python_does(command, words, arguments):
 
 def test_a_saved_fit_shows_and_predicts_every_row(command):
     printed = command("fit", "real ~ x + (1|clinic)", "data.csv", "--seed", "1", "--save", "fit.nc", "--no-rows")
-    assert command("show", "fit.nc") == printed and "observed_data" not in (fit := bg.load("fit.nc")).idata.children
+    fit = bg.load("fit.nc")
+    assert command("show", "fit.nc") == printed and "observed_data" not in fit.idata.children
     new = pd.DataFrame({"id": [7, 8, 9], "x": [0.5, None, -1], "clinic": ["c1", "c2", "new"]})
     new.to_csv("new.csv", index=False, sep=";", decimal=",")
     np.testing.assert_allclose(table(command("predict", "fit.nc", "new.csv"))["mean"], fit.predict(new))

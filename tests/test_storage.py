@@ -27,8 +27,7 @@ def assert_alike(first, second, place="fit"):
         assert type(first) is type(second), place
         for field in dataclasses.fields(first):
             name = "link" if field.name == "chosen_link" else field.name
-            lazy = name == "statistics" and first.statistics is None
-            if field.compare and not lazy and (type(first).__name__, name) not in NOT_SAVED:
+            if field.compare and (type(first).__name__, name) not in NOT_SAVED:
                 assert_alike(getattr(first, name), getattr(second, name), f"{place}.{name}")
     elif isinstance(first, Mapping):
         assert_alike(list(first.items()), list(second.items()), place)
@@ -55,7 +54,7 @@ def round_trip(fit, path, new=NEW, **given_again):
     assert_alike(fit, loaded)
     assert str(loaded) == str(fit)
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), rtol=1e-9)
-    np.testing.assert_equal((loaded.nobs, loaded.deviance, loaded.aic), (fit.nobs, fit.deviance, fit.aic))
+    np.testing.assert_allclose((loaded.nobs, loaded.deviance, loaded.aic), (fit.nobs, fit.deviance, fit.aic), 1e-9)
     for rows in (new, None):
         pd.testing.assert_frame_equal(pd.DataFrame(loaded.predict(rows)), pd.DataFrame(fit.predict(rows)), rtol=1e-9)
     return loaded

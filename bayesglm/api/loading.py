@@ -1,6 +1,7 @@
 """`load`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,8 @@ def load(path: PathLike, functions: Functions | None = None, *, family: Family |
         design = record["rows"] and read_rows(record["rows"], model, tally)
         if design and model.schema.functions:
             _require_same_functions(design, estimate)
+        if design and estimate.method == "mcmc":
+            estimate = replace(estimate, statistics=None)  # as it was: a posterior's are found from the rows
         fit = Fit(model, estimate, tally, design)
         fit.params  # noqa: B018  (fails here, rather than later, if the estimate does not suit the model)
     return fit

@@ -1,0 +1,72 @@
+"""Adds saved fits for a new format: `python tests/saved/make.py`. Files that exist are never written again.
+
+Beside each fit goes what it answered when it was saved. All the data is simulated.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesglm as bg
+from bayesglm.storage.container import FORMAT
+
+SHORT = {"draws": 60, "chains": 2, "seed": 1}
+
+
+def fits():
+    """By name: the fit, its table, and whether its rows are saved."""
+    houses, pupils = bg.datasets.house_prices().head(60), bg.datasets.schools()
+    houses = houses.assign(
+        sold=pd.date_range("2020-01-01", periods=60, freq="9D"), age=houses["age"].mask(houses.index == 7)
+    )
+    houses.index = [f"house {k}" for k in houses.index]
+    curves = "price ~ poly(area, 2) + cr(age, df=3) + bs(door_number, df=4) + scale(sold) + C(district, Sum)"
+    yield (
+        "gamma_mle",
+        bg.fit(curves, houses, "gamma", link="log", method="mle", weights="bedrooms", covariance="HC1"),
+        houses,
+        True,
+    )
+
+    policies = bg.datasets.insurance().head(200)
+    rates, by_term = "claims ~ age + area + offset(log(exposure))", {"age": bg.StudentT(4, 0, 0.1)}
+    yield "poisson_mcmc", bg.fit(rates, policies, "poisson", prior=by_term, **SHORT), policies, True
+    tweedie = bg.families.Tweedie(1.4)
+    yield "tweedie_map", bg.fit("cost ~ age", policies, tweedie, method="map"), policies, False
+
+    trips = bg.datasets.commutes().head(80)
+    yield "softmax_lasso", bg.fit("mode ~ .", trips, "categorical", prior=bg.Lasso(0.1), method="map"), trips, False
+    yield (
+        "ordinal_mle",
+        bg.fit("C(mode, levels=['bike', 'bus', 'car']) ~ distance", trips, "ordinal", link="probit", method="mle"),
+        trips,
+        True,
+    )
+
+    trays = bg.datasets.germination()
+    counts = "cbind(sprouted, sown - sprouted) ~ temperature + soil"
+    yield "binomial_horseshoe", bg.fit(counts, trays, "binomial", prior=bg.Horseshoe(), **SHORT), trays, True
+
+    pupils = pupils[pupils["school"] < "S06"]
+    yield "groups_mcmc", bg.fit("score ~ homework + (homework | school)", pupils, **SHORT), pupils, True
+
+
+def answers(fit, new, has_rows):
+    """Only what follows from the file by exact arithmetic, so that better algorithms need not change it."""
+    found = {"params": fit.params, "se": fit.se, "predictions": fit.predict(new), "fit": [fit.nobs, fit.deviance]}
+    return {
+        name: np.asarray(values).tolist()
+        for name, values in (found | ({"fitted": fit.predict().head(9)} if has_rows else {})).items()
+    }
+
+
+if __name__ == "__main__":
+    for name, fit, table, rows in fits():
+        path = Path(__file__).with_name(f"format{FORMAT}_{name}.nc")
+        if not path.exists():
+            fit.save(path, rows=rows)
+            new = table.tail(3).astype(dict.fromkeys(table.select_dtypes("datetime"), str)).to_dict("list")
+            expected = {"names": list(fit.params.index), "new": new, "answers": answers(fit, new, rows)}
+            path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
