@@ -199,6 +199,6 @@ class Effects:
             return rows.basis.from_coef(parameters.coef) @ columns + (0 if offset is None else offset @ weights)
 
         def total(tile: Block, eta: Array) -> Array:
-            return (family.expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
+            return (family.tame_expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
 
         return add_up(in_chunks(lambda chunk: Predictors(parameters, chunk).collect(total).sum(axis=-1), rows))

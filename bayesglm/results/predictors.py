@@ -61,7 +61,7 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         parameters = parameters.average()
 
     def mean(block: Block, eta: Array) -> Array:
-        mu = family.expectation(eta, parameters.aux)
+        mu = family.tame_expectation(eta, parameters.aux)
         if not family.constrained:
             return np.ones(len(mu)) @ np.moveaxis(mu, 0, -2) / len(mu)
         valid = np.isfinite(mu)
