@@ -39,6 +39,18 @@ def weighted_sum(values: Array, weights: Array | None) -> Array:
     return values @ (np.ones(values.shape[-1], values.dtype) if weights is None else weights)
 
 
+def summed_logs(values: Array, weights: Array | None) -> Array:
+    """`weighted_sum` of the logarithms of values between e⁻⁸⁰ and e⁸⁰, which it may overwrite.
+
+    A logarithm costs twenty multiplications, so where it can, this takes one for the product of every eight values.
+    """
+    if weights is not None or values.dtype != np.float64 or values.size < 2048:
+        return weighted_sum(np.log(values, out=values), weights)
+    whole = values.shape[-1] // 8 * 8
+    products = values[..., :whole].reshape(*values.shape[:-1], 8, -1).prod(axis=-2)
+    return weighted_sum(np.log(products, out=products), None) + np.log(values[..., whole:]).sum(axis=-1)
+
+
 def product(*factors: Array | None) -> Array | None:
     """The product of the arrays given, None standing for all ones."""
     result = None
