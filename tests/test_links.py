@@ -95,6 +95,7 @@ def test_the_ordinal_likelihood_in_the_tails(name, y):
 
     ys = np.full(len(eta), y)
     assert_allclose(family.kernel(ys, eta, aux), exactly(exact, eta), rtol=1e-11, atol=1e-300)
+    assert_allclose(family.expectation(eta, aux)[y], np.exp(exactly(exact, eta)), rtol=1e-11, atol=1e-300)
     near = np.abs(family.kernel(ys, eta, aux)) < 1e6  # the score's relative error is ε times the log probability
     assert_allclose(family.score(ys, eta, aux)[near], exactly(exact, eta[near], 1), rtol=1e-9, atol=1e-15)
 

@@ -43,8 +43,12 @@ class Multinomial(Classes):
         return Observations(values / np.maximum(trials, 1), trials, weights, frequency)
 
     def expectation(self, eta: Array, aux: Array) -> Array:
-        odds = np.exp(with_reference(eta, -2) - eta.max(axis=-2, keepdims=True, initial=0))
-        return odds / odds.sum(axis=-2, keepdims=True)
+        odds = with_reference(eta, -2)
+        if not eta.max(initial=0) < 80:
+            odds -= odds.max(axis=-2, keepdims=True)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=-2, keepdims=True)
+        return odds
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         top = eta.max(axis=-2, initial=0)

@@ -130,8 +130,21 @@ class Ordinal(Classes):
         return 5.0
 
     def expectation(self, eta: Array, aux: Array) -> Array:
-        classes = [self.kernel(np.full(1, k), eta, aux) for k in range(len(self.levels))]
-        return np.exp(np.stack(classes, axis=-2))
+        cutpoints, eta = self._cutpoints(aux)[..., None], eta[..., None, :]
+        if self.link == LOGIT:
+            odds = np.exp(-cutpoints) * np.exp(eta)
+            chances = np.exp(self._log_gap_terms(aux))[..., None] * np.ones_like(eta)
+            chances[..., :-1, :] /= 1 + odds
+            chances[..., 1:, :] /= 1 + 1 / odds
+            return chances
+        # Each cumulative probability is split into 0 or 1 and a tail, so that small differences keep their digits.
+        edges = cutpoints - eta
+        right = edges > 0
+        if self.link.symmetric:
+            tails = np.copysign(self.link.mean(-np.abs(edges)), 0.5 - right)
+        else:
+            tails = np.where(right, -np.exp(self.link.log_complement(edges)), self.link.mean(edges))
+        return np.diff(right, axis=-2, prepend=0, append=1) + np.diff(tails, axis=-2, prepend=0, append=0)
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         _, upper = self._edges(np.maximum(observed.y, 0), eta, aux)
