@@ -40,12 +40,12 @@ def conditioned(design: Design) -> tuple[Design, Geometry]:
     rows, names = design.rows, design.schema.layout.names
     if len(names) * max(len(design.family.predictor_names), 1) > MOST_COEFFICIENTS:
         raise BayesGLMError(
-            f"{_widest(design)} Beyond {MOST_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
+            f"{widest(design)} Beyond {MOST_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
             "or path(), can fit the model."
         )
     geometry = _measure(rows)
     if len(names) > rows.count:
-        return design, replace(geometry, defect=f"{_widest(design)} That is more than the rows used ({rows.count:,}).")
+        return design, replace(geometry, defect=f"{widest(design)} That is more than the rows used ({rows.count:,}).")
     dense = len(rows.basis.shift)
     lengths = np.sqrt(np.diag(geometry.gram)[:dense] + rows.basis.shift**2 * geometry.total)
     if dense and not _well_conditioned(geometry.gram[:dense, :dense], lengths):
@@ -67,7 +67,7 @@ def conditioned(design: Design) -> tuple[Design, Geometry]:
     return design, geometry
 
 
-def _widest(design: Design) -> str:
+def widest(design: Design) -> str:
     terms, counts = np.unique(design.schema.layout.terms, return_counts=True)
     culprit = (
         f", {counts.max():,} of them from '{terms[counts.argmax()]}'"

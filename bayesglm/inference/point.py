@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
+from bayesglm.design.geometry import widest
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.mode import (
@@ -40,7 +41,7 @@ def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Esti
     if estimated:
         if not statistics.residual_dof > 0:
             raise BayesGLMError(
-                f"There are as many coefficients as rows ({size}), so the noise cannot be estimated. "
+                f"{widest(problem.design)} With as many coefficients as rows, the noise cannot be estimated. "
                 "Use fewer terms, or give dispersion=."
             )
         # A perfect fit has φ = 0, whose logarithm the least positive number stands in for.

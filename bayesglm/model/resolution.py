@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesglm.design.design import Design
-from bayesglm.design.geometry import Geometry
+from bayesglm.design.geometry import Geometry, widest
 from bayesglm.design.rows import Block
-from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.model.baseline import Baseline
 from bayesglm.model.default_prior import WIDTH, default_intercept, default_slopes
 from bayesglm.numerics import Array, scaled
@@ -151,8 +151,8 @@ def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: 
     if (rest := np.flatnonzero(owners == "")).size:
         if len(layout.names) >= baseline.total and not geometry.defect:
             raise BayesGLMError(
-                f"The formula makes as many columns as there are rows ({listing(layout.names, 4)}), so the default "
-                "prior is undefined. Use fewer terms, or Ridge(), Lasso() or Horseshoe()."
+                f"{widest(design)} With as many columns as there are rows, the default prior is undefined. "
+                "Use fewer terms, or Ridge(), Lasso() or Horseshoe()."
             )
         components.append(
             Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes")
