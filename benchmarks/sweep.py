@@ -20,7 +20,6 @@ from benchmarks.sweep_cases import Case, case_for, cases
 from benchmarks.sweep_peer import Peer
 
 METHODS = ("mle", "mcmc")
-SECONDS_FOR_A_FIT = 120
 ROWS_THAT_OUTWEIGH_THE_PRIOR = 20
 """For each coefficient."""
 
@@ -36,9 +35,9 @@ class Outcome:
         return self.kind.startswith("FAILED")
 
 
-def attempt(case: Case, peer: Peer, method: str, mle: Any) -> Outcome:
+def attempt(case: Case, peer: Peer, method: str, mle: Any, seconds: float) -> Outcome:
     with warnings.catch_warnings(record=True, action="always") as caught:
-        signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_A_FIT)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
         try:
             fit = case.fit(method)
             str(fit)
@@ -80,13 +79,14 @@ def _judge_posterior(fit: Any, mle: Any) -> Outcome:
 
 
 def _time_out(*_: Any) -> None:
-    raise TimeoutError(f"no result after {SECONDS_FOR_A_FIT} s of processor time")
+    raise TimeoutError("no result in the time allowed")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PACKAGE/TABLE", help="only these, such as MASS/Boston")
     parser.add_argument("--tables", type=int, default=400, help="how many (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=120, help="of processor time for a fit (default: %(default)s)")
     parser.add_argument("--verbose", action="store_true", help="print every outcome, not only failures")
     options = parser.parse_args()
     signal.signal(signal.SIGPROF, _time_out)
@@ -96,7 +96,7 @@ def main() -> int:
         peer, mle = Peer(case), None
         families[case.family] += 1
         for method in METHODS:
-            outcome = attempt(case, peer, method, mle)
+            outcome = attempt(case, peer, method, mle, options.seconds)
             mle, failures = outcome.fit, failures + outcome.failed
             tally[method][outcome.kind] += 1
             if outcome.failed or options.verbose:

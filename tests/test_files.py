@@ -182,6 +182,21 @@ def test_headers(read, content, expected):
     assert read(content).to_dict("list") == expected
 
 
+@pytest.mark.parametrize("content", ['v,w\n"1,680",1\n197,2\n', "v;w\n1.680;1\n197;2\n"])
+def test_a_last_zero_beside_a_bare_number_shows_thousands(read, content):
+    assert read(content)["v"].tolist() == [1680, 197]
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_row_names_as_r_writes_them(read, separator):
+    frame = read('"y" "g"\n"1" 0.5 "a"\n"2" 1.5 "b"\n'.replace(" ", separator), name="data.txt")
+    assert frame.to_dict("list") == {"Unnamed: 0": [1, 2], "y": [0.5, 1.5], "g": ["a", "b"]}
+
+
+def test_spaces_inside_quotes_stay(read):
+    assert read('y, g\n1, "a, ""b"""\n2,"c, d"\n')["g"].tolist() == ['a, "b"', "c, d"]
+
+
 def test_txt_aligned_with_spaces(read):
     frame = read(' y   g\n 1   "a b" \n10   c\n', name="DATA.TXT")
     assert frame.to_dict("list") == {"y": [1, 10], "g": ["a b", "c"]}
@@ -207,7 +222,9 @@ def test_txt_aligned_with_spaces(read):
         ("1,2\n3,4\n", "Add a header"),
         ("y,g\n1,Zürich\n".encode("latin-1"), "line 2 is not UTF-8"),
         ("y,g\n1,a\n".encode("utf-16"), "not UTF-8"),
-        (b"\0\1\2", "binary"),
+        (b"\0\1\2", "no rows"),
+        ("y,x\n1,2,\n3,4\n", "line 3 .* has 2 cell"),
+        ("g,y\n,$\na,2\nb,4\nc,6\n", "line 2 looks like units"),
         ("", "empty"),
         ("\n , \n", "empty"),
         ("y,x\n", "no rows"),
@@ -253,6 +270,10 @@ def test_workbook_with_title_and_gaps(read_sheets):
 def test_workbook_numbers_are_not_reinterpreted(read_sheets):
     frame = read_sheets([["x", "typed", "code"], [1.234, "0,5", "007"], [2.345, "1,5", "010"]])
     assert frame.to_dict("list") == {"x": [1.234, 2.345], "typed": [0.5, 1.5], "code": ["007", "010"]}
+
+
+def test_a_sheet_of_notes_is_passed_over(read_sheets):
+    assert read_sheets([["Read me"], ["Exported in May"]], [["y", "x"], [1, 2]]).to_dict("list") == {"y": [1], "x": [2]}
 
 
 def test_workbook_refusals(read_sheets):

@@ -159,8 +159,19 @@ def test_numbers_as_text_are_a_factor_on_request_and_never_a_response(d):
         mle("count ~ x", d.astype({"count": str}), family="poisson")
 
 
-@pytest.mark.parametrize("levels", [["<20", "20-39", ">39"], ["1st", "2nd", "3rd"], ["5 mg", "10 mg", "20 mg"]])
-def test_labels_with_digits_are_still_labels(d, levels):
+@pytest.mark.parametrize("typo", ["WEST", "west ", "west.", "ｗｅｓｔ"])
+def test_one_level_typed_in_two_ways_is_not_split_in_silence(d, typo):
+    d.loc[2, "g"] = typo
+    for formula, family in [("y ~ g", "gaussian"), ("g ~ x", "categorical")]:
+        with refused("'west'", f"'{typo}'", "C(g)"):
+            mle(formula, d, family=family)
+    assert len(mle("y ~ C(g)", d).coef) == 4
+
+
+@pytest.mark.parametrize(
+    "levels", [["AA", "Aa", "aa"], ["<20", "20-39", ">39"], ["1st", "2nd", "3rd"], ["5 mg", "10 mg", "20 mg"]]
+)
+def test_codes_and_labels_with_digits_are_still_labels(d, levels):
     assert_allclose(mle("y ~ v", d.assign(v=levels * 20)).predict(), mle("y ~ g", d).predict())
 
 

@@ -1,6 +1,7 @@
-"""Numbers and dates that arrived as text, which must not become a dummy for each value."""
+"""Text that is not the factor it seems: numbers, dates, or one level typed in several ways."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ DAY = "|".join(
     ]
 )
 DATE_AS_TEXT = re.compile(rf"\s*({DAY})([ T].*)?")
+MOST_COMPARED = 5_000
 MOST_DOSES = 20
 """Up to this many values such as "10 mg" are taken for the levels of an experiment; more are measurements."""
 
@@ -46,3 +48,15 @@ def _common_ending(texts: list[str]) -> str:
     """The letters and signs, such as " kg", with which every text ends."""
     ending = re.split(r"\d", texts[0])[-1]
     return ending if all(text.endswith(ending) for text in texts) else ""
+
+
+def refuse_respellings(name: str, levels: Sequence[Any]) -> None:
+    """Such as "Bern", "BERN" and "Bern ". Letter case counts in short codes, as in the genotypes AA and Aa."""
+    first_spelling: dict[str, str] = {}
+    for level in map(str, levels) if len(levels) <= MOST_COMPARED else ():
+        bare = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
+        if (other := first_spelling.setdefault(bare.casefold() if len(bare) > 2 else bare, level)) != level:
+            raise BayesGLMError(
+                f"The column '{name}' holds both '{other}' and '{level}', which look like one level typed in two ways. "
+                f"Make them the same, or write C({quoted(name)}) if they really differ."
+            )

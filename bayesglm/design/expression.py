@@ -152,9 +152,9 @@ class Evaluator:
         value = self.value(node)
         if isinstance(value, np.ndarray | Labels):
             return as_numbers(ast.unparse(node).strip("`"), value)
-        if isinstance(value, Columns | str | list) or value is None:
+        if not isinstance(value, int | float | np.number | np.bool_):
             raise BayesGLMError(f"'{ast.unparse(node)}' is used as a number, but is not one.")
-        return np.float64(value)
+        return np.float64(str(value) if type(value) is int else value)  # too long an integer becomes infinite
 
     def defined(self, node: ast.expr) -> Any:
         """Numbers that are about to become truth values, which would hide a NaN."""

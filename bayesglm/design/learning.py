@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of
-from bayesglm.design.disguises import refuse_disguised_numbers
+from bayesglm.design.disguises import refuse_disguised_numbers, refuse_respellings
 from bayesglm.design.expression import Evaluator, callee
 from bayesglm.design.formula import term_name
 from bayesglm.design.functions import Columns
@@ -206,6 +206,8 @@ def _merge_factor(name: str, seen: list[_Seen]) -> Factor:
             f"The factor '{name}' has another level in each of the {len(levels):,} rows, so it only identifies them. "
             "Leave it out."
         )
+    if not seen[0].labels.declared:
+        refuse_respellings(name, levels)
     if len(levels) < 2:
         raise BayesGLMError(
             f"The factor '{name}' has only one level, {listing(levels)}, in the rows used. Leave it out."
@@ -228,6 +230,8 @@ def _bind_response(family: Family, name: str, seen: list[_Seen]) -> Family:
             f"The {family.name} family needs the order of the classes of '{name}' ({listing(levels)}), and the "
             f"alphabet's may be wrong. Make it an ordered categorical, or write C({quoted(name)}, levels=[...])."
         )
+    elif not labels.declared:
+        refuse_respellings(name, levels)
     return family.with_levels(levels, name)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from formulaic.transforms.contrasts import Contrasts
 
 from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
 from bayesglm.design.expression import Evaluator, Expression, callee
-from bayesglm.design.formula import Formula, Term, parse_formula, term_name, variables_of
+from bayesglm.design.formula import Formula, Term, term_name, variables_of
 from bayesglm.design.functions import FACTOR_FUNCTIONS, Columns
 from bayesglm.design.layout import Factor, Layout, lay_out
 from bayesglm.design.rows import Encoded, Membership
@@ -134,33 +134,6 @@ class Schema:
         basis = group.layout.plain_basis
         columns = group.layout.matrix(values, slice(None), evaluator.rows, basis).to_dense()
         return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)])
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "formula": self.formula.text,
-            "dot": list(self.formula.dot),
-            "removed": list(self.formula.removed),
-            "constants": self.constants,
-            "functions": list(self.functions),
-            "states": self.states,
-            "kinds": self.kinds,
-            "factors": {name: asdict(factor) for name, factor in self.factors.items()},
-            "group_levels": self.group_levels,
-        }
-
-    @staticmethod
-    def from_json(saved: dict[str, Any], functions: Mapping[str, Callable[..., Any]]) -> "Schema":
-        if lacking := [name for name in saved["functions"] if name not in functions]:
-            raise BayesGLMError(f"The formula calls your own {listing(lacking)}. Pass it again, in functions={{...}}.")
-        used = {name: functions[name] for name in saved["functions"]}
-        others = {*saved["kinds"], *saved["constants"], *saved["removed"]} - set(saved["dot"])
-        formula = parse_formula(saved["formula"], [*saved["dot"], *others], used, others)
-        factors = {
-            name: Factor(tuple(factor["levels"]), tuple(factor["fields"]), factor["two_valued"])
-            for name, factor in saved["factors"].items()
-        }
-        levels = {name: tuple(levels) for name, levels in saved["group_levels"].items()}
-        return Schema(formula, saved["constants"], used, saved["states"], saved["kinds"], factors, levels)
 
 
 def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Contrasts | None:

@@ -1,18 +1,23 @@
-"""Split a CSV, TSV or TXT file into cells."""
+"""Split a CSV, TSV or TXT file into cells.
+
+Arrow reads the table. The csv module only looks at rows with their line numbers: to find the header, and for messages.
+"""
 
 import csv
+import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayesglm.design.files.cells import Cells, is_blank
-from bayesglm.design.files.layout import HEAD_ROWS, Row, find_header, has_content, named_table, table_from_rows
+from bayesglm.design.files.layout import HEAD_ROWS, Row, find_header, has_content, named_table
 from bayesglm.errors import BayesGLMError
 
 # A tie goes to the earlier one, because commas also occur inside numbers and labels.
@@ -21,65 +26,71 @@ SEPARATOR_LINE = r'"?sep=(.)"?[,;\t]*\r?(?:\n|\r|$)'
 
 
 def read_delimited(path: Path) -> Cells:
-    declared, has_quotes = _inspect_text(path)
-    separator = declared or _find_separator(path)
-    skipped = 1 if declared else 0
-    head = list(islice(_rows(path, separator, skipped), HEAD_ROWS))
-    header_line, header = head[find_header(head)]
-    header_end = header_line + sum(len(re.findall(r"\r\n|\r|\n", name)) for name in header)
+    text = _read_text(path)
+    declared = re.match(SEPARATOR_LINE, text, re.IGNORECASE)
+    separator = declared[1] if declared else _find_separator(text.encode(), path.suffix.lower())
+    data = _without_padding(text, separator).encode()
+    del text
+    head = list(islice(_rows(data, separator, 1 if declared else 0), HEAD_ROWS))
+    at = find_header(head)
+    if at + 1 == len(head):
+        raise BayesGLMError("it has a header but no rows of data. Save or export it again.")
+    header, (start, first) = head[at][1], head[at + 1]
 
-    def locate(row: int) -> str:
-        return f"line {next(islice(_rows(path, separator, header_end), row, None))[0]}"
+    def body(strict: bool = False) -> Iterator[Row]:
+        return _rows(data, separator, start - 1, strict)
 
-    table = None if separator == " " else _read_regular(path, separator, header, header_end, has_quotes)
-    if table is None:
-        table = _read_irregular(path, separator, header, header_end)
-    if has_quotes and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
+    if len(first) == len(header) + 1 and first[-1].strip() and separator != "," and data.startswith(b'"'):
+        header = ["", *header]  # R's write.table gives its row names no cell in the header.
+    columns = _columns(data, separator, start - 1, len(first))
+    named = max(j for j, name in enumerate(header) if name.strip()) + 1
+    if len(columns) < named or not all(pc.all(is_blank(column)).as_py() for column in columns[len(header) :]):
+        _refuse_uneven(body(strict=True), separator, range(named, len(header) + 1), len(first))
+    if b'"' in data and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
         # An unclosed quote swallows the lines after it without a word, so check that these breaks are meant.
-        deque(_rows(path, separator, header_end, strict=True), maxlen=0)
-    return Cells(table, locate, separator)
+        deque(body(strict=True), maxlen=0)
+    table = named_table(header[: len(columns)], columns)
+    return Cells(table, lambda row: f"line {next(islice(body(), row, None))[0]}", separator)
 
 
-def _inspect_text(path: Path) -> tuple[str | None, bool]:
-    """The separator that Excel's `sep=` line declares, if any, and whether the file has quotes."""
-    fix = "Save it as 'CSV UTF-8'."
+def _read_text(path: Path) -> str:
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise BayesGLMError(f"line {line} is not UTF-8 text. {fix}") from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise BayesGLMError(f"line {line} has a NUL byte, so the file is binary or not UTF-8 text. {fix}")
-    declared = re.match(SEPARATOR_LINE, text, re.IGNORECASE)
-    return declared[1] if declared else None, '"' in text
+        raise BayesGLMError(f"line {line} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def _rows(path: Path, separator: str, skipped: int = 0, strict: bool = False) -> Iterator[Row]:
+def _without_padding(text: str, separator: str) -> str:
+    """Less the spaces that line up columns or precede a quote. Those inside quotes stay."""
+    if separator == " ":
+        return re.sub(r'("[^"]*")|(?:^|(?<= )) +| +(?=\r|$)', r"\1", text, flags=re.MULTILINE)
+    padding = rf'(?<={re.escape(separator)}) +(?=")'
+    return re.sub(rf'("[^"]*")|{padding}', r"\1", text) if ' "' in text else text
+
+
+def _rows(data: bytes, separator: str, skipped: int = 0, strict: bool = False) -> Iterator[Row]:
     """The rows that are not blank, each with the line on which it starts."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines: Iterator[str] = islice(file, skipped, None)
-        if separator == " ":
-            lines = (line.strip() + "\n" for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        start = skipped + 1
-        try:
-            for cells in reader:
-                if has_content(cells):
-                    yield start, cells
-                start = skipped + reader.line_num + 1
-        except csv.Error as error:
-            raise BayesGLMError(
-                f'line {start} has a quote that is not closed ({error}). Close it, and write a quote in text as "".'
-            ) from error
+    lines = islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), skipped, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    start = skipped + 1
+    try:
+        for cells in reader:
+            if has_content(cells):
+                yield start, cells
+            start = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise BayesGLMError(
+            f'line {start} has a quote that is not closed ({error}). Close it, and write a quote in text as "".'
+        ) from error
 
 
-def _find_separator(path: Path) -> str:
+def _find_separator(data: bytes, suffix: str) -> str:
     """The separator that splits the most rows into the same number of cells."""
 
     def agreement(separator: str) -> int:
         try:
-            widths = [len(cells) for _, cells in islice(_rows(path, separator), HEAD_ROWS)]
+            widths = [len(cells) for _, cells in islice(_rows(data, separator), HEAD_ROWS)]
         except BayesGLMError:
             return 0  # The wrong separator can pair the quotes wrongly.
         split = [width for width in widths if width > 1]
@@ -90,38 +101,39 @@ def _find_separator(path: Path) -> str:
     best = max(SEPARATORS, key=agreement)
     if agreement(best):
         return best
-    return " " if path.suffix.lower() == ".txt" and agreement(" ") else ","
+    return " " if suffix == ".txt" and agreement(" ") else ","
 
 
-def _read_regular(path: Path, separator: str, header: list[str], skipped: int, has_quotes: bool) -> pa.Table | None:
-    """Read with Arrow, or give None for what it cannot split: uneven rows, or spaces before a quote."""
-    keys = [str(j) for j in range(len(header))]
+def _columns(data: bytes, separator: str, skipped: int, width: int) -> list[pa.ChunkedArray]:
+    """The cells of the rows that are not blank, or nothing if one of them has another width."""
+    keys = [str(j) for j in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=keys),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=keys, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=b'"' in data,
+                invalid_row_handler=lambda row: "error" if row.text.strip(f'{separator} \t"') else "skip",
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
         )
-    except pa.ArrowException:
-        return None
-    if has_quotes and any(pc.any(pc.starts_with(pc.ascii_ltrim(c, " "), '"')).as_py() for c in table.columns):
-        return None
+    except pa.ArrowInvalid:
+        return []
     blank = pa.scalar(True)
     for column in table.columns:
         blank = pc.and_(blank, is_blank(column))
         if not pc.any(blank).as_py():
-            return named_table(header, table.columns)
-    return named_table(header, table.filter(pc.invert(blank)).columns)
+            return table.columns
+    return table.filter(pc.invert(blank)).columns
 
 
-def _read_irregular(path: Path, separator: str, header: list[str], skipped: int) -> pa.Table:
-    named = max(j for j, name in enumerate(header) if name.strip()) + 1
-    rows = list(_rows(path, separator, skipped))
+def _refuse_uneven(rows: Iterator[Row], separator: str, allowed: range, width: int) -> NoReturn:
     for line, cells in rows:
-        if len(cells) < named or has_content(cells[len(header) :]):
+        if len(cells) < allowed[0] or has_content(cells[allowed[-1] :]) or len(cells) != width:
+            expected = f"the header has {allowed[0]}" if len(cells) != allowed[0] else f"the rows above have {width}"
             raise BayesGLMError(
-                f"line {line} ({separator.join(cells)[:60]!r}) has {len(cells)} cell(s), but the header has {named}. "
+                f"line {line} ({separator.join(cells)[:60]!r}) has {len(cells)} cell(s), but {expected}. "
                 f"Complete or delete the line, and put a pair of quotes around values that contain {separator!r}."
             )
-    return table_from_rows(header, rows)
+    raise BayesGLMError("its lines are too long to split into cells. Save it as Parquet.")

@@ -66,11 +66,6 @@ def named_table(header: Sequence[str], columns: Sequence[pa.Array]) -> pa.Table:
     return pa.table([columns[j] for j in kept], names=[tidy_name(header[j], j) for j in kept])
 
 
-def table_from_rows(header: Sequence[str], rows: Sequence[Row]) -> pa.Table:
-    columns = [pa.array([cells[j] if j < len(cells) else "" for _, cells in rows], "str") for j in range(len(header))]
-    return named_table(header, columns)
-
-
 def refuse_units_row(cells: Cells) -> None:
     """Refuse a first row with no number of its own that has words, or only dashes, above columns of numbers."""
     head = [pc.utf8_trim_whitespace(column) for column in cells.table[:HEAD_ROWS].columns]
@@ -82,8 +77,9 @@ def refuse_units_row(cells: Cells) -> None:
         for cell, column in zip(first, head, strict=True)
         if cell and all_match(column[1:2], FIGURE) and all_match(column[2:], f"{FIGURE}|")
     ]
-    only_dashes = not "".join(first).strip("-")
-    if sum(unit.lower() not in NO_VALUE for unit in units) > 1 or (units and only_dashes):
+    words = [unit for unit in units if unit.lower() not in NO_VALUE]
+    has_labels = any(cell.strip("-") for cell in first if cell not in words)
+    if len(words) > 1 or (units and not has_labels):
         raise BayesGLMError(
             f"{cells.locate(0)} looks like units or a second header ({listing(units, 4)}). "
             "Keep one row of column names above the data."

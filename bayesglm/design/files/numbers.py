@@ -50,7 +50,7 @@ def as_styled_numbers(distinct: pa.Array, cells: Cells, name: str) -> pa.Array |
     decimal = marks[0]
     marked = distinct.filter(pc.match_substring_regex(distinct, "[.,]"))
     if len(marks) > 1 and len(marked):
-        decimal = _deciding_mark(marked[0].as_py(), cells, name)
+        decimal = _deciding_mark(marked, distinct, cells, name)
     bare = pc.replace_substring_regex(signed, rf"^\+|[{OTHER_MARK[decimal]}]|{SPACING}", "")
     return _cast(pc.replace_substring(bare, decimal, "."))
 
@@ -75,11 +75,11 @@ def _possible_marks(text: Text) -> list[str]:
     return [decimal for decimal, pattern in NUMBER_WITH.items() if all_match(text, pattern)]
 
 
-def _deciding_mark(value: str, cells: Cells, name: str) -> str:
+def _deciding_mark(marked: pa.Array, distinct: pa.Array, cells: Cells, name: str) -> str:
     """The decimal mark of a column of values like 1.234 or 1,234, from the rest of the file."""
     if name in cells.stored_as_numbers:
         return "."
-    seen = set()
+    value, seen = marked[0].as_py(), set()
     for other, column in zip(cells.table.column_names, cells.table[:EVIDENCE_ROWS].columns, strict=True):
         text = pc.utf8_trim_whitespace(column)
         marks = _possible_marks(text.filter(matches(text, r"[-+]?\d.*")))
@@ -92,6 +92,9 @@ def _deciding_mark(value: str, cells: Cells, name: str) -> str:
     # In a comma-separated file, "1,2" may be a list, which is too little to overrule a point.
     if len(seen) == 1 and not ("." in value and cells.separator == ","):
         return seen.pop()
+    # A format that writes the last zero of the decimal 1,680 would not write 197 bare, so this mark groups thousands.
+    if pc.any(pc.ends_with(marked, "0")).as_py() and pc.any(matches(distinct, r"-?\d{3}")).as_py():
+        return "," if "." in value else "."
     bare = value.replace(".", "").replace(",", "")
     raise BayesGLMError(
         f"{cells.cite(name, value)} could be {bare} or {value.replace(',', '.')}0, and nothing else in the file "

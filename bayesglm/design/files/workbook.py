@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from bayesglm.design.files.cells import Cells
-from bayesglm.design.files.layout import Row, find_header, has_content, table_from_rows, tidy_name
+from bayesglm.design.files.layout import Row, find_header, has_content, named_table, tidy_name
 from bayesglm.errors import BayesGLMError, listing
 
 
@@ -22,9 +23,11 @@ def read_workbook(path: Path) -> Cells:
             f"it is not a readable workbook ({error}). Save it again as .xlsx, without a password."
         ) from error
     filled = {name: rows for name, values in sheets.items() if (rows := _rows(values))}
+    # Beside a table, a sheet with one cell to a row holds notes.
+    filled = {name: rows for name, rows in filled.items() if any(sum(map(bool, row)) > 1 for _, row in rows)} or filled
     if len(filled) > 1:
         raise BayesGLMError(
-            f"several sheets have content: {listing(filled)}. Save the one you want as its own file, "
+            f"several sheets hold tables: {listing(filled)}. Save the one you want as its own file, "
             "or pass pandas.read_excel(path, sheet_name=...) as the data."
         )
     sheet, rows = next(iter(filled.items()), ("", []))
@@ -35,7 +38,8 @@ def read_workbook(path: Path) -> Cells:
         for j, name in enumerate(header)
         if any(isinstance(value := values[j], float) and not value.is_integer() for values in sheets[sheet])
     )
-    return Cells(table_from_rows(header, body), lambda row: f"row {body[row][0]}", stored_as_numbers=fractions)
+    columns = [pa.array([cells[j] for _, cells in body], "str") for j in range(len(header))]
+    return Cells(named_table(header, columns), lambda row: f"row {body[row][0]}", stored_as_numbers=fractions)
 
 
 def _rows(values: list[list]) -> list[Row]:
