@@ -149,7 +149,8 @@ def _formulas(fits: dict[str, Fit]) -> dict[str, str]:
         "Formula": [fit.formula if len(fit.formula) < 200 else f"{fit.formula[:200]} …" for fit in fits.values()],
         "Family": [f"{fit.family.name}, {fit.family.link.name} link" for fit in fits.values()],
     }.items():
-        each = (value if name == value else f"{name}: {value}" for name, value in zip(fits, values, strict=True))
+        pairs = zip(fits, values, strict=True)
+        each = (value if name in (value, value.partition(",")[0]) else f"{name}: {value}" for name, value in pairs)
         facts[label] = values[0] if len(set(values)) == 1 else "\n".join(each)
     return facts
 
@@ -183,7 +184,10 @@ def _scores(
     count = next(iter(rows.values())).count
     facts["Scores"] = f"on the {count:,} training rows" if new is None else f"on {count:,} new rows"
     notes += ["Training scores favour the most flexible fit. Pass new= for held-out rows."] * (new is None)
-    return ranking.score_table(fits, rows)
+    table = ranking.score_table(fits, rows)
+    if new is not None and "log_loss" not in table and ranking.same_measure(fits):
+        table["log_loss"] = [ranking.log_loss(fit, rows[name]) for name, fit in fits.items()]
+    return table
 
 
 def _likelihoods_compare(fits: dict[str, Fit], notes: list[str]) -> bool:

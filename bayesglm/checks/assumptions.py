@@ -11,6 +11,7 @@ from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Evidence, Outcome
 from bayesglm.design.design import Design
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array, product
@@ -88,7 +89,7 @@ def check_assumptions(
     residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
     if family.dispersed and np.abs(fitted.observed.y - fitted.mean).max() <= 1e-13 * np.abs(fitted.mean).max():
         raise BayesGLMError(f"The fit gives '{model.schema.response}' exactly, which leaves no residuals to check.")
-    evidence = Evidence(fitted, residuals, spent, least_squares=estimate.method == "mle")
+    evidence = Evidence(fitted, residuals, spent, shrunk)
     vif = predictor_vif(design, point) if point.coef.shape[-1] <= min(MOST_COLUMNS, design.rows.count) else None
     judge = _Judge(model, estimate, evidence, alpha)
     rows = {
@@ -132,6 +133,13 @@ def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool
 type Row = tuple[str, float, float, float, bool | None, str]
 
 
+def _is_sorted(observed: Observations) -> bool:
+    """Whether the response has few values, each in one run. A rise through distinct values may be a trend in time."""
+    y = observed.y.argmax(axis=0) if observed.y.ndim == 2 else observed.y
+    runs = 1 + np.count_nonzero(np.diff(y))
+    return 2 * runs <= len(y) and runs == len(np.unique(y))
+
+
 def _skipped(reason: str) -> Row:
     return NOT_TESTED, *Outcome(), None, reason
 
@@ -157,7 +165,7 @@ class _Judge:
 
     def _verdict(self, name: str, test: str, outcome: Outcome, advice: str) -> Row:
         if np.isnan(outcome).any():
-            return _skipped("There are too few rows, or too many classes, for this test.")
+            return _skipped("There are too few rows, or too many columns or classes, for this test.")
         if outcome.p_value >= self.alpha:
             return test, *outcome, True, ""
         if outcome.size <= LIMITS[name]:
@@ -172,11 +180,13 @@ class _Judge:
     def independence(self, repeated: bool) -> Row:
         if repeated:
             return _skipped("Rows that stand for several observations have no order to test.")
+        if _is_sorted(self.evidence.fitted.observed):
+            return _skipped("The rows are sorted by their response, which hides any other order.")
         outcome = self.evidence.durbin_watson()
         advice = (
             f"Neighbouring rows have {'similar' if outcome.statistic < 2 else 'opposite'} residuals. If their order "
             "is that of time, place or group, intervals are wrong: add a trend, a lag or (1|group), or use "
-            "covariance=Clustered(column) for the MLE. Rows sorted by the response look like this too, harmlessly."
+            "covariance=Clustered(column) for the MLE. Rows sorted by the response within groups look so too."
         )
         return self._verdict("independence", "Durbin-Watson", outcome, advice)
 
@@ -226,7 +236,9 @@ class _Judge:
             family.support, "a group term with a level for each row"
         )
         remedy = "leaving out dispersion=" if family.dispersed else remedy
-        advice = f"The variance is {number(outcome.statistic, 3)} times the model's, so intervals are too "
+        kind = "overdispersed" if outcome.statistic > 1 else "underdispersed"
+        advice = f"The data are {kind}: their variance is {number(outcome.statistic, 3)} times the model's, so "
+        advice += "intervals are too "
         advice += f"narrow. Try {remedy}, or" if outcome.statistic > 1 else "wide. Try"
         return self._verdict("dispersion", "Pearson χ²/df", outcome, f"{advice} covariance='HC3' for the MLE.")
 
@@ -234,7 +246,7 @@ class _Judge:
         seen, expected = self.evidence.zero_counts
         spread = "family='negative_binomial', or " * (not self.model.family.aux_size and seen > expected)
         advice = (
-            f"There are {seen:,} zeros where the model expects {expected:,.1f}. Try {spread}one model for whether the "
+            f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {spread}one model for whether the "
             "response is zero and another for the rest."
         )
         return self._verdict("zeros", "seen/expected", outcome, advice)

@@ -51,7 +51,7 @@ class Diagnosis(Displayed):
             lines = [f"{verb} {listing(names)}" for verb, names in found.items() if names]
             facts["Prior"] = "\n".join(lines) or "neither dominates nor contradicts the data on any coefficient"
         if self.dominated:
-            notes.append("Where the prior dominates, it gives over half of the precision: the data say little there.")
+            notes.append("Where the prior dominates, it gives more of the precision than the data do.")
         if self.contradicted:
             notes.append(
                 f"Where it contradicts them, the data's own estimate is over {CONTRADICTING:g} standard deviations "

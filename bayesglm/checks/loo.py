@@ -43,8 +43,8 @@ def log_likelihood(family: Family, aux: Array) -> Callable[[Block, Array], Array
 
 def total_and_error(values: Array, frequency: Array) -> tuple[float, float]:
     """The sum over occurrences, and its standard error."""
-    total = values @ frequency
-    return float(total), float(np.sqrt((values - total / frequency.sum()) ** 2 @ frequency))
+    total, count = values @ frequency, frequency.sum()
+    return float(total), float(np.sqrt((values - total / count) ** 2 @ frequency * count / max(count - 1, 1)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Which of several fits predicts best: scores on the same rows, and LOO."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -13,7 +14,8 @@ from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
-from bayesglm.results.cases import kept, subset
+from bayesglm.results.approximate import mixture_of
+from bayesglm.results.cases import kept, subset, with_observed
 from bayesglm.results.scores import scores
 
 type Fits = Mapping[str, Checking]
@@ -72,6 +74,16 @@ def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
     units = {(fit.family.name, *fit.family.settings.values()) for fit in fits.values()}
     own_units = any(fit.family.aux_size and not fit.family.dispersed and not fit.family.levels for fit in fits.values())
     return table.drop(columns=["rmse", *["deviance"] * (len(units) > 1 or own_units)], errors="ignore")
+
+
+def log_loss(fit: Checking, rows: EncodedRows) -> float:
+    """Minus the average log predictive density, which judges the spread of P(t|x) as well as its mean."""
+    observed, repeating = rows.encoded.observed, fit.family.weights_repeat
+    if np.isnan(fit._estimate.parameters.aux).any():
+        return np.nan
+    once = with_observed(rows, replace(observed, weights=None)) if repeating else rows
+    densities = mixture_of(fit._model, fit._estimate, once)[0].logpdf(observed.y[None])[0]
+    return -float(np.average(densities, weights=observed.mass if repeating else observed.frequency))
 
 
 def same_measure(fits: Fits) -> bool:

@@ -63,8 +63,8 @@ class Evidence:
     """Standard normal under the model, or a multiple of that."""
     spent: float
     """The degrees of freedom that fitting took from the residuals."""
-    least_squares: bool
-    """Whether the residuals are an MLE's. Otherwise they hold some shrinkage, which is no fault of the errors."""
+    shrunk: bool
+    """Whether a penalty has left some signal in the residuals, which is no fault of the errors."""
 
     @property
     def count(self) -> int:
@@ -79,8 +79,8 @@ class Evidence:
     @cached_property
     def _wide(self) -> bool:
         """Whether the columns are too many to regress on, so that η must stand for them."""
-        columns, shrunk = self.fitted.point.coef.shape[-1], not self.least_squares
-        return columns * len(self.predictor) > MOST_COLUMNS or (shrunk and 2 * columns > self.count)
+        columns = self.fitted.point.coef.shape[-1]
+        return columns * len(self.predictor) > MOST_COLUMNS or (self.shrunk and 2 * columns > self.count)
 
     def _columns(self, block: Block, extra: Array) -> Matrix:
         """The given columns, a constant, and the model's own."""
@@ -107,7 +107,7 @@ class Evidence:
 
     @cached_property
     def errors(self) -> Array:
-        return self.residuals if self.least_squares else self._orthogonal
+        return self._orthogonal if self.shrunk else self.residuals
 
     def _information(self, extra: Array) -> tuple[Array, Array, int]:
         """The score and information of the model with extra columns first, and the columns of each predictor."""
@@ -143,7 +143,7 @@ class Evidence:
             return Outcome(0.0, 1.0, 0.0)
         if fitted.family.levels and observed.trials is None:
             scale, statistic, p_value = 1.0, gain, special.chdtrc(added, gain)
-        elif (freedom := self.predictor.size - rank) > 0:
+        elif (freedom := self.predictor.size - max(rank, self.spent)) > 0:
             # The scale is estimated even where the family fixes it, so that overdispersion is not read as a curve.
             scale = max(fitted.chi_squares(observed.y).sum() - total, 1e-300) / freedom
             statistic = gain / added / scale
@@ -171,7 +171,7 @@ class Evidence:
             return first, second
 
         root, count = self._regression, self.count
-        if (freedom := count - root.shape[1]) < 3:
+        if (freedom := count - root.shape[1]) < 3 or (self._wide and self.spent and not self.shrunk):
             return Outcome()
         first, second = (root.T @ part @ root for part in self.fitted.rows.sum(roughness))
         trace, squares = (
@@ -179,7 +179,9 @@ class Evidence:
             2 * (3 * count - 4) - 2 * np.trace(second) + (first**2).sum(),
         )
         mean, variance = trace / freedom / 4, 2 * (squares - trace**2 / freedom) / (freedom * (freedom + 2)) / 16
-        statistic, shape = float(durbin_watson(self._orthogonal)), mean * (1 - mean) / variance - 1
+        # Those are the moments for least-squares residuals, which any others are made into.
+        residuals = self.errors if self.fitted.family.quadratic and self.spent else self._orthogonal
+        statistic, shape = float(durbin_watson(residuals)), mean * (1 - mean) / variance - 1
         tails = (tail(shape * mean, shape * (1 - mean), statistic / 4) for tail in (special.betainc, special.betaincc))
         return Outcome(statistic, 2 * min(tails), abs(statistic / 2 - 2 * mean))
 

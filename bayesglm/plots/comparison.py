@@ -40,8 +40,8 @@ def plot_comparison(
     units = 10 ** np.floor(np.log10(reach)) if rescaled else pd.Series(1.0, chosen)
     notes += ["Each coefficient is in the unit beside its name."] * rescaled
     ranked = len(loo) > 1
-    size = (6.4 + 3.2 * ranked, max(1.5 + len(chosen) * (0.14 + 0.1 * coef.shape[1]), 2.8))
-    figure, panels = new_figure(1, 1 + ranked, size, width_ratios=[2, 1][: 1 + ranked])
+    inches = [max(len(chosen) * (0.12 + 0.08 * coef.shape[1]), 1.2), *[0.3 * len(loo)] * ranked]
+    figure, panels = new_figure(len(inches), 1, (7.0, sum(inches) + 1.3 + 0.6 * ranked), height_ratios=inches)
     handles = []
     for place, fit in enumerate(coef):
         value, low, high = (table.loc[chosen, fit] / units for table in (coef, lower, upper))
@@ -52,7 +52,7 @@ def plot_comparison(
     figure.legend(handles, [label(fit) for fit in coef], loc="outside upper center", ncols=4, frameon=False)
     if ranked:
         panels[1].errorbar(loo["elpd_diff"], range(len(loo)), xerr=2 * loo["diff_se"], fmt="o", color=DATA_COLOUR)
-        _rows(panels[1], [label(fit, 16) for fit in loo.index], "LOO elpd less the best's, ± 2 se")
+        _rows(panels[1], [label(fit) for fit in loo.index], "LOO elpd less the best's, ± 2 se")
     return captioned(figure, *notes)
 
 
