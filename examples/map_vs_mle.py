@@ -27,13 +27,5 @@ fits = {
 print(fits["lasso"], end="\n\n")
 
 # The MLE fits the training rows best and new rows worst. The noise alone has a mean squared error of 2.25.
-rows = {
-    name: {
-        **fit.coef[["x0", "x1", "x2"]],
-        "non-zero slopes": np.count_nonzero(fit.coef.drop("Intercept")),
-        "training MSE": np.mean((train["y"] - fit.predict(train)) ** 2),
-        "test MSE": np.mean((test["y"] - fit.predict(test)) ** 2),
-    }
-    for name, fit in fits.items()
-}
-print(pd.DataFrame.from_dict(rows, orient="index").round(2).to_string())
+print("On the training rows", bg.compare(fits, loo=False).table.round(2), sep="\n", end="\n\n")
+print("On new rows", bg.compare(fits, test, loo=False).table.round(2), sep="\n")

@@ -96,6 +96,13 @@ def test_adjusted_shares_keep_their_residuals(name):
     np.testing.assert_allclose(drawn, expected, atol=1e-6)
 
 
+def test_rare_counts_are_pooled_by_their_exposure():
+    fit = bg.fit("claims ~ area + offset(log(exposure))", bg.datasets.insurance(), family="poisson", method="mle")
+    totals = bg.datasets.insurance().groupby("area").sum()
+    dots = fit.plot_fit("area", at={"exposure": 1}, adjust=True).axes[0].collections[-1]
+    np.testing.assert_allclose(dots.get_offsets()[:, 1], totals["claims"] / totals["exposure"])
+
+
 def test_the_boundary_is_where_the_classes_are_even():
     fit = fitted("bernoulli")
     contours = [

@@ -49,7 +49,7 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
     panel.imshow(wash.clip(0, 1), origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
     # In cbind(successes, failures) the first level is the success.
     names = family.levels[::-1] if binary and schema.response.startswith("cbind(") else family.levels
-    classes, dots = scene.shares()[0][:, scene.points].argmax(axis=0), []
+    classes, dots = scene.shares()[:, scene.points].argmax(axis=0), []
     for position, own in enumerate(chances):
         _zero_line(panel, across, up, own - np.delete(chances, position, axis=0).max(axis=0), linewidths=1.2)
         points = scene.points[classes == position]

@@ -29,6 +29,8 @@ from bayesglm.runtime import numerical_work
 CURVE_POINTS = 120
 MOST_LEVELS = 60
 MOST_PANELS = 48
+RARE_COUNT = 1.0
+"""Counts with a lower mean are mostly 0 and 1, and are pooled as classes are."""
 ADJUSTING_CELLS = 12_000_000
 """Of rows × draws. Many rows leave so narrow a posterior that few draws will do."""
 OUTLINE: dict[str, Any] = {"linestyle": "--", "linewidth": 0.7}
@@ -73,7 +75,7 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
     unnamed = any(not set(schema.columns_of(list(term.by))) <= {by, *scene.at} for term in schema.groups)
     return captioned(
         figure,
-        "The points are the observed shares." if dots.pooled else sampled,
+        f"The points are observed {'shares' if family.levels else 'means'}, in bins." if dots.pooled else sampled,
         held and f"{held} {moved}",
         "The curve is the population's, and a new response is a new group's." * unnamed,
         f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not dots.pooled else "",
@@ -101,13 +103,22 @@ def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]
 def _dots(scene: Scene, predictor: str, by: str | None, splits: list[dict[str, Any]], adjust: bool) -> Dots:
     family, levels = scene.fit.family, scene.levels(predictor)
     if family.support == "classes" or (family.levels and scene.observed.trials is None):
-        rows, (y, weights) = np.arange(scene.data.rows.count), scene.shares()
+        rows, y, weights = np.arange(scene.data.rows.count), scene.shares(), scene.weights
         y = y[1] if family.support == "binary" else y
+    elif family.support == "counts" and np.average(scene.observed.y, weights=scene.weights) < RARE_COUNT:
+        rows, y, weights = np.arange(scene.data.rows.count), scene.observed.y, scene.weights
     else:
         rows, y, weights = scene.points, scene.observed.y[scene.points], None
+    if adjust:
+        own, held = _own_and_held_means(scene, rows, predictor, by)
+        if family.support == "real" or family.levels:
+            y = y + held - own
+        else:
+            # Amounts keep their ratio to the mean. In a bin, each row then counts by its exposure.
+            y, weights = y * held / own, None if weights is None else weights * own / held
     x = scene.values(predictor, rows)
-    y = _adjusted(scene, y, rows, predictor, by) if adjust else y
-    return Dots(pd.Index(levels).get_indexer(x) if levels else x, y, _series_of_rows(scene, by, splits)[rows], weights)
+    x = pd.Index(levels).get_indexer(x) if levels else x
+    return Dots(x, y, _series_of_rows(scene, by, splits)[rows], weights, 1.0 if family.levels else np.inf)
 
 
 def _series_of_rows(scene: Scene, by: str | None, splits: list[dict[str, Any]]) -> Array:
@@ -142,12 +153,10 @@ def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: A
     return [Curve(name, mean, inner, outer if mixture.trials is None else outer / mixture.trials)]
 
 
-def _adjusted(scene: Scene, y: Array, rows: Array, predictor: str, by: str | None) -> Array:
-    """Each row as it would be at the held values: with the same residual, or ratio if it is an amount or a count."""
+def _own_and_held_means(scene: Scene, rows: Array, predictor: str, by: str | None) -> list[Array]:
     family, parameters = scene.fit.family, evenly(scene.fit._estimate.parameters, max(ADJUSTING_CELLS // len(rows), 20))
     kept = {name: scene.values(name, rows) for name in (predictor, by) if name is not None}
-    own, held = (posterior_mean(family, parameters, r) for r in (subset(scene.data.rows, rows), scene.rows(kept)))
-    return y + held - own if family.support == "real" or family.levels else y * held / own
+    return [posterior_mean(family, parameters, each) for each in (subset(scene.data.rows, rows), scene.rows(kept))]
 
 
 def _draw(panel: Any, grid: Any, curves: list[Curve], dots: Dots) -> None:

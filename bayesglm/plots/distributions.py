@@ -46,7 +46,9 @@ def plot_predictive(predictive: Predictive, schema: Schema, prob: float) -> Figu
 
 
 def _row_names(predictive: Predictive, schema: Schema) -> list[str]:
-    """By the predictors that differ, or by the index if many do."""
+    """By the index if it holds names; otherwise by the predictors that differ, unless many do."""
+    if predictive.index.inferred_type == "string":
+        return list(predictive.index)
     table = predictive._new.table
     used = [name for name in schema.predictors if name in table]
     shown = used if len(used) <= 2 or len(table) == 1 else [name for name in used if table[name].nunique() > 1]

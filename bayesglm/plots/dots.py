@@ -1,6 +1,6 @@
-"""The data under a fitted curve: single responses, or the shares of classes."""
+"""The data under a fitted curve: single responses, or their means in bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Dots:
     """The curve that each row belongs to."""
     weights: Array | None
     """Given where rows are pooled, as single outcomes of classes would only line the plot's edges."""
+    ceiling: float
+    """Of a bin's mean, which adjusting could carry out of range."""
 
     @property
     def pooled(self) -> bool:
@@ -30,15 +32,15 @@ class Dots:
     def of_series(self, position: int) -> "Dots":
         rows = self.series == position
         weights = None if self.weights is None else self.weights[rows]
-        return Dots(self.x[rows], self.y[..., rows], 0 * self.series[rows], weights)
+        return Dots(self.x[rows], self.y[..., rows], 0 * self.series[rows], weights, self.ceiling)
 
     def draw(self, panel: Any, curves: int, dodges: Array | None) -> None:
         """Where x holds levels, `dodges` sets each curve's dots apart."""
         if self.pooled:
             for position in range(curves):
-                own = Dots(self.x, self.y[position], self.series, self.weights) if self.y.ndim == 2 else None
+                own = replace(self, y=self.y[position]) if self.y.ndim == 2 else None
                 dodge = None if dodges is None else dodges[position]
-                (own or self.of_series(position))._draw_shares(panel, colour(position), dodge)
+                (own or self.of_series(position))._draw_bins(panel, colour(position), dodge)
         elif len(x := self.x):
             if dodges is not None:
                 x = x + dodges[self.series] + np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) / curves
@@ -46,15 +48,17 @@ class Dots:
             opacity = np.clip(9 / np.sqrt(len(x)), 0.15, 0.7)
             panel.scatter(x, self.y, 12 if len(x) < 1000 else 7, colours, alpha=opacity, linewidths=0, zorder=1.5)
 
-    def _draw_shares(self, panel: Any, shade: str, dodge: float | None) -> None:
-        """In a bin for each level, or in bins of equal size."""
+    def _draw_bins(self, panel: Any, shade: str, dodge: float | None) -> None:
+        """A bin for each level, or for each of a few rows; otherwise bins of equal size."""
         assert self.weights is not None
         if not (rows := self.weights > 0).any():
             return
         x, mass = self.x[rows].astype(float), self.weights[rows]
         count = int(np.clip(np.sqrt(mass.sum()) / 1.5, 2, BINS))
         edges = np.quantile(x, np.arange(1, count) / count, weights=mass, method="inverted_cdf")
-        bins = np.unique(np.searchsorted(edges, x) if dodge is None else x, return_inverse=True)[1]
+        bins = np.unique(np.searchsorted(edges, x) if dodge is None and len(x) > BINS else x, return_inverse=True)[1]
         middle, height = (np.bincount(bins, mass * values) / np.bincount(bins, mass) for values in (x, self.y[rows]))
         middle = middle.astype(self.x.dtype) if self.x.dtype.kind == "M" else middle + (dodge or 0)
-        panel.scatter(middle, height.clip(0, 1), 20, facecolors="white", edgecolors=shade, zorder=3, clip_on=False)
+        panel.scatter(
+            middle, height.clip(0, self.ceiling), 20, facecolors="white", edgecolors=shade, zorder=3, clip_on=False
+        )

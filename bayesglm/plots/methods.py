@@ -69,8 +69,8 @@ class Plotting(Checking):
     ) -> "Figure":
         """The data against a column, with the fitted mean, its band, and the band for a new response.
 
-        `by` draws a curve for each level, or quartile, of a second column. The others are held at the values in
-        `at`, or at their median or commonest level. `adjust=True` moves the points to those values too.
+        `by` draws a curve or panel for each level, or quartile, of a second column. The others are held at the values
+        in `at`, or at their median or commonest level. `adjust=True` moves the points to those values too.
         """
         from bayesglm.plots.curves import plot_fit
         from bayesglm.plots.observed import Scene

@@ -13,7 +13,7 @@ from bayesglm.design.design import NewRows
 from bayesglm.design.rows import EncodedRows, Membership
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Observations
-from bayesglm.numerics import Array, product, scaled
+from bayesglm.numerics import Array, scaled
 from bayesglm.plots.decoration import setting
 from bayesglm.results.effects import explanatory, levels_of, require_predictor
 from bayesglm.results.result import Result
@@ -88,14 +88,16 @@ class Scene:
             return values.mode().tolist()[0]
         return values.sort_values().tolist()[len(values) // 2]
 
-    def shares(self) -> tuple[Array, Array]:
-        """For classes: each class's share of every row, and the rows' weights."""
+    @cached_property
+    def weights(self) -> Array:
+        return scaled(np.ones(self.data.rows.count), self.observed.mass)
+
+    def shares(self) -> Array:
+        """For classes: each class's share of every row."""
         y, count = self.observed.y, len(self.fit.family.levels)
-        weights = product(np.ones(y.shape[-1]), self.observed.mass)
-        assert weights is not None
         if y.ndim == 2:
-            return y, weights
-        return np.stack([1 - y, y]) if count == 2 else 1.0 * (y == np.arange(count)[:, None]), weights
+            return y
+        return np.stack([1 - y, y]) if count == 2 else 1.0 * (y == np.arange(count)[:, None])
 
     def rows(self, varied: Mapping[str, Any], *, new_groups: bool = False) -> EncodedRows:
         """With the other columns at their typical values. A group that is not named is the population, or a new one."""

@@ -149,5 +149,5 @@ def _draw_counts(panel: Any, observed: Array, top: int) -> None:
     """The bar after `top` holds every larger count."""
     panel.plot(np.bincount(observed, minlength=top + 2), "o", color="black", markersize=4, clip_on=False, zorder=3)
     panel.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    ticks = [int(tick) for tick in panel.get_xticks() if tick % 1 == 0 and 0 <= tick <= 0.95 * top]
+    ticks = [int(tick) for tick in panel.get_xticks() if tick % 1 == 0 and 0 <= tick <= top - top // 15]
     panel.set_xticks([*ticks, top + 1], [*map(str, ticks), f">{top}"])
