@@ -15,6 +15,7 @@ from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
 from bayesglm.families import Observations
+from bayesglm.numerics import weighted_sum
 from bayesglm.runtime import numerical_work
 
 DATA = simulate()
@@ -67,11 +68,12 @@ def test_expected_information_is_the_information_at_the_mean(family):
 
 
 @every_link
-@pytest.mark.parametrize("stretch", [1, 60])
-def test_the_fast_sum_is_the_sum_of_kernels(family, stretch):
-    case = case_for(family, weighted=True)
+@pytest.mark.parametrize("stretch", [1, -1, 9, 60])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_fast_sum_is_the_sum_of_kernels(family, stretch, weighted):
+    case = case_for(family, 3003, weighted=weighted)
     eta, aux = np.array([case.eta, case.eta * stretch]), np.array([case.aux, case.aux + 0.3])
-    each = [family.kernel(case.observed.y, *point) @ case.observed.mass for point in zip(eta, aux, strict=True)]
+    each = [weighted_sum(family.kernel(case.observed.y, *at), case.observed.mass) for at in zip(eta, aux, strict=True)]
     assert_allclose(family.kernel_sum(case.observed, eta.copy(), aux), each, rtol=1e-11)
 
 

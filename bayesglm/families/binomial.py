@@ -9,7 +9,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.base import Family, formulas
 from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array, expit, scaled, softplus, weighted_sum
+from bayesglm.numerics import Array, expit, scaled, softplus, summed_logs
 
 LOGIT_THIRD_DERIVATIVE = 1 / (6 * np.sqrt(3))
 PROBIT_THIRD_DERIVATIVE = 0.3  # |(log Φ)‴| peaks at 0.2957, near η = 1
@@ -87,10 +87,18 @@ class Binomial(Family):
         return y * self.link.log_mean(eta) + (1 - y) * self.link.log_complement(eta)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if self.link != LOGIT or eta.max(initial=0) > 80:  # e⁸⁰ is near the limit of single precision
-            return super().kernel_sum(observed, eta, aux)
-        linear = eta @ scaled(observed.y, observed.mass)
-        return linear - weighted_sum(np.log1p(np.exp(eta, out=eta), out=eta), observed.mass)
+        # Each shortcut holds while the probabilities stay above e⁻⁸⁰, which is near the limit of single precision.
+        y, mass = observed.y, observed.mass
+        if self.link == LOGIT and eta.max(initial=0) < 80:
+            linear = eta @ observed.weighted_y
+            return linear - summed_logs(np.add(np.exp(eta, out=eta), 1, out=eta), mass)
+        if self.link == PROBIT and not (y * (1 - y)).any() and np.abs(eta).max(initial=0) < 12:
+            return summed_logs(special.ndtr(np.multiply(eta, 2 * y - 1, out=eta), out=eta), mass)
+        if self.link == CLOGLOG and np.abs(eta).max(initial=0) < 80:
+            rates, hits = np.exp(eta, out=eta), np.flatnonzero(y)
+            weights = None if mass is None and (y[hits] == 1).all() else observed.weighted_y[hits]
+            return summed_logs(-np.expm1(-rates.take(hits, axis=-1)), weights) - rates @ scaled(1 - y, mass)
+        return super().kernel_sum(observed, eta, aux)
 
     def score(self, y: Array, eta: Array, aux: Array) -> Array:
         if self.link == LOGIT:

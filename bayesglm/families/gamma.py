@@ -9,7 +9,7 @@ from bayesglm.families.base import Auxiliary, formulas
 from bayesglm.families.links import INVERSE, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from, weights_as_repeats
-from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error, weighted_sum
+from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error, summed_logs, weighted_sum
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,14 +38,15 @@ class Gamma(PowerVariance):
         return np.log(ratio) - (ratio - 1)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        mass, weighted = observed.mass, scaled(observed.y, observed.mass)
-        constant = weighted_sum(np.log(observed.y) + 1, mass)
+        mass, weighted = observed.mass, observed.weighted_y
+        constant = observed.summed_log_y + observed.summed_mass
         if self.link == LOG:
             linear = weighted_sum(eta, mass)
             return constant - linear - np.exp(np.negative(eta, out=eta), out=eta) @ weighted
         if self.link == INVERSE:
             linear = eta @ weighted
-            return constant - linear + weighted_sum(np.log(eta, out=eta), mass)
+            moderate = eta.min(initial=1) > 1e-34 and eta.max(initial=1) < 1e34
+            return constant - linear + (summed_logs(eta, mass) if moderate else weighted_sum(np.log(eta), mass))
         return super().kernel_sum(observed, eta, aux)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.families.base import Auxiliary, formulas
-from bayesglm.families.links import INVERSE_SQUARED
+from bayesglm.families.links import INVERSE_SQUARED, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from, weights_as_repeats
 from bayesglm.numerics import LOG_2PI, Array, scaled
@@ -35,6 +35,13 @@ class InverseGaussian(PowerVariance):
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return (y / self.expectation(eta, aux) - 1) ** 2 * (-0.5 / y)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        if self.link not in (LOG, INVERSE_SQUARED):
+            return super().kernel_sum(observed, eta, aux)
+        inverse = np.exp(np.negative(eta, out=eta), out=eta) if self.link == LOG else np.sqrt(eta, out=eta)
+        inverse -= 1 / observed.y
+        return np.square(inverse, out=inverse) @ observed.weighted_y / -2
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
         return np.zeros_like(y)

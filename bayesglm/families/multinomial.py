@@ -8,7 +8,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.families.classes import Classes, draw_classes, with_reference
 from bayesglm.families.links import LOGIT
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.numerics import Array, scaled, summed_logs
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,10 +55,10 @@ class Multinomial(Classes):
         return (y[..., 1:, :] * eta).sum(axis=-2) - top - np.log(np.exp(-top) + np.exp(eta - top[..., None, :]).sum(-2))
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if eta.max(initial=0) > 80:
+        if eta.max(initial=0) > 74:  # with 200 classes, the sum is then within e⁸⁰
             return super().kernel_sum(observed, eta, aux)
-        linear = eta.reshape(*eta.shape[:-2], -1) @ scaled(observed.y[1:], observed.mass).ravel()
-        return linear - weighted_sum(np.log1p(np.exp(eta, out=eta).sum(axis=-2)), observed.mass)
+        linear = eta.reshape(*eta.shape[:-2], -1) @ observed.weighted_y[1:].ravel()
+        return linear - summed_logs(np.exp(eta, out=eta).sum(axis=-2, initial=1), observed.mass)
 
     def score(self, y: Array, eta: Array, aux: Array) -> Array:
         return (y - self.expectation(eta, aux))[..., 1:, :]

@@ -68,10 +68,15 @@ class NegativeBinomial(Family):
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
         if self.link != LOG:
             return super().kernel_sum(observed, eta, aux)
-        weighted = scaled(observed.y, observed.mass)
+        weighted = observed.weighted_y
         linear = eta @ weighted
         eta += aux
-        np.log1p(np.exp(eta, out=eta), out=eta)
+        np.exp(eta, out=eta)
+        # The quicker log(1 + x) rounds, and the size multiplies its error.
+        if eta.dtype == np.float64 and aux.min() > -9:
+            np.log(np.add(eta, 1, out=eta), out=eta)
+        else:
+            np.log1p(eta, out=eta)
         return linear - eta @ weighted - np.exp(-aux[..., 0]) * weighted_sum(eta, observed.mass)
 
     def score(self, y: Array, eta: Array, aux: Array) -> Array:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, fields
 from functools import cached_property
 
-from bayesglm.numerics import Array, product
+import numpy as np
+
+from bayesglm.numerics import Array, product, scaled, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,18 @@ class Observations:
     def mass(self) -> Array | None:
         """What multiplies each row's kernel in the log likelihood of all rows."""
         return product(self.precision, self.frequency)
+
+    @cached_property
+    def weighted_y(self) -> Array:
+        return scaled(self.y, self.mass)
+
+    @cached_property
+    def summed_log_y(self) -> Array:
+        return weighted_sum(np.log(self.y), self.mass)
+
+    @cached_property
+    def summed_mass(self) -> Array:
+        return weighted_sum(np.ones(self.y.shape[-1]), self.mass)
 
     def take(self, rows: slice | Array) -> "Observations":
         parts = [getattr(self, field.name) for field in fields(self)]

@@ -13,7 +13,7 @@ from bayesglm.families.base import Auxiliary
 from bayesglm.families.classes import Classes, draw_classes
 from bayesglm.families.links import CLOGLOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array, log1mexp, scaled, softplus, weighted_sum
+from bayesglm.numerics import Array, log1mexp, scaled, softplus, summed_logs
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,15 +78,16 @@ class Ordinal(Classes):
         return self._log_between(lower, upper)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if self.link != LOGIT or np.abs(eta).max(initial=0) > 30 or aux.max(initial=0) > 3:
+        cutpoints = self._cutpoints(aux)
+        if self.link != LOGIT or np.abs(eta).max(initial=0) + np.abs(cutpoints).max() > 39:
             return super().kernel_sum(observed, eta, aux)
         # With o = exp(η), 1 / (F(upper)·(1 − F(lower))) is (1 + o/exp(c_upper))·(1 + exp(c_lower)/o).
-        y, edges, end = observed.y, np.exp(self._cutpoints(aux)), np.zeros((*aux.shape[:-1], 1))
+        y, edges, end = observed.y, np.exp(cutpoints), np.zeros((*aux.shape[:-1], 1))
         odds = np.exp(eta, out=eta)
         above = np.take(np.concatenate([1 / edges, end], axis=-1), y, axis=-1) * odds + 1
         above *= np.take(np.concatenate([end, edges], axis=-1), y, axis=-1) / odds + 1
         counts = np.bincount(y, observed.mass, len(self.levels))
-        return self._log_gap_terms(aux) @ counts - weighted_sum(np.log(above, out=above), observed.mass)
+        return self._log_gap_terms(aux) @ counts - summed_logs(above, observed.mass)
 
     def _hazards(self, y: Array, eta: Array, aux: Array) -> list[tuple[Array, Array]]:
         """At the lower and the upper edge: the noise's density over the class's probability, and the edge."""

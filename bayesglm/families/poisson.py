@@ -28,7 +28,7 @@ class Poisson(PowerVariance):
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
         if self.link != LOG:
             return super().kernel_sum(observed, eta, aux)
-        linear = eta @ scaled(observed.y, observed.mass)
+        linear = eta @ observed.weighted_y
         return linear - weighted_sum(np.exp(eta, out=eta), observed.mass)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:

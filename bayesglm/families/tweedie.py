@@ -12,7 +12,7 @@ from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.poisson import poisson_draws
 from bayesglm.families.power import PowerVariance, links_from
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, weighted_sum
 
 # The series' terms form a smooth bell. Where it is wide, every k-th term times k gives its sum to rounding error.
 TERMS = 48
@@ -85,6 +85,13 @@ class Tweedie(PowerVariance):
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return self._kernel(y, np.log(self.expectation(eta, aux)) if self.constrained else eta, np)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        if self.link != LOG:
+            return super().kernel_sum(observed, eta, aux)
+        linear = np.exp((1 - self.p) * eta) @ observed.weighted_y / (1 - self.p)
+        eta *= 2 - self.p
+        return linear - weighted_sum(np.exp(eta, out=eta), observed.mass) / (2 - self.p)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
         return y ** (2 - self.p) / ((1 - self.p) * (2 - self.p))
