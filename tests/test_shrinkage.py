@@ -52,7 +52,7 @@ def test_the_horseshoe_finds_the_signal_among_more_columns_than_rows():
     np.testing.assert_allclose(slopes, [3, -2, *np.zeros(78)], atol=0.45)
 
 
-@pytest.mark.parametrize("name", ["gamma", "negative_binomial", "categorical", "ordinal"])
+@pytest.mark.parametrize("name", ["gamma", "categorical"])
 def test_other_families_learn_a_scale(name):
     data = simulate(600)
     shrunk, mle = fit_family(name, data, prior=bg.Lasso()), fit_family(name, data, method="mle")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from bayesglm.inference.mode import ROUGH, checked, flat_movement, initial_point, posterior_mode, require_noise_at
 from bayesglm.inference.newton import Mode, inverse_root, maximise
@@ -32,6 +33,14 @@ class Laplace:
 
     def outward(self, y: Array) -> Array:
         return self.stretch.outward(y) if self.stretch else y
+
+    def unstretched(self) -> "Laplace":
+        if self.stretch is None:
+            return self
+        root = linalg.block_diag(inverse_root(self.mode.information[:-1, :-1]), self.whitening.root[-1, -1])
+        return Laplace(
+            self.mode, Whitening(np.append(self.mode.x[:-1], self.mode.x[-1] + self.whitening.centre[-1]), root)
+        )
 
     @property
     def coefficient_root(self) -> Array:

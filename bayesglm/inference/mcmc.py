@@ -1,6 +1,6 @@
 """The choice among samplers: the cheapest that is likely to work comes first, and NUTS last."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.split_hmc import SplitHMC
 from bayesglm.inference.subsampling import subsampling_if_it_pays
+from bayesglm.inference.walls import walls_of
 from bayesglm.model.density import Posterior
 from bayesglm.model.kernel import RowKernel
 from bayesglm.model.model import Parameters
@@ -105,9 +106,6 @@ def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, 
 def _fast_samplers(
     problem: Problem, posterior: Posterior, laplace: Laplace, settings: Settings, screen: Screen | None = None
 ) -> Iterator[Sampler]:
-    def parameters(y: Array) -> Parameters:
-        return problem.parameters(laplace.outward(y))
-
     target, size, suffix = laplace.target(posterior), len(laplace.whitening), " with exact subsampling" * bool(screen)
     # Each of HMC's thousands of steps would be a pass over a Dask frame, where all independent proposals share one.
     batched_only = isinstance(posterior.likelihood.kernel, RowKernel) and not posterior.likelihood.kernel.rows.in_memory
@@ -119,7 +117,20 @@ def _fast_samplers(
     if batched_only:  # there is no other sampler, so even a poor proposal is tried
         proposal = replace(proposal, correlation_time=min(proposal.correlation_time, MOST_CORRELATION_TIME))
     for each in ever_more_cautious(target, proposal, settings.rng, hmc_cost):
-        yield IndependenceMetropolis(target, each, settings, parameters, screen, f"independence Metropolis{suffix}")
-    if not batched_only:
-        rough = laplace.target(posterior.rough())
-        yield SplitHMC(target, rough, laplace.whitening, settings, parameters, screen, f"split HMC{suffix}")
+        yield IndependenceMetropolis(
+            target, each, settings, _reader(problem, laplace), screen, f"independence Metropolis{suffix}"
+        )
+    if batched_only:
+        return
+    walls = None
+    if problem.family.constrained:
+        laplace = laplace.unstretched()  # in which the walls are flat
+        walls = walls_of(problem, laplace.whitening)
+    target, rough = laplace.target(posterior), laplace.target(posterior.rough())
+    yield SplitHMC(
+        target, rough, laplace.whitening, settings, _reader(problem, laplace), screen, f"split HMC{suffix}", walls
+    )
+
+
+def _reader(problem: Problem, laplace: Laplace) -> Callable[[Array], Parameters]:
+    return lambda y: problem.parameters(laplace.outward(y))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.inference.chains import Screen, Settings, Trace, overdispersed
+from bayesglm.inference.walls import Walls, rotate
 from bayesglm.inference.whitening import Target, Whitening
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, squared_norms
@@ -29,14 +30,19 @@ SHORT_SHARE = 0.08
 
 
 def trajectory(
-    z: Array, momentum: Array, force: Array, kick: Callable[[Array], Array], angles: Array, steps: int
+    z: Array,
+    momentum: Array,
+    force: Array,
+    kick: Callable[[Array], Array],
+    angles: Array,
+    steps: int,
+    walls: Walls | None = None,
 ) -> tuple[Array, Array, Array]:
     """The end point, its force and its momentum. `kick` is the remainder's gradient, and `force` its value at z."""
-    size = angles[:, None] / steps
-    cos, sin = np.cos(size), np.sin(size)
+    size, drift = angles[:, None] / steps, rotate if walls is None else walls.rotate
     momentum = momentum + size / 2 * force
     for step in range(steps):
-        z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
+        z, momentum = drift(z, momentum, size[:, 0])
         force = kick(z)
         momentum += (size if step < steps - 1 else size / 2) * force
     return z, force, momentum
@@ -66,10 +72,12 @@ class SplitHMC:
         parameters: Callable[[Array], Parameters],
         screen: Screen | None = None,
         name: str = "split HMC",
+        walls: Walls | None = None,
     ) -> None:
         """`rough` steers the trajectories, and `target` alone decides whether they are accepted."""
         self.target, self.rough, self.whitening, self.parameters = target, rough, whitening, parameters
         self.rng, self.screen, self.name, self.steps = settings.rng, screen, name, 2
+        self.walls, self._whitened_walls = walls, walls and walls.whitened(whitening)
         self._laplace, self._leaps = whitening.root, np.zeros((0, len(whitening)))
         self._warm_up(max(WALKERS, settings.chains))
         self._place(self.z[: settings.chains])
@@ -86,7 +94,7 @@ class SplitHMC:
         if len(self._leaps):
             self._leap()
         start = self.rng.standard_normal(self.z.shape)
-        z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps)
+        z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps, self._whitened_walls)
         value = self.target.value(self.whitening.outward(z))
         gain = np.nan_to_num(value - self.value + (squared_norms(start) - squared_norms(end)) / 2, nan=-np.inf)
         moved = gain + self.rng.standard_exponential(len(z)) > 0
@@ -167,6 +175,7 @@ class SplitHMC:
         half = factor @ directions * sizes**-0.25
         x = self.whitening.outward(self.z)
         self.whitening = self.whitening.moved(draws.mean(axis=0), half @ half.T)
+        self._whitened_walls = self.walls and self.walls.whitened(self.whitening)
         self._place(self.whitening.inward(x))
 
     def run(self, draws: int, thin: int) -> Trace:

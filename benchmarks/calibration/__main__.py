@@ -19,6 +19,7 @@ FEW, MANY, VERY_MANY = 15, 1_000, 20_000
 SHORT_CHAINS = {"chains": 20, "draws": 200}
 OTHER_LINKS = [World("bernoulli", FEW, "probit"), World("bernoulli", FEW, "cloglog"), World("gamma", FEW, "inverse")]
 OTHER_PRIORS = [World("poisson", FEW, prior="Laplace"), World("gaussian", FEW, prior="StudentT")]
+WALLED = [World("poisson", FEW, "identity"), World("inverse_gaussian", FEW, "inverse_squared")]
 GROUPS = [
     World("gaussian", 40, groups="(1|g)"),
     World("gaussian", 40, groups="(x0|g)"),
@@ -42,6 +43,7 @@ PARTS: dict[str, list[Case]] = {
     "small": [(world, 1500, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
     "large": [(World(name, MANY), 1000, {}) for name in FAMILIES],
     "hmc": [(World(name, FEW, slopes=4), 400, {"only": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
+    "walls": [(world, 500, {"only": "split HMC", **SHORT_CHAINS}) for world in WALLED],
     "subsampling": [(world, 1000, {}) for world in SUBSAMPLED],
     "groups": [
         *((world, 1000, {}) for world in GROUPS),

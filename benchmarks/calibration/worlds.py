@@ -16,6 +16,7 @@ INVERSE_LINKS = {
     "probit": special.ndtr,
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
     "inverse": lambda eta: 1 / eta,
+    "inverse_squared": lambda eta: eta**-0.5,
 }
 LINKS = {"gaussian": "identity"} | dict.fromkeys(["bernoulli", "binomial", "ordinal"], "logit")
 OWN = {
@@ -151,7 +152,7 @@ class World:
 
     def _numbers(self, rng: np.random.Generator, eta: np.ndarray, own: float) -> dict[str, Any] | None:
         mu, trials = INVERSE_LINKS[self._link](eta), rng.integers(1, 5, self.rows)
-        if self._link == "inverse" and (eta <= 0).any():
+        if self.link in ("inverse", "identity", "inverse_squared") and (eta <= 0).any():
             return None  # the prior is truncated to valid means
         y = {
             "gaussian": lambda: rng.normal(mu, own),
