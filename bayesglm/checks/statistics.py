@@ -21,6 +21,7 @@ from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import span
 
 MOST_COLUMNS = 1_500
+MOST_SPREAD_COLUMNS = 20
 NEGLIGIBLE = 1e-11
 """Of the largest eigenvalue of cross-products that are scaled to a unit diagonal."""
 SIMULATED_VALUES = 200_000
@@ -192,9 +193,15 @@ class Evidence:
             return Outcome(0.0, 1.0, 0.0)
         if self.count - added < 3:
             return Outcome()
-        statistic = self.count * self._projected(squares).var() / squares.var()
+        if added > max(MOST_SPREAD_COLUMNS, self.count / 10):
+            # With few rows to a column, the residuals that share one are correlated, and the test fires too often.
+            eta = _standardised(self.predictor)
+            variation, added = explained(eta @ squares, eta @ eta.T)
+        else:
+            variation = self.count * self._projected(squares).var()
+        statistic = variation / squares.var()
         size = np.sqrt(max(statistic - added, 0) / self.count) * squares.std() / squares.mean()
-        return Outcome(statistic, special.chdtrc(added, statistic), size)
+        return Outcome(statistic, special.chdtrc(max(added, 1), statistic), size)
 
     def shapiro_wilk(self) -> Outcome:
         """The size is the typical distance from the line in a normal quantile plot, in standard deviations."""

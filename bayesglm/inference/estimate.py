@@ -22,6 +22,8 @@ class Estimate:
     """For a point estimate: root·rootᵀ is the covariance of the flattened coefficients followed by aux."""
     covariance: str | None = None
     """The name of a robust covariance, if `root` is of one."""
+    clusters: int | None = None
+    """How many there are, if that covariance is clustered."""
     statistics: Statistics | None = None
     """MCMC leaves them until they are asked for, since they take a pass over the rows."""
     sample_stats: dict[str, Array] = field(default_factory=dict)

@@ -38,7 +38,7 @@ def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str
         )
     assert estimate.root is not None
     scores, rows = _Scores.of(problem, estimate), problem.baseline.total
-    size = len(scores.bread)
+    size, count = len(scores.bread), None
     if rows <= size:
         raise BayesGLMError(f"A robust covariance needs more rows than coefficients ({size}). Use fewer terms.")
     if isinstance(covariance, Clustered):
@@ -54,9 +54,8 @@ def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str
     coef = problem.design.rows.basis.to_coef(shaped(problem.family, root[: scores.coef.size].T))
     root = np.vstack([coef.reshape(size, -1).T, root[scores.coef.size :]])
     # A dispersion or θ keeps the model's own standard error.
-    return replace(
-        estimate, root=linalg.block_diag(root, np.diag(np.linalg.norm(estimate.root[size:], axis=1))), covariance=name
-    )
+    root = linalg.block_diag(root, np.diag(np.linalg.norm(estimate.root[size:], axis=1)))
+    return replace(estimate, root=root, covariance=name, clusters=count)
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,8 @@ class _Scores:
         total, alone = self.problem.design.rows.sum(meat, len(self.bread))
         if power and alone:
             raise BayesGLMError(
-                f"{kind} is undefined: {alone:,} of the rows each set a coefficient alone (their leverage is 1), as "
-                "the only row of a level does. Merge or drop such levels, or use covariance='HC1'."
+                f"{kind} is undefined where a row sets a coefficient alone, as the only row of a level does: the "
+                f"leverage is 1 in {alone:,} of the rows. Merge or drop such levels, or use covariance='HC1'."
             )
         return total
 

@@ -52,6 +52,11 @@ def degrees_of_freedom(model: Model, estimate: Estimate) -> float:
     return estimate.statistics.residual_dof if estimated and estimate.statistics else np.inf
 
 
+def wald_freedom(model: Model, estimate: Estimate) -> float:
+    """Of an estimate over its standard error. A clustered one rests on as many observations as there are clusters."""
+    return estimate.clusters - 1 if estimate.clusters else degrees_of_freedom(model, estimate)
+
+
 def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> pd.DataFrame:
     ends, (names, values, count) = tail_probabilities(prob), model.scalars(estimate.parameters)
     if exp and model.family.link.name not in ("log", "logit", "cloglog"):
@@ -72,7 +77,7 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
         }
         columns |= {name: getattr(checks, name)[: len(names)] for name in ("r_hat", "ess_bulk", "ess_tail")}
         return pd.DataFrame(columns, names)
-    point, errors, dof = values[0], standard_errors(model, estimate)[: len(names)], degrees_of_freedom(model, estimate)
+    point, errors, dof = values[0], standard_errors(model, estimate)[: len(names)], wald_freedom(model, estimate)
     reach = np.outer(special.stdtrit(dof, ends), errors)
     is_coefficient = np.arange(len(names)) < count
     is_positive = ~is_coefficient & (not model.family.absorbs_intercept)
