@@ -59,7 +59,7 @@ def write(tmp_path):
 OWN = """formula = "cost ~ age + log(power)"
 data = "policies.csv"
 family = "Tweedie(1.4)"
-method = "map"
+method = "MAP"
 weights = "exposure"
 aux_prior = "HalfNormal(100)"
 [prior]

@@ -19,7 +19,7 @@ from bayesglm.storage.priors import PUBLIC_ARGUMENTS
 PACKAGE = Path(__file__).parents[1]
 READY_MADE = PACKAGE / "models" if (PACKAGE / "models").is_dir() else PACKAGE.parent / "models"
 """Inside the package once it is installed from a wheel, and beside it in a checkout."""
-MOST_BYTES = 2**20
+MOST_CHARACTERS = 2**20
 
 OPTIONS: dict[str, tuple[type, str]] = {
     "family": (str, "the response's distribution, such as poisson or 'tweedie(1.5)' (default: gaussian)"),
@@ -81,26 +81,26 @@ def read_model_file(model: PathLike) -> ModelFile:
     known = ready_made()
     path = known[model] if isinstance(model, str) and model in known else local_path(model)
     try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(MOST_CHARACTERS + 1)
         return _model_file(path, _keys(content))
     except FileNotFoundError:
         advice = "" if path.suffix else f" {suggestion(model, known)}"
         raise BayesGLMError(f"There is no model file or ready-made model '{model}'.{advice}") from None
+    except UnicodeDecodeError:
+        raise BayesGLMError(f"The model file '{model}' is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise BayesGLMError(f"Cannot read '{model}': {error.strerror or error}.") from error
     except BayesGLMError as error:
         raise BayesGLMError(f"In the model file '{model}': {error}") from None
 
 
-def _keys(content: bytes) -> dict[str, Any]:
-    if len(content) > MOST_BYTES:
+def _keys(content: str) -> dict[str, Any]:
+    if len(content) > MOST_CHARACTERS:
         raise BayesGLMError("it is larger than 1 MB, so it is hardly a model. Pass a TOML file.")
     try:
         # Composed accents, as in the headers of data files.
-        return tomllib.loads(unicodedata.normalize("NFC", content.decode("utf-8-sig")))
-    except UnicodeDecodeError:
-        raise BayesGLMError("it is not UTF-8 text. Save it as UTF-8.") from None
+        return tomllib.loads(unicodedata.normalize("NFC", content))
     except (ValueError, RecursionError) as error:
         raise BayesGLMError(
             f'it is not valid TOML. {error}. Write each line as key = "text", in straight quotes and with / in '
@@ -131,6 +131,7 @@ def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
 def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     """`OPTIONS` as `fit` takes them."""
     arguments = {key: _priors(key, value) if key.endswith("prior") else value for key, value in options.items()}
+    arguments |= {key: arguments[key].strip().lower() for key in ("family", "link", "method") if key in arguments}
     if "(" in arguments.get("family", ""):
         arguments["family"] = _construct(arguments["family"], "family", families.BUILT_IN, "tweedie(1.5)")
     elif arguments.get("family") == families.Tweedie.name:

@@ -37,8 +37,7 @@ def write_container(path: PathLike, record: Record, tree: "xarray.DataTree") -> 
     groups[GROUP] = xr.Dataset({name: (f"{name}_length", values) for name, values in variables.items()})
     groups["/"] = xr.Dataset(attrs={FORMAT_ATTRIBUTE: FORMAT})
     # Made in memory, because HDF5 does not recover from a failed write, as on a full disk.
-    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
-    with replacing(path) as file:
+    with xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf") as content, replacing(path) as file:
         file.write(content)
 
 
