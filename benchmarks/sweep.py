@@ -41,7 +41,7 @@ def attempt(case: Case, peer: Peer, method: str, mle: Any, seconds: float) -> Ou
         try:
             fit = case.fit(method)
             str(fit)
-            predicted = fit.predict(case.table)
+            predicted = fit.predict(case.table.loc[peer.rows.index])
         except bg.BayesGLMError as error:
             fit, message = None, str(error)
         except Exception as error:
@@ -54,7 +54,7 @@ def attempt(case: Case, peer: Peer, method: str, mle: Any, seconds: float) -> Ou
     if fit is None:
         cause = peer.true_cause(message)
         return Outcome(f"refused: {cause}" if cause else "FAILED: an error whose cause is not borne out", message)
-    if not np.isfinite([fit.coef, fit.se]).all() or not np.isfinite(predicted.loc[peer.rows.index]).all(axis=None):
+    if not np.isfinite([fit.coef, fit.se]).all() or not np.isfinite(predicted).all(axis=None):
         return Outcome("FAILED: an estimate or a prediction is not finite")
     return _judge_mle(fit, peer, warned=bool(caught)) if method == "mle" else _judge_posterior(fit, mle)
 

@@ -83,8 +83,7 @@ class Peer:
         if self.family == "ordinal":
             model = OrderedModel(y.argmax(axis=1), x[:, 1:], distr="logit")
             start = None if start is None else np.append(start, model.start_params[len(start) :])
-            result = model.fit(start, method="bfgs", gtol=1e-8, disp=False, maxiter=2000)
-            return _WithExpectedInformation(model, result.params)
+            return model.fit(start, method="bfgs", gtol=1e-8, disp=False, maxiter=2000)
         if self.family == "negative_binomial":
             both = None if start is None else np.append(start, 1 / fit.params["theta"])
             alpha = sm.NegativeBinomial(y, x).fit(both, **quiet).params[-1] if self.is_overdispersed() else 0
@@ -151,19 +150,6 @@ class Peer:
         gain = sparse.vstack(gains)
         best = optimize.linprog(-gain.sum(axis=0), -gain, np.zeros(gain.shape[0]), bounds=(-1, 1))
         return best.success and -best.fun > 1e-6
-
-
-class _WithExpectedInformation:
-    """OrderedModel reports the observed information; R's GLMs, and this package, the expected."""
-
-    def __init__(self, model: OrderedModel, params: np.ndarray) -> None:
-        self.model, self.params = model, params
-
-    def cov_params(self) -> np.ndarray:
-        steps = 1e-6 * np.eye(len(self.params))
-        slopes = np.array([self.model.predict(self.params + h) - self.model.predict(self.params - h) for h in steps])
-        scaled = (slopes / 2e-6 / np.sqrt(self.model.predict(self.params) + 1e-300)).reshape(len(steps), -1)
-        return np.linalg.inv(scaled @ scaled.T)
 
 
 def _has_figures(column: pd.Series) -> bool:

@@ -64,7 +64,7 @@ def parse_expression(tokens: Tokens, columns: Collection[str], functions: Collec
     if len(tokens) > MOST_TOKENS or sum(token in ARITHMETIC for token in tokens) > MOST_OPERATORS:
         raise BayesGLMError(f"The term '{spelt(tokens)}' is too long. Compute it as a column first.")
     # Aliases let any column name through Python's parser: `class`, `Sepal.Length`, `cost $`.
-    aliases, source, variables = {}, [], []
+    aliases, source, variables = dict[str, str](), [], []
     for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
         if not is_name(token) or (token in KEYWORDS and token not in columns):
             source.append(R_SPELLINGS.get(token, token))
@@ -166,7 +166,7 @@ class Evaluator:
 
     def transform_input(self, call: ast.Call) -> Array:
         values = self.numbers(call.args[0]) if call.args else None
-        if np.ndim(values) != 1:
+        if not isinstance(values, np.ndarray) or values.ndim != 1:
             raise BayesGLMError(f"The first argument of '{ast.unparse(call)}' must be a column.")
         return require_finite(ast.unparse(call.args[0]), values)
 

@@ -40,6 +40,18 @@ def _log(x: Array, base: float | None = None) -> Array:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+def _round(x: Array, digits: float = 0) -> Array:
+    return np.round(x, int(digits))
+
+
+def _clip(x: Array, low: Array, high: Array) -> Array:
+    return np.clip(x, low, high)
+
+
+def _side_by_side(*columns: Array) -> Array:
+    return np.stack(np.broadcast_arrays(*columns))
+
+
 def _where(condition: Array, yes: Any, no: Any) -> Column:
     branches = [np.asarray(to_pandas(branch)) for branch in (yes, no)]
     if all(branch.dtype.kind in "biuf" for branch in branches):
@@ -92,13 +104,14 @@ TAKE_LABELS = frozenset(_TAKING_LABELS)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": _log,
     **{name: _UFUNCS[name] for name in _BARE.split()},
-    "exp10": lambda x: 10.0**x,
+    "exp10": _exactly(special.exp10),
     "logit": _exactly(special.logit),
     "pmin": _UFUNCS["minimum"],
     "pmax": _UFUNCS["maximum"],
-    "cbind": lambda *columns: np.stack(np.broadcast_arrays(*columns)),
-    **dict.fromkeys(("round", "np.round"), lambda x, digits=0: np.round(x, int(digits))),
-    "np.clip": lambda x, low, high: np.clip(x, low, high),
+    "cbind": _side_by_side,
+    "round": _round,
+    "np.round": _round,
+    "np.clip": _clip,
     **_TAKING_LABELS,
     **{f"np.{name}": function for name, function in _UFUNCS.items()},
 }
@@ -127,8 +140,8 @@ def call_users_function(term: str, function: Callable[..., Any], arguments: list
     def passed(value: Any) -> Any:
         if not isinstance(value, Labels | np.ndarray):
             return value
-        whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu"
-        return pd.Series(value.astype(float) if whole else to_pandas(value), copy=True)
+        is_whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu"
+        return pd.Series(as_numbers(term, value) if is_whole else to_pandas(value), copy=True)
 
     try:
         result = function(*map(passed, arguments), **{name: passed(value) for name, value in keywords.items()})

@@ -82,7 +82,8 @@ def _measure(rows: FormulaRows) -> Geometry:
         counts = scaled(np.ones(len(block)), block.observed.frequency)
         return float(counts.sum()), block.X.transpose_times(counts), block.X.gram(block.observed.frequency)
 
-    return Geometry(*rows.sum(moments), defect=None)
+    total, sums, gram = rows.sum(moments)
+    return Geometry(total, sums, gram, defect=None)
 
 
 def _well_conditioned(gram: Array, lengths: Array) -> bool:

@@ -84,7 +84,9 @@ def learn_schema(schema: Schema, family: Family, partitions: Partitions) -> tupl
     surveys = partitions.map(partial(_survey, schema, family.support == "classes"))
     tallies, surveys = [survey.tally for survey in surveys], [survey for survey in surveys if survey.tally.used]
     tally = Tally(
-        *(sum(getattr(part, name) for part in tallies) for name in ("given", "used", "incomplete")),
+        given=sum(part.given for part in tallies),
+        used=sum(part.used for part in tallies),
+        incomplete=sum(part.incomplete for part in tallies),
         missing=dict(sum((Counter(part.missing) for part in tallies), Counter())),
     )
     if not surveys:
