@@ -56,7 +56,7 @@ def attempt(case: Case, peer: Peer, method: str, mle: Any, seconds: float) -> Ou
         return Outcome(f"refused: {cause}" if cause else "FAILED: an error whose cause is not borne out", message)
     if not np.isfinite([fit.coef, fit.se]).all() or not np.isfinite(predicted).all(axis=None):
         return Outcome("FAILED: an estimate or a prediction is not finite")
-    return _judge_mle(fit, peer, warned=bool(caught)) if method == "mle" else _judge_posterior(fit, mle)
+    return _judge_mle(fit, peer, warned=bool(caught)) if method == "mle" else _judge_posterior(fit, mle, peer)
 
 
 def _judge_mle(fit: Any, peer: Peer, *, warned: bool) -> Outcome:
@@ -67,12 +67,14 @@ def _judge_mle(fit: Any, peer: Peer, *, warned: bool) -> Outcome:
     return Outcome("FAILED: differs from statsmodels")
 
 
-def _judge_posterior(fit: Any, mle: Any) -> Outcome:
+def _judge_posterior(fit: Any, mle: Any, peer: Peer) -> Outcome:
     if not fit.diagnose().ok:
         return Outcome("FAILED: not converged, with no warning")
     if mle is None or mle.nobs < ROWS_THAT_OUTWEIGH_THE_PRIOR * len(mle.coef):
         return Outcome("fitted: converged, with no MLE or too few rows to compare")
     gaps = (fit.coef - mle.coef).abs() / np.maximum(fit.se, mle.se)
+    if gaps.max() > 1 and peer.is_all_but_separated(mle):
+        return Outcome("fitted: converged, far from an MLE that is all but separated")
     if gaps.max() > 1:
         return Outcome("FAILED: far from the MLE", f"{gaps.idxmax()} by {gaps.max():.1f} standard errors")
     return Outcome("fitted: converged, within a standard error of the MLE")
@@ -85,7 +87,7 @@ def _time_out(*_: Any) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PACKAGE/TABLE", help="only these, such as MASS/Boston")
-    parser.add_argument("--tables", type=int, default=400, help="how many (default: %(default)s)")
+    parser.add_argument("--tables", type=int, default=500, help="how many (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=120, help="of processor time for a fit (default: %(default)s)")
     parser.add_argument("--verbose", action="store_true", help="print every outcome, not only failures")
     options = parser.parse_args()

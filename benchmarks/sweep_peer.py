@@ -93,6 +93,13 @@ class Peer:
         scale = 1.0 if self.family == "exponential" else None
         return sm.GLM(y, x, family).fit(start, scale=scale, tol=1e-12, maxiter=200)
 
+    def is_all_but_separated(self, fit: Any) -> bool:
+        """Whether the MLE's log odds vary by hundreds, which the default prior is meant to hold back."""
+        if self.family not in CLASSES:
+            return False
+        log_odds = self.matrix.to_numpy(float) @ fit.coef.to_numpy().reshape(-1, self.matrix.shape[1]).T
+        return bool(log_odds.std(axis=0).max() > 100)
+
     def is_overdispersed(self) -> bool:
         """Whether the likelihood rises as the negative binomial leaves the Poisson."""
         mean = sm.GLM(self.y, self.whitened[0], sm.families.Poisson()).fit().mu
@@ -106,6 +113,7 @@ class Peer:
             "a factor of one level": ("only one level", lambda: any(column.nunique() == 1 for column in named)),
             "an identifier or too many levels": ("identifies", lambda: any(c.nunique() > 70 for c in named)),
             "numbers or dates as text": ("holds (mostly )?(numbers|dates)", lambda: any(map(_has_figures, named))),
+            "a level typed in two ways": ("typed in two ways", lambda: any(map(_has_respelling, named))),
             "infinite values": ("infinite", lambda: np.isinf(self.case.table.select_dtypes("number")).any(axis=None)),
             "too few values for a term": ("Cannot build", lambda: any(map(_is_tied, named))),
             "a constant response": ("constant in the rows used:|from 2 to|two classes", self._has_constant_response),
@@ -154,6 +162,10 @@ class Peer:
 
 def _has_figures(column: pd.Series) -> bool:
     return column.dtype.kind == "O" and column.drop_duplicates().astype(str).str.contains(r"\d").mean() >= 0.5
+
+
+def _has_respelling(column: pd.Series) -> bool:
+    return column.astype(str).str.strip().str.removesuffix(".").str.lower().nunique() < column.nunique()
 
 
 def _is_tied(column: pd.Series) -> bool:
