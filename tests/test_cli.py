@@ -175,6 +175,7 @@ def test_models_are_listed_copied_and_run(command):
         ("predict fit.nc data.csv --keep clinik", "Did you mean 'clinic'"),
         ("predict fit.nc data.csv --interval 95", "between 0 and 1"),
         ("predict fit.nc data.csv --trials 3", "--interval"),
+        ("run \x1b[2Jx", r"\x1b[2Jx"),
         ("run linaer", "Did you mean 'linear'"),
         ("fit real~x data.csv --save data.csv", "overwrite the input"),
         ("fit real~x data.csv --report ./link.csv", "overwrite the input"),

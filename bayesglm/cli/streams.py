@@ -8,10 +8,12 @@ from pathlib import Path
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.storage.atomic import PathLike, local_path, writable
+from bayesglm.storage.container import escaped
 
 
 def tell(message: str) -> None:
-    print(f"bayesglm: {message}", file=sys.stderr)
+    """On one line, whatever the values that it quotes hold."""
+    print(f"bayesglm: {escaped(message.strip())}", file=sys.stderr)
 
 
 def require_safe_outputs(outputs: dict[str, str | None], inputs: list[PathLike]) -> None:

@@ -128,12 +128,13 @@ def _numbers(dataset: Any) -> Array:
     return dataset[()]
 
 
+def escaped(text: str) -> str:
+    """With Python's escapes for control characters, and any others that do not print."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def _nameable(dataset: "xarray.Dataset") -> "xarray.Dataset":
     """With escapes for the characters that netCDF cannot hold. Loading reads the exact names from the record."""
-
-    def escaped(text: str) -> str:
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
     labels = {
         name: [escaped(label) for label in values.to_numpy().tolist()]
         for name, values in dataset.coords.items()

@@ -25,7 +25,15 @@ def fits():
     curves = "price ~ poly(area, 2) + cr(age, df=3) + bs(door_number, df=4) + scale(sold) + C(district, Sum)"
     yield (
         "gamma_mle",
-        bg.fit(curves, houses, "gamma", link="log", method="mle", weights="bedrooms", covariance="HC1"),
+        bg.fit(
+            curves,
+            houses,
+            "gamma",
+            link="log",
+            method="mle",
+            weights="bedrooms",
+            covariance=bg.Clustered("door_number"),
+        ),
         houses,
         True,
     )
@@ -55,7 +63,13 @@ def fits():
 
 def answers(fit, new, has_rows):
     """Only what follows from the file by exact arithmetic, so that better algorithms need not change it."""
-    found = {"params": fit.params, "se": fit.se, "predictions": fit.predict(new), "fit": [fit.nobs, fit.deviance]}
+    found = {
+        "params": fit.params,
+        "se": fit.se,
+        "lower": fit.summary()["lower"],
+        "predictions": fit.predict(new),
+        "fit": [fit.nobs, fit.deviance],
+    }
     return {
         name: np.asarray(values).tolist()
         for name, values in (found | ({"fitted": fit.predict().head(9)} if has_rows else {})).items()
