@@ -246,7 +246,7 @@ class _Judge:
         seen, expected = self.evidence.zero_counts
         spread = "family='negative_binomial', or " * (not self.model.family.aux_size and seen > expected)
         advice = (
-            f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {spread}one model for whether the "
-            "response is zero and another for the rest."
+            f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {spread}one model for "
+            "whether the response is zero and another for the rest."
         )
         return self._verdict("zeros", "seen/expected", outcome, advice)
