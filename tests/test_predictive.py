@@ -220,6 +220,8 @@ def test_known_groups_the_population_and_new_groups():
     assert abs(correlation[1, 3]) < 0.2
     sigma, sd, intercept = (fit.draws[name].to_numpy() for name in ("sigma", "sd(Intercept|clinic)", "Intercept"))
     assert predictive.cdf(1.5)[1] == pytest.approx(stats.norm.cdf(1.5, intercept, np.hypot(sigma, sd)).mean(), abs=0.01)
+    pd.testing.assert_series_equal(*(predictive.summary().iloc[row] for row in (1, 3)), check_names=False)
+    assert predictive.mean()[1] == pytest.approx(intercept.mean())
     population = fit.predictive(new[["x"]], groups=False)
     assert population.cdf(1.5)[0] == pytest.approx(stats.norm.cdf(1.5, intercept, sigma).mean())
     assert_inverts(predictive, fit.family)

@@ -201,4 +201,4 @@ class Effects:
         def total(tile: Block, eta: Array) -> Array:
             return (family.tame_expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
 
-        return add_up(in_chunks(lambda chunk: Predictors(parameters, chunk).collect(total).sum(axis=-1), rows))
+        return add_up(in_chunks(lambda chunk: Predictors(parameters, chunk, seed=0).collect(total).sum(axis=-1), rows))

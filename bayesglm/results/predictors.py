@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
+from scipy import special
 
 from bayesglm.design.rows import TILE_CELLS, Block, FormulaRows, Membership
 from bayesglm.errors import warn
@@ -19,8 +21,12 @@ MOST_OUT_OF_RANGE = 0.001
 class Predictors:
     parameters: Parameters
     rows: FormulaRows
-    seed: int = 0
-    """Of the effects of new groups. The rows of one new group share them, wherever they are."""
+    seed: int | None = None
+    """For joint draws, in which each new group has its own effects, shared by its rows wherever they are.
+
+    Without it only each row's own distribution is right: all new groups share one evenly spread set of effects, so
+    their answers agree, whatever they are called.
+    """
 
     def collect(self, function: Callable[[Block, Array], Array]) -> Array:
         """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
@@ -39,7 +45,8 @@ class Predictors:
         groups, values = list(block.groups), list(effects)
         for term, group in enumerate(groups):
             if group.codes.max(initial=0) >= effects[term].shape[-2]:
-                levels, codes = np.unique(group.codes, return_inverse=True)
+                codes = np.minimum(group.codes, effects[term].shape[-2]) if self.seed is None else group.codes
+                levels, codes = np.unique(codes, return_inverse=True)
                 groups[term] = Membership(codes, group.columns)
                 values[term] = np.stack([self._effects_of(term, level, effects[term]) for level in levels], axis=-2)
         return replace(block, groups=tuple(groups)).predictor(coef, values)
@@ -48,16 +55,24 @@ class Predictors:
         if level < known.shape[-2]:
             return known[..., level, :]
         cholesky = self.parameters.groups[term].cholesky
-        z = np.random.default_rng([self.seed, term, level]).standard_normal(
-            (-(-len(cholesky) // 2), cholesky.shape[-1])
-        )
-        # Opposite pairs keep the new group's mean effect from wandering off zero.
-        return np.einsum("dij,dj->di", cholesky, np.vstack([z, -z])[: len(cholesky)]).reshape(known[..., 0, :].shape)
+        shape = cholesky.shape[:2]
+        if self.seed is None:
+            z = _evenly_spread_normals(*shape, term)
+        else:
+            z = np.random.default_rng([self.seed, term, level]).standard_normal(shape)
+        return np.einsum("dij,dj->di", cholesky, z).reshape(known[..., 0, :].shape)
+
+
+@lru_cache(maxsize=8)
+def _evenly_spread_normals(draws: int, columns: int, seed: int) -> Array:
+    """A Latin hypercube: each column holds the same quantiles in its own order. A single draw is zero."""
+    quantiles = special.ndtri((np.arange(draws) + 0.5) / draws)
+    return np.random.default_rng(seed).permuted(np.tile(quantiles[:, None], columns), axis=0)
 
 
 def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) -> Array:
     """E[y] for each row: (rows,), or (classes, rows). It is NaN where too many draws have no valid mean."""
-    if family.quadratic and not parameters.groups:
+    if family.quadratic:
         parameters = parameters.average()
 
     def mean(block: Block, eta: Array) -> Array:
