@@ -137,7 +137,7 @@ def _is_sorted(observed: Observations) -> bool:
     """Whether the response has few values, each in one run. A rise through distinct values may be a trend in time."""
     y = observed.y.argmax(axis=0) if observed.y.ndim == 2 else observed.y
     runs = 1 + np.count_nonzero(np.diff(y))
-    return 2 * runs <= len(y) and runs == len(np.unique(y))
+    return bool(2 * runs <= len(y) and runs == len(np.unique(y)))
 
 
 def _skipped(reason: str) -> Row:

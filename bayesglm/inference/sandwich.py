@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from bayesglm.design.columns import as_labels
-from bayesglm.design.rows import Block
+from bayesglm.design.rows import Block, Rows
 from bayesglm.design.table import Frame, as_pandas, read_extra
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
 from bayesglm.inference.problem import Problem
@@ -37,21 +38,22 @@ def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str
             f"covariance must be one of {listing(LEVERAGE_POWERS)}, or Clustered(column), not {covariance!r}."
         )
     assert estimate.root is not None
-    scores, rows = _Scores.of(problem, estimate), problem.baseline.total
+    scores, rows, total = _Scores.of(problem, estimate), problem.design.rows, problem.baseline.total
     size, count = len(scores.bread), None
-    if rows <= size:
+    if total <= size:
         raise BayesGLMError(f"A robust covariance needs more rows than coefficients ({size}). Use fewer terms.")
     if isinstance(covariance, Clustered):
         codes, count = _clusters(covariance.column, data, problem.design.frame)
         # R corrects for the coefficients only in a linear model.
-        correction = count / (count - 1) * ((rows - 1) / (rows - size) if problem.family.quadratic else 1)
+        correction = count / (count - 1) * ((total - 1) / (total - size) if problem.family.quadratic else 1)
         by = f" by '{covariance.column}'" if isinstance(covariance.column, str) else ""
-        meat, name = correction * scores.clustered(codes, count), f"clustered{by}, {count:,} clusters"
+        meat, name = correction * scores.clustered(rows, codes, count), f"clustered{by}, {count:,} clusters"
     else:
-        meat, name = scores.independent(covariance) * (rows / (rows - size) if covariance == "HC1" else 1), covariance
+        correction = total / (total - size) if covariance == "HC1" else 1
+        meat, name = correction * scores.independent(rows, covariance), covariance
     variances, directions = np.linalg.eigh(meat)
     root = scores.bread @ directions * np.sqrt(np.maximum(variances, 0))
-    coef = problem.design.rows.basis.to_coef(shaped(problem.family, root[: scores.coef.size].T))
+    coef = rows.basis.to_coef(shaped(problem.family, root[: scores.coef.size].T))
     root = np.vstack([coef.reshape(size, -1).T, root[scores.coef.size :]])
     # A dispersion or θ keeps the model's own standard error.
     root = linalg.block_diag(root, np.diag(np.linalg.norm(estimate.root[size:], axis=1)))
@@ -62,7 +64,7 @@ def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str
 class _Scores:
     """Each row's score, in the coordinates that `bread` whitens, where sums of squares keep their digits."""
 
-    problem: Problem
+    family: Family
     coef: Array
     aux: Array
     bread: Array
@@ -71,11 +73,11 @@ class _Scores:
     def of(problem: Problem, estimate: Estimate) -> "_Scores":
         rows, point = problem.design.rows, estimate.parameters
         coef, aux = rows.basis.from_coef(point.coef[0]), point.aux[0]
-        return _Scores(problem, coef, aux, unscaled_root(problem.family, rows, coef, aux))
+        return _Scores(problem.family, coef, aux, unscaled_root(problem.family, rows, coef, aux))
 
     def _of_block(self, block: Block) -> tuple[Array, Array]:
         """The scores of one occurrence, as (directions, rows), and the leverages."""
-        family, y, eta, aux = self.problem.family, block.observed.y, block.predictor(self.coef), self.aux
+        family, y, eta, aux = self.family, block.observed.y, block.predictor(self.coef), self.aux
         moves = block.X.times(shaped(family, self.bread[: self.coef.size].T))
         scores = moves * family.score(y, eta, aux)
         scores = scores.sum(axis=1) if family.predictor_names else scores
@@ -84,7 +86,7 @@ class _Scores:
             scores += self.bread[self.coef.size :].T @ (above - below) / (2 * DIFFERENCE)
         return scaled(scores, block.observed.precision), row_leverage(family, block, eta, aux, moves)
 
-    def independent(self, kind: str) -> Array:
+    def independent(self, rows: Rows, kind: str) -> Array:
         power = LEVERAGE_POWERS[kind]
 
         def meat(block: Block) -> tuple[Array, int]:
@@ -92,7 +94,7 @@ class _Scores:
             scores *= np.sqrt(scaled((1 - leverage) ** (-2 * power), block.observed.frequency))
             return scores @ scores.T, int((leverage > ONE).sum())
 
-        total, alone = self.problem.design.rows.sum(meat, len(self.bread))
+        total, alone = rows.sum(meat, len(self.bread))
         if power and alone:
             raise BayesGLMError(
                 f"{kind} is undefined where a row sets a coefficient alone, as the only row of a level does: the "
@@ -100,12 +102,12 @@ class _Scores:
             )
         return total
 
-    def clustered(self, codes: Array, count: int) -> Array:
+    def clustered(self, rows: Rows, codes: Array, count: int) -> Array:
         def scores(block: Block) -> Array:
             return scaled(self._of_block(block)[0], block.observed.frequency)
 
         totals, start = np.zeros((count, len(self.bread))), 0
-        for part in self.problem.design.rows.map(scores, len(self.bread)):
+        for part in rows.map(scores, len(self.bread)):
             present, places = np.unique(codes[start : (start := start + part.shape[1])], return_inverse=True)
             totals[present] += sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places))))) @ part.T
         return totals.T @ totals
