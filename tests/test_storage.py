@@ -260,17 +260,18 @@ def test_a_users_function_is_passed_again(path):
 def test_a_users_family_is_passed_again(path):
     import pytensor.tensor as pt
 
-    def family(b):
-        return bg.families.from_cumulant("poisson", b, lambda y, phi: -pt.gammaln(y + 1), support="counts")
+    def family(exposure):
+        b, c = lambda theta: exposure * pt.exp(theta), lambda y, phi: y * np.log(exposure) - pt.gammaln(y + 1)
+        return bg.families.from_cumulant("poisson", b, c, support="counts")
 
-    fit = bg.fit("count ~ x", DATA, family(pt.exp), method="mle")
+    fit = bg.fit("count ~ x", DATA, family(1.0), method="mle")
     fit.save(path)
-    pd.testing.assert_series_equal(bg.load(path, family=family(pt.exp)).predict(NEW), fit.predict(NEW))
+    pd.testing.assert_series_equal(bg.load(path, family=family(1.0)).predict(NEW), fit.predict(NEW))
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).predict(NEW), fit.predict(NEW))
     with pytest.raises(bg.BayesGLMError, match=r"load\(path, family="):
         bg.load(path)
     with pytest.raises(bg.BayesGLMError, match="differs from the family"):
-        bg.load(path, family=family(pt.softplus))
+        bg.load(path, family=family(2.0))
 
 
 @pytest.mark.parametrize("method", ["mle", "mcmc"])
