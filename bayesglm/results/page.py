@@ -11,7 +11,7 @@ import pandas as pd
 
 MOST_ROWS = 60
 WIDTH = 110
-DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
+DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "shrinkage": 3}
 STYLE = (
     "<style>.bayesglm table{border-collapse:collapse;margin:.3em 0 .9em;font-variant-numeric:tabular-nums}"
     ".bayesglm th,.bayesglm td{padding:.15em .7em;text-align:right;vertical-align:top}"
@@ -95,13 +95,13 @@ def _cell(column: Any, value: Any, sd: float) -> str:
     if column == "p_value":
         return f"{value:.3g}" if value >= 1e-16 else "<1e-16"
     if column in DECIMALS:
-        return f"{value:.{DECIMALS[column]}f}"
+        return f"{value:z.{DECIMALS[column]}f}"
     # An estimate far from zero needs more digits to show its interval.
     return number(value, min(int(math.log10(abs(value) / sd)) + 3, 10) if abs(value) > 30 * sd > 0 else 4)
 
 
-def _cells(table: pd.DataFrame) -> list[list[str]]:
-    """A header row, then the rows with their labels first."""
+def _cells(table: pd.DataFrame, padding: str) -> list[list[str]]:
+    """A header row, then the rows with their labels first. Numbers are padded so that their points line up."""
 
     def label(name: Any) -> str:
         return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
@@ -111,6 +111,10 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     rows = [[label(table.index.name or ""), *map(label, table.columns)]]
     for name, values, sd in zip(shown.index, shown.to_numpy(object), spread, strict=True):
         rows.append([label(name), *(_cell(*entry, sd) for entry in zip(table.columns, values, strict=True))])
+    for column in np.flatnonzero(np.logical_not(_is_text(table))):
+        tails = [len(row[column].lstrip("-0123456789,")) for row in rows[1:]]
+        for row, tail in zip(rows[1:], tails, strict=True):
+            row[column] += padding * (max(tails) - tail) * (table.columns[column - 1] != "p_value")
     rest = [[f"… {len(table) - len(shown):,} more", *[""] * table.shape[1]]] if len(shown) < len(table) else []
     return rows + rest
 
@@ -123,7 +127,7 @@ def _is_text(table: pd.DataFrame) -> list[bool]:
 
 
 def _text_table(table: pd.DataFrame) -> str:
-    rows, is_text = _cells(table), _is_text(table)
+    rows, is_text = _cells(table, " "), _is_text(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
@@ -145,7 +149,7 @@ def _html_table(table: pd.DataFrame) -> str:
             + "</tr>"
         )
 
-    (header, *rows), is_text = _cells(table), _is_text(table)
+    (header, *rows), is_text = _cells(table, "\N{FIGURE SPACE}"), _is_text(table)
     body = "".join(row(cells, "th", "td") for cells in rows)
     return f"<table><thead>{row(header, 'th', 'th')}</thead><tbody>{body}</tbody></table>"
 
