@@ -184,3 +184,9 @@ def test_diagnose_names_what_the_prior_dominates_or_contradicts(prior, dominated
 def test_diagnose_judges_the_intercept_where_its_prior_is_placed():
     assert bg.fit("real ~ x", DATA, intercept_prior=bg.Normal(5, 0.5), seed=1).diagnose().contradicted == ["Intercept"]
     assert bg.fit("real ~ x", DATA, method="mle").diagnose().prior.empty
+
+
+def test_the_printed_fit_names_a_contradicted_prior_but_not_a_penalty():
+    fits = [bg.fit("real ~ x", DATA, prior=prior, seed=1) for prior in (bg.Normal(0, 0.03), bg.Ridge(9.0), None)]
+    assert fits[1].diagnose().contradicted == ["x"]
+    assert ["contradict the prior on 'x'" in str(fit) for fit in fits] == [True, False, False]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.checks.collinearity import MOST_COLUMNS, predictor_vif
+from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Evidence, Outcome
 from bayesglm.design.design import Design
@@ -15,7 +16,6 @@ from bayesglm.families import Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array, product
-from bayesglm.priors.resolved import Shrinkage
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.page import Displayed, Page, number
 
@@ -74,7 +74,7 @@ def check_assumptions(
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise BayesGLMError(f"alpha must lie between 0 and 1, such as 0.01, not {alpha!r}.")
     family, point = model.family, fitted.point
-    shrunk = bool(model.penalty or (model.priors and model.priors.shared(Shrinkage)))
+    shrunk = shrinks(model)
     spent = (
         point.coef.size if estimate.statistics is None else estimate.statistics.nobs - estimate.statistics.residual_dof
     )

@@ -1,5 +1,6 @@
 """The methods that this layer adds to a fit."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from bayesglm.checks.diagnosis import Diagnosis, diagnose
 from bayesglm.checks.explained import bayesian_r2, classical_r2
 from bayesglm.checks.influence import Influence
 from bayesglm.checks.loo import LeftOut
+from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
 from bayesglm.design.rows import EncodedRows
-from bayesglm.errors import BayesGLMError, suggestion, warn
+from bayesglm.errors import BayesGLMError, listing, suggestion, warn
 from bayesglm.results.methods import Predicting
+from bayesglm.results.page import Page
 from bayesglm.results.predictors import posterior_mean
 from bayesglm.runtime import generator, numerical_work
 
@@ -24,6 +27,17 @@ if TYPE_CHECKING:
 
 
 class Checking(Predicting):
+    def page(self) -> Page:
+        page = super().page()
+        # A penalty is there to pull against the data.
+        if shrinks(self._model) or not (names := self.diagnose().contradicted):
+            return page
+        note = (
+            f"The data contradict the prior on {listing(names)}: they point beyond what it expects, and it holds the "
+            "estimate back. See diagnose(), and compare a wider prior."
+        )
+        return replace(page, notes=[*page.notes, note])
+
     def diagnose(self) -> Diagnosis:
         """Whether the sampler or optimiser converged, and which coefficients the prior dominates or contradicts."""
         with numerical_work():

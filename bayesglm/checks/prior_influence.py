@@ -21,6 +21,11 @@ LEAST_LEARNED = 0.05
 """A smaller fall in variance from prior to posterior is lost in the noise of the draws."""
 
 
+def shrinks(model: Model) -> bool:
+    """Whether the slopes are under a penalty or a learned scale."""
+    return bool(model.penalty or (model.priors and model.priors.shared(Shrinkage)))
+
+
 def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     """For each coefficient under a proper prior that is not learned from the data, `share` and `conflict`.
 
@@ -30,7 +35,8 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     priors, point = model.priors, estimate.parameters
     if priors is None or (estimate.method == "map" and estimate.root is None) or np.isnan(point.aux).any():
         return pd.DataFrame({"share": [], "conflict": []})
-    count = int(np.clip(MOST_PRIOR_VALUES // point.coef[0].size, 500, PRIOR_DRAWS))
+    size = point.coef[0].size + sum(group.effects[0].size for group in point.groups)
+    count = int(np.clip(MOST_PRIOR_VALUES // size, 500, PRIOR_DRAWS))
     prior = _centred(model, stated_prior_draws(model, count, np.random.default_rng(0)))
     values = _centred(model, point)
     mean, variance = values.mean(axis=0), values.var(axis=0)
