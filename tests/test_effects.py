@@ -34,8 +34,11 @@ def test_a_softmax_matches_statsmodels():
     np.testing.assert_allclose(table["se"], peer.get_margeff().margeff_se[0], rtol=1e-4)
 
 
-def test_a_linear_models_effects_are_its_coefficients():
-    fit = mle("real ~ x + g")
+@pytest.mark.parametrize("options", [{}, {"covariance": bg.Clustered("clinic")}])
+def test_a_linear_models_effects_are_its_coefficients(options):
+    fit = mle("real ~ x + g", **options)
+    at_zero = fit.predictive({"x": [0], "g": ["a"]}).mean_interval().iloc[0]
+    np.testing.assert_allclose(at_zero, fit.summary().loc["Intercept", ["lower", "upper"]])
     expected = fit.summary(0.9).loc[["x", "g[T.b]", "g[T.c]"], ["estimate", "se", "lower", "upper"]]
     np.testing.assert_allclose(fit.effects(prob=0.9), expected, rtol=1e-6)
 

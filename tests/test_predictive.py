@@ -211,6 +211,12 @@ def test_a_constrained_link_gives_quantiles_where_it_has_no_mean(family, method)
         fit.predictive({"x": [1e3]}).interval()
 
 
+def test_a_training_row_near_a_links_pole_keeps_its_mean():
+    data = pd.DataFrame({"x": [0, 0, 0, 0, 0, 0, 1], "y": [1.0, 0.4, 2.2, 0.7, 1.5, 0.9, 30]})
+    fit = bg.fit("y ~ x", data, family="exponential", seed=1)
+    assert fit.predict().iloc[-1] == pytest.approx((1 / fit.draws.sum(axis=1)).mean())
+
+
 def test_known_groups_the_population_and_new_groups():
     fit = bg.fit("real ~ x + (1|clinic)", simulate(300, seed=3, group_sd=1.0), seed=1)
     new = pd.DataFrame({"x": 0.0, "clinic": ["c1", "north", "north", "south"]})

@@ -14,7 +14,7 @@ from bayesglm.numerics import Array
 from bayesglm.results.cases import subset
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictors import posterior_mean
-from bayesglm.results.tables import degrees_of_freedom
+from bayesglm.results.tables import degrees_of_freedom, wald_freedom
 from bayesglm.results.uncertainty import source, uncertain_parameters
 
 
@@ -31,11 +31,11 @@ def mixture_of(model: Model, estimate: Estimate, rows: EncodedRows) -> tuple[Mix
         )
     if estimate.root is None:
         return PlugIn(family, parameters, rows), f"taken at {source(model, estimate)}"
-    dof = degrees_of_freedom(model, estimate)
+    dof, mean_dof = degrees_of_freedom(model, estimate), wald_freedom(model, estimate)
     if family.quadratic and estimate.method == "mle":
         exact = f"Student's t on {dof:,.0f} degrees of freedom" if np.isfinite(dof) else "normal, as φ is known"
-        return StudentMixture(family, parameters, rows, estimate, dof), exact
-    return PointMixture(family, parameters, rows, estimate, dof), words
+        return StudentMixture(family, parameters, rows, estimate, dof, mean_dof), exact
+    return PointMixture(family, parameters, rows, estimate, dof, mean_dof), words
 
 
 class PlugIn(Mixture):
@@ -51,6 +51,8 @@ class PointMixture(Mixture):
 
     estimate: Estimate
     dof: float
+    mean_dof: float
+    """Fewer than `dof` under clustered standard errors."""
 
     @cached_property
     def _eta_and_error(self) -> Array:
@@ -70,7 +72,7 @@ class PointMixture(Mixture):
         if self.family.support == "classes":
             return super().mean_quantiles(q)
         (eta, error), aux = self._eta_and_error, self.estimate.parameters.aux
-        steps = special.stdtrit(self.dof, q)[:, None] * np.sign(self.family.link.slope(eta))
+        steps = special.stdtrit(self.mean_dof, q)[:, None] * np.sign(self.family.link.slope(eta))
         found, middle = self.family.expectation(eta + steps * error, aux), self.family.expectation(eta, aux[0])
         # An end that leaves the link's range, or passes its pole, is taken from the valid draws.
         if len(broken := np.flatnonzero(~((found - middle) * (q[:, None] - 0.5) >= 0).all(axis=0))):

@@ -25,7 +25,7 @@ from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import in_chunks
 from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.predictors import MOST_OUT_OF_RANGE, Predictors
-from bayesglm.results.tables import degrees_of_freedom, displaced, tail_probabilities
+from bayesglm.results.tables import displaced, tail_probabilities, wald_freedom
 
 NUDGE = 3e-3
 """In standard errors, for the delta method."""
@@ -112,9 +112,7 @@ class Effects:
             return {"mean": table.mean().to_numpy(), "sd": table.std().to_numpy(), "lower": lower, "upper": upper}
         above, below = np.split(effects[1:], 2)
         error = np.linalg.norm(above - below, axis=0) / (2 * NUDGE) + (np.nan if self.estimate.root is None else 0)
-        lower, upper = (
-            effects[0] + special.stdtrit(degrees_of_freedom(self.model, self.estimate), ends)[:, None] * error
-        )
+        lower, upper = effects[0] + special.stdtrit(wald_freedom(self.model, self.estimate), ends)[:, None] * error
         return {"estimate": effects[0], "se": error, "lower": lower, "upper": upper}
 
     @cached_property
@@ -199,6 +197,6 @@ class Effects:
             return rows.basis.from_coef(parameters.coef) @ columns + (0 if offset is None else offset @ weights)
 
         def total(tile: Block, eta: Array) -> Array:
-            return (family.tame_expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
+            return (family.expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
 
         return add_up(in_chunks(lambda chunk: Predictors(parameters, chunk, seed=0).collect(total).sum(axis=-1), rows))

@@ -81,7 +81,10 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
             return np.ones(len(mu)) @ np.moveaxis(mu, 0, -2) / len(mu)
         valid = np.isfinite(mu)
         count = valid.sum(axis=0)
-        return np.where(count >= (1 - MOST_OUT_OF_RANGE) * len(mu), np.where(valid, mu, 0).sum(axis=0) / count, np.nan)
+        means = np.where(valid, mu, 0).sum(axis=0) / count
+        # Many wild draws are a long tail rather than an accident. The plain mean is NaN if any draw is invalid.
+        beyond = count < (1 - MOST_OUT_OF_RANGE) * len(mu)
+        return np.where(beyond, family.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
     return Predictors(parameters, rows).collect(mean)
 
