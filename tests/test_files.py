@@ -193,6 +193,10 @@ def test_row_names_as_r_writes_them(read, separator):
     assert frame.to_dict("list") == {"Unnamed: 0": [1, 2], "y": [0.5, 1.5], "g": ["a", "b"]}
 
 
+def test_long_identifiers_keep_their_digits_beside_a_gap(read):
+    assert read("id,x\n123456789012345678,1\n,2\n")["id"].tolist() == [123456789012345678, pd.NA]
+
+
 def test_spaces_inside_quotes_stay(read):
     assert read('y, g\n1, "a, ""b"""\n2,"c, d"\n')["g"].tolist() == ['a, "b"', "c, d"]
 

@@ -159,7 +159,8 @@ ATOMS = [
     "pi",
     ".",
 ]
-CALLS = "I C log sqrt scale center poly bs cr cc offset cbind c ifelse round Treatment np.clip np.add np.isnan exp10".split()
+CALLS = ["I", "C", "log", "sqrt", "scale", "center", "poly", "bs", "cr", "cc", "offset", "cbind", "c", "ifelse"]
+CALLS += ["round", "Treatment", "np.clip", "np.add", "np.isnan", "exp10"]
 SIGNS = [*"+-*/:^|&~<=,", "**", "||", "==", "%in%", "%%", " in ", " "]
 KEYWORDS = ["", "", "", "df=", "knots=", "levels=", "degree=", "raw=", "center=", "constraints=", "lower_bound="]
 NONSENSE = st.recursive(

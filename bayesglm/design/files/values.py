@@ -28,14 +28,21 @@ def typed_column(cells: Cells, name: str) -> pd.Series:
         labels = _as_labels(text)
         return labels if labels.notna().any() else labels.astype("float64")
     if values.null_count and (numbers := as_plain_numbers(values, cells, name)) is not None:
-        return numbers.to_pandas()
+        return _with_gaps(numbers)
     # The remaining readings cost more, so they see each distinct value once.
     distinct = pc.unique(values).drop_null()
     for reading in (as_styled_numbers, _as_booleans, as_dates):
         if (typed := reading(distinct, cells, name)) is not None:
-            column = typed.take(pc.index_in(values, distinct))
-            return column.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if column.null_count else None)
+            return _with_gaps(typed.take(pc.index_in(values, distinct)))
     return _as_labels(text)
+
+
+def _with_gaps(column: Text) -> pd.Series:
+    """pandas marks a gap among integers by making them floats, which would round a long identifier."""
+    exact = {pa.bool_(): pd.BooleanDtype()}
+    if pa.types.is_integer(column.type) and max(map(abs, pc.min_max(column).as_py().values())) > 2**53:
+        exact[column.type] = pd.Int64Dtype()
+    return column.to_pandas(types_mapper=exact.get if column.null_count else None)
 
 
 def _without(text: Text, spelled: Text, missing: set[str]) -> Text:
