@@ -205,6 +205,16 @@ def test_arviz_opens_the_file_and_may_write_it_again(path):
     assert_alike(fit, bg.load(again))
 
 
+def test_without_rows_a_share_still_asks_for_its_trials(path):
+    trays = bg.datasets.germination().eval("share = sprouted / sown")
+    fit = bg.fit("share ~ temperature", trays, "binomial", weights="sown", method="mle")
+    fit.save(path, rows=False)
+    loaded = bg.load(path)
+    with pytest.raises(bg.BayesGLMError, match="Pass trials="):
+        loaded.predictive(trays)
+    pd.testing.assert_frame_equal(loaded.predictive(trays, trials="sown").interval(), fit.predictive().interval())
+
+
 def test_without_rows_nothing_of_them_is_in_the_file(path):
     table = DATA.assign(unused="private note").set_axis([f"patient {k}" for k in range(len(DATA))])
     fit = bg.fit("real ~ x + g", table, weights="size", seed=1)

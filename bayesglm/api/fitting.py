@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesglm import families
@@ -158,7 +159,10 @@ def design_for(
     if data is None:
         caller = sys._getframe(2)
         data = Scope({**caller.f_globals, **caller.f_locals})
-    return build_design(formula, data, families.get(family, link), weights, frequency, functions)
+    design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
+    may_be_shares = design.family.has_trials and weights is not None and not design.schema.response.startswith("cbind(")
+    shares = may_be_shares and design.rows.sample(1).observed.trials is not None
+    return replace(design, family=replace(design.family, trials_in_weights=shares))
 
 
 def require_one_of(name: str, value: Any, options: tuple[str, ...]) -> None:

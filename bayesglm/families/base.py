@@ -42,6 +42,8 @@ class Family(ABC):
     chosen_link: Link | None = field(default=None, kw_only=True)
     levels: tuple[Any, ...] = field(default=(), kw_only=True)
     """The response's classes, in the user's own labels, once the family has met its data."""
+    trials_in_weights: bool = field(default=False, kw_only=True)
+    """Whether that data gave shares, with their trials as the weights."""
 
     name: ClassVar[str]
     support: ClassVar[Support]

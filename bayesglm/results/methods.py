@@ -127,7 +127,7 @@ class Predicting(Result):
             return None
         if self._model.schema.response.startswith("cbind("):
             return implied_trials(self._model, rows)
-        if self._design is None or self._design.rows.sample(1).observed.trials is None:
+        if not self.family.trials_in_weights:
             return None
         if not training:
             raise BayesGLMError("The response is a share of trials. Pass trials=, as a number or a column's name.")

@@ -93,6 +93,7 @@ def _write_family(family: Family) -> Record:
         "name": family.name,
         "link": family.link.name,
         "classes": family.levels,
+        "trials_in_weights": family.trials_in_weights,
         "arguments": family.settings if built_in else {},
         "users_own": None if built_in else {"dispersed": family.dispersed, "cumulant": _cumulant(family)},
     }
@@ -114,7 +115,7 @@ def _read_family(record: Record, given: Family | None) -> Family:
     ):
         raise BayesGLMError(f"family= differs from the family '{name}' that it was fitted with. Pass that one.")
     linked = given if given.link.name == record["link"] else given.with_link(record["link"])
-    return replace(linked, levels=tuple(record["classes"]))
+    return replace(linked, levels=tuple(record["classes"]), trials_in_weights=record["trials_in_weights"])
 
 
 def _cumulant(family: Family) -> Array:
