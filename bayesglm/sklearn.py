@@ -146,7 +146,7 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
 
 
 class BayesGLMClassifier(ClassifierMixin, _Estimator):
-    """Logistic regression for two classes and softmax for more, or `family="ordinal"` for classes in sorted order.
+    """Logistic regression for two classes and softmax for more, or `family="ordinal"` for ordered classes.
 
     The arguments are those of `BayesGLMRegressor`, and `fit_` is the whole fit.
     """
@@ -163,7 +163,11 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         if len(self._fitted_classes) < 2:
             raise BayesGLMError("y has only one class among the rows that have weight. A classifier needs two or more.")
         family = self.family or ("bernoulli" if len(self._fitted_classes) == 2 else "categorical")
-        responses = pd.Categorical.from_codes(codes, [str(label) for label in self.classes_], ordered=True)
+        if families.get(family).ordered:
+            self._fitted_classes = self._fitted_classes[_ranking(y, self.classes_[self._fitted_classes])]
+        names = np.array([str(label) for label in self.classes_], object)
+        order = [*self._fitted_classes, *np.setdiff1d(np.arange(len(names)), self._fitted_classes)]
+        responses = pd.Categorical.from_codes(codes, names).reorder_categories(names[order], ordered=True)
         self._fit(table, responses, sample_weight, family)
         self.intercept_, self.coef_ = self._coefficients()
         if len(self.coef_) > 1:
@@ -181,3 +185,16 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         """The most probable class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+
+def _ranking(y: Any, classes: Array) -> Array:
+    """The places of an ordinal response's sorted classes, from the lowest class to the highest."""
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return np.argsort(dtype.categories.get_indexer(pd.Index(classes)))
+    if any(isinstance(label, str) for label in classes):
+        raise BayesGLMError(
+            f"The ordinal family needs the order of y's classes ({listing(classes, 5)}), and the alphabet's may be "
+            "wrong. Make y numbers, or an ordered pandas categorical."
+        )
+    return np.arange(len(classes))

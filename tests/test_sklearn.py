@@ -75,6 +75,17 @@ def test_ordinal_classes_go_in_sorted_order():
     assert ours.coef_.shape == (1, 2)
 
 
+def test_ordinal_labels_keep_their_own_order_and_need_one():
+    numbered = BayesGLMClassifier("ordinal").fit(X, DATA["grade"])
+    names = ["poor", "fair", "good", "best", "superb"][: len(numbered.classes_)]
+    y = pd.Series(pd.Categorical.from_codes(np.searchsorted(numbered.classes_, DATA["grade"]), names, ordered=True))
+    ours = BayesGLMClassifier("ordinal").fit(X, y)
+    chances = pd.DataFrame(ours.predict_proba(X), columns=ours.classes_)
+    np.testing.assert_allclose(chances[names], numbered.predict_proba(X))
+    with pytest.raises(bg.BayesGLMError, match="alphabet"):
+        ours.fit(X, y.astype(str))
+
+
 def test_a_family_for_the_other_estimator_is_refused():
     for estimator in (BayesGLMRegressor("bernoulli"), BayesGLMClassifier("poisson")):
         with pytest.raises(bg.BayesGLMError, match="Use BayesGLM"):
