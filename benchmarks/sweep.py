@@ -75,6 +75,8 @@ def _judge_posterior(fit: Any, mle: Any, peer: Peer) -> Outcome:
     gaps = (fit.coef - mle.coef).abs() / np.maximum(fit.se, mle.se)
     if gaps.max() > 1 and peer.is_all_but_separated(mle):
         return Outcome("fitted: converged, far from an MLE that is all but separated")
+    if gaps.max() > 1 and gaps.idxmax() in fit.diagnose().contradicted:
+        return Outcome("fitted: converged, far from the MLE, and blames the prior")
     if gaps.max() > 1:
         return Outcome("FAILED: far from the MLE", f"{gaps.idxmax()} by {gaps.max():.1f} standard errors")
     return Outcome("fitted: converged, within a standard error of the MLE")
