@@ -205,6 +205,13 @@ def test_arviz_opens_the_file_and_may_write_it_again(path):
     assert_alike(fit, bg.load(again))
 
 
+def test_a_file_loads_while_xarray_has_it_open(path):
+    fit = bg.fit("real ~ x", DATA, method="mle")
+    fit.save(path)
+    with xr.open_datatree(path, engine="h5netcdf"):
+        pd.testing.assert_series_equal(bg.load(path).coef, fit.coef)
+
+
 def test_without_rows_a_share_still_asks_for_its_trials(path):
     trays = bg.datasets.germination().eval("share = sprouted / sown")
     fit = bg.fit("share ~ temperature", trays, "binomial", weights="sown", method="mle")

@@ -98,7 +98,8 @@ def _variables(path: PathLike) -> dict[str, Array]:
     with source.open("rb") as stream:
         if stream.read(8) != b"\x89HDF\r\n\x1a\n":
             raise BayesGLMError(FOREIGN)
-    with h5py.File(source, "r", locking=False) as file:
+    # By its path, HDF5 refuses a file that ArviZ has open with other locking flags.
+    with source.open("rb") as stream, h5py.File(stream, "r") as file:
         if FORMAT_ATTRIBUTE not in file.attrs:
             raise BayesGLMError(FOREIGN)
         if (version := int(np.ravel(file.attrs[FORMAT_ATTRIBUTE])[0])) > FORMAT:
