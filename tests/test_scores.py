@@ -45,3 +45,10 @@ def test_the_training_score_has_the_fits_deviance(name):
 def test_a_confident_miss_has_a_finite_loss():
     fit = bg.fit("hit ~ x", DATA, family="bernoulli", method="mle")
     assert fit.score({"x": [500], "hit": [0]})["log_loss"] == pytest.approx(fit.coef @ [1, 500])
+
+
+@pytest.mark.parametrize("threshold", ["0.5", [0.5], 1.5, np.nan])
+def test_a_threshold_must_be_a_probability(threshold):
+    fit = bg.fit("passed ~ study", bg.datasets.exams(), "bernoulli", method="mle")
+    with pytest.raises(bg.BayesGLMError, match="threshold must be a probability"):
+        fit.classify(threshold=threshold)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -175,7 +176,9 @@ class Result(Displayed):
         family = self.family
         if not family.levels:
             raise BayesGLMError(f"The {family.name} family has no classes. Use predict().")
-        if threshold is not None and (len(family.levels) > 2 or not 0 <= threshold <= 1):
+        if threshold is not None and (
+            len(family.levels) > 2 or not (isinstance(threshold, Real) and 0 <= threshold <= 1)
+        ):
             raise BayesGLMError("threshold must be a probability between 0 and 1, and needs a response of two classes.")
         if is_dask(new):
             return self._lazily("classify", new, threshold=threshold, groups=groups)
