@@ -41,6 +41,21 @@ def test_transforms_weights_and_missing_rows_span_the_partitions(table):
     assert parted.nobs == 2200
 
 
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_partition_may_hold_only_shares_of_zero_and_one(half):
+    trays = bg.datasets.germination().eval("share = sprouted / sown")
+    extreme = np.arange(len(trays)) * 2 // len(trays) == half
+    trays["share"] = trays["share"].mask(extreme, trays["share"].round())
+    whole, parted = (
+        bg.fit("share ~ temperature", data, "binomial", weights="sown", method="mle")
+        for data in (trays, dd.from_pandas(trays, npartitions=2))
+    )
+    pd.testing.assert_frame_equal(parted.summary(), whole.summary(), rtol=1e-5)
+    assert parted.aic == pytest.approx(whole.aic)
+    with pytest.raises(bg.BayesGLMError, match="Pass trials="):
+        parted.predictive(trays)
+
+
 @pytest.mark.parametrize("prior", [None, bg.Ridge(0.05), bg.Lasso(0.05)])
 def test_the_map_equals_the_one_in_memory(prior, table, frame):
     whole, parted = (fit_family("bernoulli", data, method="map", prior=prior) for data in (table, frame))

@@ -66,7 +66,11 @@ class Block:
     @staticmethod
     def concatenate(blocks: Sequence["Block"]) -> "Block":
         def joined(arrays: list[Any]) -> Any:
-            return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+            if all(array is None for array in arrays):
+                return None
+            # A partition whose shares are all 0 or 1 has weights where the others have trials. None stands for ones.
+            filled = [np.ones(len(block)) if a is None else a for block, a in zip(blocks, arrays, strict=True)]
+            return np.concatenate(filled, axis=-1)
 
         if len(blocks) == 1:
             return blocks[0]
