@@ -11,16 +11,16 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.groups.approximation import approximate
 from bayesglm.inference.groups.choice import group_samplers
 from bayesglm.inference.groups.joint import Joint
-from bayesglm.inference.independence import (
+from bayesglm.inference.independence import IndependenceMetropolis
+from bayesglm.inference.laplace import Laplace, laplace_approximation
+from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposals import (
     MOST_CORRELATION_TIME,
-    IndependenceMetropolis,
     centred_by_gradients,
     ever_more_cautious,
     matched_by_weights,
 )
-from bayesglm.inference.laplace import Laplace, laplace_approximation
-from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
-from bayesglm.inference.problem import Problem
 from bayesglm.inference.split_hmc import SplitHMC
 from bayesglm.inference.subsampling import subsampling_if_it_pays
 from bayesglm.inference.walls import walls_of

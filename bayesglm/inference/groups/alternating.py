@@ -18,7 +18,13 @@ DOF = 5.0
 WALKERS = 16
 ROUNDS = (6, 8, 12, 20, 30)
 PILOT = 100
-ACCEPTANCE = 0.4
+ACCEPTANCE = 0.5
+LOCAL_SHARE = 0.18
+"""Of moves that take a short step, so that a chain can leave a narrow tail."""
+
+
+def _sometimes_short(rng: np.random.Generator, count: int) -> Array:
+    return np.where(rng.random(count) < LOCAL_SHARE, 10 ** rng.uniform(-1.3, -0.2, count), 1)
 
 
 @dataclass
@@ -35,6 +41,7 @@ class _Tuning:
         (count, size), before = h.shape, np.linalg.solve(self.root, (h - self.centre).T).T
         room = DOF + squared_norms(before)
         novelty = np.minimum(self.novelty * np.exp(rng.normal(0.2, 0.5, (count, 1))), 1)
+        novelty *= _sometimes_short(rng, count)[:, None] ** 2
         noise = rng.standard_normal(h.shape) * np.sqrt(room / rng.chisquare(DOF + size, count))[:, None]
         after = np.sqrt(1 - novelty) * before + np.sqrt(novelty) * noise
         return self.centre + after @ self.root.T, (DOF + size) / 2 * np.log((DOF + squared_norms(after)) / room)
@@ -154,9 +161,8 @@ class Alternating:
 
         if self.joint.exact:
             return self._at(stage, state.h, start, hyper, conditional), np.ones(len(start))
-        z, _, end = trajectory(
-            state.z, start, kick(state.z), kick, random_angles(self.rng, len(start)) * caution, tuning.steps
-        )
+        angles = random_angles(self.rng, len(start)) * _sometimes_short(self.rng, len(start)) * caution
+        z, _, end = trajectory(state.z, start, kick(state.z), kick, angles, tuning.steps)
         return self._decide(
             self._at(stage, state.h, z, hyper, conditional), state, (squared_norms(start) - squared_norms(end)) / 2
         )

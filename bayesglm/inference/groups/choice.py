@@ -8,7 +8,11 @@ from scipy import linalg
 from bayesglm.inference.chains import Sampler, Settings
 from bayesglm.inference.groups.alternating import Alternating
 from bayesglm.inference.groups.approximation import Approximation, Collapsed
-from bayesglm.inference.independence import IndependenceMetropolis, ever_more_cautious, matched_by_weights
+from bayesglm.inference.independence import IndependenceMetropolis
+from bayesglm.inference.proposals import (
+    ever_more_cautious,
+    matched_by_weights,
+)
 from bayesglm.inference.whitening import Whitening
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from bayesglm.inference.groups.joint import Hyper, Joint
 from bayesglm.inference.groups.variances import inverse_cholesky
@@ -169,10 +169,8 @@ def _inverse_factor(matrices: Array) -> tuple[Array, Array]:
     if matrices.shape[1] <= 8 < len(matrices):
         inverse = np.moveaxis(inverse_cholesky(np.moveaxis(matrices, 0, -1)[None])[0], -1, 0).copy()
         return inverse, np.isfinite(inverse).all(axis=(1, 2))
-    try:
-        return np.linalg.inv(np.linalg.cholesky(matrices)), np.ones(len(matrices), bool)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.eye(matrices.shape[1])[None], np.zeros(1, bool)
-        first, second = map(_inverse_factor, np.array_split(matrices, 2))
-        return np.concatenate([first[0], second[0]]), np.concatenate([first[1], second[1]])
+    inverse, valid = np.empty_like(matrices), np.ones(len(matrices), bool)
+    for k, matrix in enumerate(matrices):  # NumPy's batched inverse does not know that they are triangles
+        upper, failed = linalg.lapack.dpotrf(matrix.T)
+        inverse[k], valid[k] = np.eye(len(matrix)) if failed else linalg.lapack.dtrtri(upper)[0].T, not failed
+    return inverse, valid

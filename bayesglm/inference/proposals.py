@@ -1,0 +1,162 @@
+"""The distributions that independence Metropolis proposes from, and how they are fitted to a posterior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from bayesglm.inference.clusters import Clusters
+from bayesglm.inference.warping import NO_WARP, Warp, fitted_warp
+from bayesglm.inference.whitening import Target, Whitening
+from bayesglm.model.density import possible
+from bayesglm.numerics import Array, squared_norms
+
+HEAVY_SHARE = 0.04
+"""Of proposals that come from a Student t, which keeps the weights bounded in the tails."""
+LATER_HEAVY_SHARES = (0.3, 0.7)
+HEAVY_DOF = 3.0
+MOST_CLUSTERED = 12
+"""Dimensions, up to which a mixture can be fitted."""
+CLUSTERS_FROM = 5.0
+"""The correlation time from which that is worth its cost."""
+MOST_CORRELATION_TIME = 30
+GRADIENT_PAIRS = 64
+
+
+@dataclass(frozen=True)
+class Base:
+    """A standard normal, mixed with a share of Student t."""
+
+    share: float = HEAVY_SHARE
+
+    def log_density(self, z: Array) -> Array:
+        size, squares = z.shape[1], squared_norms(z)
+        heavy = (
+            special.gammaln((HEAVY_DOF + size) / 2) - special.gammaln(HEAVY_DOF / 2) - size / 2 * np.log(HEAVY_DOF / 2)
+        )
+        heavy += np.log(self.share / (1 - self.share)) - (HEAVY_DOF + size) / 2 * np.log1p(squares / HEAVY_DOF)
+        return np.logaddexp(-squares / 2, heavy)
+
+    def draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        z, heavy = rng.standard_normal((count, size)), np.flatnonzero(rng.random(count) < self.share)
+        z[heavy] *= np.sqrt(HEAVY_DOF / rng.chisquare(HEAVY_DOF, (len(heavy), 1)))
+        return z
+
+
+def _steps_for_each_draw(log_weights: Array) -> float:
+    """The chain's autocorrelation time, from how long it would stay at each of a sample of proposals."""
+    if not np.isfinite(log_weights.max()):
+        return np.inf
+    weights = np.sort(np.exp(log_weights - log_weights.max()))
+    weights, count = weights[weights > 1e-200], len(weights)
+    leaving = (np.cumsum(weights) / weights + np.arange(len(weights))[::-1]) / count
+    return float(weights @ (2 / leaving - 1) / weights.sum())
+
+
+@dataclass(frozen=True)
+class Proposal:
+    whitening: Whitening
+    correlation_time: float
+    step_cost: float
+    """In nanoseconds."""
+    warp: Warp = NO_WARP
+    base: Base | Clusters = field(default_factory=Base)
+
+    def weighed(self, target: Target, v: Array) -> tuple[Array, Array]:
+        """From draws of `base`: the points proposed, and their log importance weights."""
+        z, log_jacobian = self.warp(v)
+        x = self.whitening.outward(z)
+        return x, possible(target.value(x) + log_jacobian - self.base.log_density(v))
+
+    @property
+    def cost(self) -> float:
+        """Of one effective draw."""
+        return self.step_cost * self.correlation_time
+
+    def thinning(self, overhead: float) -> int:
+        """What gives the most effective draws a second, and at least one for every three draws kept."""
+        if not self.correlation_time < 1e3:
+            return 1
+        steps = np.arange(1, 4 * self.correlation_time + 2)
+        efficiency = np.tanh(steps * np.arctanh(min(1 / self.correlation_time, 0.999)))
+        return int(steps[np.argmax((efficiency > 0.35) * efficiency / (overhead + steps * self.step_cost))])
+
+
+def centred_by_gradients(target: Target, whitening: Whitening, rng: np.random.Generator) -> Proposal:
+    """The mean of a skewed posterior is off its mode by about the average gradient. Opposite pairs cancel the rest."""
+    z = rng.standard_normal((GRADIENT_PAIRS, len(whitening)))
+    z = np.vstack([z, -z])
+    values, gradients = whitening.gradient(target, z)
+    valid = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+    paired = valid & np.roll(valid, GRADIENT_PAIRS)
+    if not paired.any():
+        return Proposal(whitening, np.inf, _step_cost(target, whitening))
+    # A steep wall on one side would throw a plain average far past the mean.
+    shift = np.clip(gradients[paired] + z[paired], -4, 4).mean(axis=0)
+    time = _steps_for_each_draw(np.where(valid, values + squared_norms(z) / 2 - z @ shift, -np.inf))
+    return Proposal(whitening.moved(shift), time / (1 - HEAVY_SHARE), _step_cost(target, whitening))
+
+
+def _step_cost(target: Target, whitening: Whitening) -> float:
+    return target.cost + 200 + len(whitening) * (20 + 0.15 * len(whitening))
+
+
+def matched_by_weights(
+    target: Target, whitening: Whitening, rng: np.random.Generator, count: int, rounds: int, share: float = HEAVY_SHARE
+) -> Proposal:
+    """Moves the proposal towards the importance-weighted moments of its own draws, for as long as that helps."""
+    size, best = len(whitening), Proposal(whitening, np.inf, _step_cost(target, whitening), NO_WARP, Base(share))
+    for _ in range(rounds):
+        x, log_weights = best.weighed(target, best.base.draw(rng, count, size))
+        time = _steps_for_each_draw(log_weights)
+        if not np.isfinite(time):
+            break
+        settled = time < 1.5 or (time < 8 and time > 0.85 * best.correlation_time)
+        weights = np.minimum(special.softmax(log_weights), count**-0.5)
+        x, weights = x[weights > 1e-12], weights[weights > 1e-12] / weights.sum()
+        z = whitening.inward(x)
+        mean, effective = weights @ z, 1 / (weights @ weights)
+        trust = effective / (effective + 2 * size)
+        covariance = trust * ((z - mean).T * weights) @ (z - mean) + (1 - trust) * np.eye(size)
+        # Too narrow a proposal costs far more than too wide a one.
+        whitening = whitening.moved(trust * mean, covariance * (1 + min(time - 1, 1) * 0.4 / np.sqrt(size)))
+        warp = fitted_warp(whitening.inward(x), weights) if effective > 50 else NO_WARP
+        best = Proposal(whitening, time, best.step_cost, warp, best.base)
+        if settled:
+            break
+    return best
+
+
+def clustered(target: Target, first: Proposal, rng: np.random.Generator, rounds: int) -> Proposal:
+    """Fits a mixture to the importance weights of its own draws."""
+    size = len(first.whitening)
+    clusters = first.base if isinstance(first.base, Clusters) else Clusters.around(rng, size)
+    best = Proposal(first.whitening, np.inf, _step_cost(target, first.whitening) + 100 * size, NO_WARP, clusters)
+    for _ in range(rounds):
+        z = clusters.draw(rng, 500 * size, size)
+        log_weights = best.weighed(target, z)[1]
+        if not np.isfinite(time := _steps_for_each_draw(log_weights)):
+            break
+        weights = np.minimum(special.softmax(log_weights), len(z) ** -0.5)
+        clusters = clusters.refitted(z, weights / weights.sum())
+        best = replace(best, correlation_time=time, base=clusters)
+        if time < CLUSTERS_FROM / 2:
+            break
+    return best
+
+
+def ever_more_cautious(target: Target, first: Proposal, rng: np.random.Generator, budget: float) -> Iterator[Proposal]:
+    """A proposal that has failed is refitted, for as long as its cost is within the budget."""
+    proposal, size = first, len(first.whitening)
+    few = size <= MOST_CLUSTERED and first.step_cost < budget / 4
+    if few and first.correlation_time > CLUSTERS_FROM:
+        proposal = min(first, clustered(target, first, rng, 8), key=lambda each: each.cost)
+    for share in (None, *LATER_HEAVY_SHARES):
+        if share and isinstance(proposal.base, Clusters):
+            proposal = clustered(target, proposal, rng, 3)
+        elif share:
+            proposal = matched_by_weights(target, proposal.whitening, rng, max(3000, 80 * size), 3, share)
+        if not (proposal.cost <= budget and proposal.correlation_time <= MOST_CORRELATION_TIME):
+            return
+        yield proposal
