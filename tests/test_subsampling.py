@@ -64,7 +64,7 @@ def test_the_vetoes_correct_a_surrogate_that_is_visibly_wrong(monkeypatch):
     vetoed = bg.fit("y ~ x", data, **options)
     assert "exact subsampling" in vetoed.algorithm
     assert agreement(vetoed, exact).worst < LIMIT
-    monkeypatch.setattr(subsampling.Subsampling, "first_veto", lambda *_: None)
+    monkeypatch.setattr(subsampling.Subsampling, "vetoes", lambda self, before, after: np.zeros(len(before), bool))
     assert agreement(bg.fit("y ~ x", data, **options), exact).worst > 2 * LIMIT
 
 

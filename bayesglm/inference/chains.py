@@ -153,5 +153,5 @@ def overdispersed(rng: np.random.Generator, count: int, size: int) -> Array:
 class Screen(Protocol):
     """A second test on moves that were accepted under a surrogate density, which makes the chain exact."""
 
-    def first_veto(self, states: Array) -> int | None:
-        """Of the moves from each row of `states` to the next, the first that is refused."""
+    def vetoes(self, before: Array, after: Array) -> Array:
+        """Which of a batch of moves are refused. Each verdict is random, and independent of all others."""

@@ -1,6 +1,7 @@
 """Independence Metropolis. No proposal depends on the chain, so all their densities are one matrix product."""
 
 from collections.abc import Callable
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -14,7 +15,16 @@ from bayesglm.runtime import Progress
 WARM_UP = 20
 MOST_PARETO_K = 0.7
 CELLS_AT_ONCE = 2**22
-SPECULATION = 24
+
+
+def _walk(weights: list[float], hurdles: list[float], steps: range, vetoed: set[tuple[int, int]]) -> list[int]:
+    """The proposals that one chain visits, from the first."""
+    path, level = [steps[0]], weights[steps[0]]
+    for step in steps[1:]:
+        if hurdles[step] > level and not (vetoed and (path[-1], step) in vetoed):
+            level = weights[step]
+            path.append(step)
+    return path
 
 
 class IndependenceMetropolis:
@@ -54,28 +64,36 @@ class IndependenceMetropolis:
         x, log_weights = x.reshape(v.shape), log_weights.reshape(self.chains, -1)
         self._weights = [*self._weights[-8:], log_weights[:, 1:].ravel()]
         hurdles = log_weights + self.rng.standard_exponential(log_weights.shape)
-        places = np.array([self._walk(*chain) for chain in zip(x, log_weights, hurdles, strict=True)])
+        places = self._places(x, log_weights, hurdles)
         moved = (places == np.arange(places.shape[1]))[:, 1 + skipped :]
         chains = np.arange(self.chains)
         self._state = v[chains, places[:, -1]]
         kept = x[chains[:, None], places[:, skipped + thin :: thin]]
         return {"x": kept, "acceptance_rate": moved.reshape(self.chains, draws, thin).mean(axis=2)}
 
-    def _walk(self, x: Array, log_weights: Array, hurdles: Array) -> Array:
-        """Which proposal one chain is at after each step. A screen sees several moves at once, and a veto rewinds."""
-        weights, clears = log_weights.tolist(), hurdles.tolist()
-        window = SPECULATION if self.screen else len(x)
-        places, step, visited = np.zeros(len(x), np.intp), 1, [0]
-        while step < len(x):
-            level, end, visited = weights[visited[-1]], min(step + window, len(x)), visited[-1:]
-            for k in range(step, end):
-                if clears[k] > level:
-                    level = weights[k]
-                    visited.append(k)
-            veto = self.screen.first_veto(x[visited]) if self.screen and len(visited) > 1 else None
-            step, visited = (end, visited) if veto is None else (visited[veto + 1] + 1, visited[: veto + 1])
-            places[visited] = visited
-        return np.maximum.accumulate(places)
+    def _places(self, x: Array, log_weights: Array, hurdles: Array) -> Array:
+        """Which proposal each chain is at after each step.
+
+        A screen judges all the moves at once. A veto changes the path for a few steps, so the chains are walked again,
+        and the new moves judged, until none is left. Each move is judged once, so this is the chain that judging them
+        one by one would give.
+        """
+        length, states = x.shape[1], x.reshape(-1, x.shape[2])
+        weights, clears = log_weights.ravel().tolist(), hurdles.ravel().tolist()
+        judged: set[tuple[int, int]] = set()
+        vetoed: set[tuple[int, int]] = set()
+        while True:
+            paths = [
+                _walk(weights, clears, range(start, start + length), vetoed) for start in range(0, len(states), length)
+            ]
+            new = [move for path in paths for move in pairwise(path) if move not in judged] if self.screen else []
+            if not (self.screen and new):
+                break
+            judged.update(new)
+            vetoed.update(compress(new, self.screen.vetoes(*states[np.array(new).T])))
+        places, visited = np.zeros(len(states), np.intp), np.concatenate(paths)
+        places[visited] = visited % length
+        return np.maximum.accumulate(places.reshape(-1, length), axis=1)
 
     @property
     def objection(self) -> str | None:

@@ -98,9 +98,8 @@ class SplitHMC:
         value = self.target.value(self.whitening.outward(z))
         gain = np.nan_to_num(value - self.value + (squared_norms(start) - squared_norms(end)) / 2, nan=-np.inf)
         moved = gain + self.rng.standard_exponential(len(z)) > 0
-        for chain in np.flatnonzero(moved) if screen else ():
-            assert screen is not None
-            moved[chain] = screen.first_veto(self.whitening.outward(np.array([self.z[chain], z[chain]]))) is None
+        if screen and moved.any():
+            moved[moved] = ~screen.vetoes(self.whitening.outward(self.z[moved]), self.whitening.outward(z[moved]))
         self.z, self.force = np.where(moved[:, None], z, self.z), np.where(moved[:, None], force, self.force)
         self.value = np.where(moved, value, self.value)
         return np.exp(np.minimum(gain, 0))

@@ -7,6 +7,7 @@ by the family's bound on its third derivative, so only a Poisson(Σcᵢ·(size +
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,13 +21,16 @@ from bayesglm.model.kernel import Kernel, QuadraticKernel, RowKernel, SumKernel
 from bayesglm.numerics import Array, scaled, squared_norms
 
 TRIAL_ROWS = 4096
-LEAST_COST = 2e4
+LEAST_COST = 6e3
 """Nanoseconds for all rows, below which the vetoes' overhead outweighs what they save."""
 MOST_CELLS = 2**24
 """Of the influential rows, and of each pool of sampled rows."""
 MOST_BOUND = 1.5
 """Of Σcᵢ. Beyond it, most moves would be vetoed."""
 BEYOND_TYPICAL = 6.0
+ROWS_AT_ONCE = 2**16
+SINGLE_PRECISION_SLACK = 1e-3
+"""Of ‖z‖: more than the rounding error of a single-precision dot product of 6,000 terms."""
 
 
 @dataclass(frozen=True)
@@ -57,56 +61,59 @@ class Expansion:
 
 def _sift(
     expansion: Expansion, threshold: float, span: float, seed: int, block: Block
-) -> list[tuple[Block, Block, Array, Array]]:
-    """A block's influential rows; and a Poisson sample of the others: the rows, their bounds, and their counts."""
+) -> tuple[float, list[tuple[Block, Block, Array, Array]]]:
+    """Σcᵢ of the ordinary rows; the influential rows; and a Poisson sample of the former, with bounds and counts."""
     bounds, rng = expansion.bounds(block), np.random.default_rng([seed, *block.position])
     assert bounds is not None
     influential = bounds > threshold
-    cumulative = np.cumsum(np.where(influential, 0, bounds))
-    points = np.sort(rng.uniform(0, cumulative[-1], rng.poisson(span * cumulative[-1])))
-    rows, counts = np.unique(np.searchsorted(cumulative, points, side="right"), return_counts=True)
-    return [(block.take(np.flatnonzero(influential)), block.take(rows), bounds[rows], counts)]
+    rates = np.where(influential, 0, bounds)
+    counts = rng.poisson(span * rates)
+    rows = np.flatnonzero(counts)
+    return rates.sum(), [(block.take(np.flatnonzero(influential)), block.take(rows), bounds[rows], counts[rows])]
 
 
 class _Pool:
-    """A Poisson process on (0, span), in which row i appears at the rate cᵢ. Each move uses up the next stretch."""
+    """Independent draws of rows, each in proportion to cᵢ. Every move uses up the next few."""
 
     def __init__(
-        self, expansion: Expansion, block: Block, bounds: Array, counts: Array, span: float, rng: np.random.Generator
+        self, expansion: Expansion, block: Block, bounds: Array, counts: Array, rng: np.random.Generator
     ) -> None:
-        self.family, self.aux, self.span, self.used = expansion.family, expansion.aux, span, 0.0
-        self.rows = rng.permutation(np.repeat(np.arange(len(block)), counts))
-        self.times, self.heights = np.sort(rng.uniform(0, span, len(self.rows))), rng.random(len(self.rows))
-        y, eta, mass = (
-            block.observed.y,
-            block.predictor(expansion.centre),
-            scaled(np.ones(len(block)), block.observed.mass),
-        )
-        taylor = [
-            method(y, eta, self.aux) for method in (self.family.kernel, self.family.score, self.family.information)
-        ]
-        self.columns = np.ascontiguousarray(block.X.to_dense().T)
-        self.details = np.column_stack([y, eta, mass, bounds, *taylor])
+        self.expansion, self.y, self.bounds, self.rng = expansion, block.observed.y, bounds, rng
+        self.rows = rng.permutation(np.repeat(np.arange(len(block), dtype=np.int32), counts))
+        self.eta, self.mass = block.predictor(expansion.centre), scaled(np.ones(len(block)), block.observed.mass)
+        self.whitened = np.ascontiguousarray(block.X.times(expansion.root.T).T)
+        self.directions = (self.whitened / np.sqrt(squared_norms(self.whitened))[:, None]).astype(np.float32)
 
-    def first_veto(self, steps: Array, precision: Array, sizes: Array) -> int | None:
-        """`steps` are the states' coefficients less the centre."""
-        ends = self.used + np.cumsum(sizes[:-1] + sizes[1:])
-        edges = np.searchsorted(self.times, np.append(self.used, ends))
-        moves, rows = np.repeat(np.arange(len(ends)), np.diff(edges)), self.rows[edges[0] : edges[-1]]
-        states = moves + np.array([[0], [1]])
-        shift = (steps @ self.columns[rows].T)[states, np.arange(len(rows))]
-        y, eta, mass, bounds, height, slope, information = self.details[rows].T
-        remainder = self.family.kernel(y, eta + shift, self.aux) - height - shift * (slope - shift * information / 2)
-        weight, limits = mass * precision[states], bounds * sizes[states]
-        remainder *= weight
-        if not (np.abs(remainder) <= limits * (1 + 1e-9) + 1e-12 * weight * (1 + np.abs(height))).all():
+    def vetoes(self, z: Array, precision: Array, sizes: Array, counts: Array) -> Array:
+        """Move k, from z[k, 0] to z[k, 1], is judged by counts[k] rows."""
+        ends, single = np.cumsum(counts), (z * np.cbrt(precision)[..., None]).astype(np.float32)
+        rows, self.rows = np.split(self.rows, ends[-1:])
+        along = np.empty((2, len(rows)), np.float32)
+        for k, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+            along[:, start:end] = single[k].dot(self.directions.take(rows[start:end], axis=0).T)
+        # A remainder depends only on the part of z along its row, which is nearly always too short for a veto.
+        along = np.abs(along) + SINGLE_PRECISION_SLACK * float(np.cbrt(sizes.max()))
+        along *= along * along
+        hurdles = self.rng.random(len(rows)) * np.repeat(sizes, counts)
+        suspects = np.flatnonzero(hurdles < along[0] + along[1])
+        rows, moves = rows[suspects], np.searchsorted(ends, suspects, side="right")
+        before, after = self._remainders(rows, z[moves], precision[moves].T)
+        return np.bincount(moves[hurdles[suspects] * self.bounds[rows] < before - after], minlength=len(z)) > 0
+
+    def _remainders(self, rows: Array, z: Array, precision: Array) -> Array:
+        family, aux, whitened = self.expansion.family, self.expansion.aux, self.whitened[rows]
+        y, eta, weight = self.y[rows], self.eta[rows], self.mass[rows] * precision
+        shift, height = np.einsum("isj,ij->si", z, whitened), family.kernel(y, eta, aux)
+        taylor = height + shift * (family.score(y, eta, aux) - shift * family.information(y, eta, aux) / 2)
+        remainders = weight * (family.kernel(y, eta + shift, aux) - taylor)
+        limits = self.bounds[rows] * precision * (shift**2 / squared_norms(whitened)) ** 1.5
+        if not (
+            np.abs(remainders) <= limits * (1 + 1e-9) + 1e-12 * weight * (1 + np.abs(height) + np.abs(y * eta))
+        ).all():
             raise BayesGLMError(
-                f"The {self.family.name} family's bound on its third derivative does not hold. Use sampler='nuts'."
+                f"The {family.name} family's bound on its third derivative does not hold. Use sampler='nuts'."
             )
-        vetoes = moves[self.heights[edges[0] : edges[-1]] * (limits[0] + limits[1]) < remainder[0] - remainder[1]]
-        # What lies beyond the vetoed move has decided nothing, and serves the next moves.
-        self.used = ends[vetoes[0] if len(vetoes) else -1]
-        return int(vetoes[0]) if len(vetoes) else None
+        return remainders
 
 
 class Subsampling:
@@ -132,12 +139,12 @@ class Subsampling:
 
     def _refill(self, span: float) -> Block:
         """One pass over the rows. Returns the influential ones."""
-        found = self._kernel.rows.sum(
+        self._rate, found = self._kernel.rows.sum(
             partial(_sift, self.expansion, self.threshold, span, int(self.rng.integers(2**62)))
         )
         influential, sampled, bounds, counts = zip(*found, strict=True)
         self._pool = _Pool(
-            self.expansion, Block.concatenate(sampled), np.concatenate(bounds), np.concatenate(counts), span, self.rng
+            self.expansion, Block.concatenate(sampled), np.concatenate(bounds), np.concatenate(counts), self.rng
         )
         return Block.concatenate(influential)
 
@@ -150,20 +157,32 @@ class Subsampling:
         height, slope, information = exact.curvature(centre, aux)
         return SumKernel(QuadraticKernel(centre, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
 
-    def first_veto(self, states: Array) -> int | None:
-        x = self.laplace.outward(states)
+    def vetoes(self, before: Array, after: Array) -> Array:
+        x = np.stack([self.laplace.outward(before), self.laplace.outward(after)], axis=1)
         coef, aux = self.posterior.likelihood.split(x)
-        steps, precision = coef - self.expansion.centre, 1 / self.expansion.family.dispersion(aux)[:, 0]
-        norms = np.sqrt(squared_norms(steps @ self._whitener))
-        if norms.max() > self.expansion.radius:
-            if len(states) > 2:
-                return next((k for k in range(len(states) - 1) if self.first_veto(states[k : k + 2]) is not None), None)
-            before, after = self.posterior.value(x) - self.surrogate.value(x)
-            return None if after - before + self.rng.standard_exponential() > 0 else 0
-        sizes = norms**3 * precision
-        if self._pool.used + 2 * sizes.sum() > self._pool.span:
-            self._refill(max(self.span, 2 * sizes.sum()))
-        return self._pool.first_veto(steps, precision, sizes)
+        z, precision = (
+            (coef - self.expansion.centre) @ self._whitener,
+            1 / self.expansion.family.dispersion(aux)[..., 0],
+        )
+        norms, vetoed = np.sqrt(squared_norms(z)), np.zeros(len(x), bool)
+        sizes, far = (norms**3 * precision).sum(axis=1), norms.max(axis=1) > self.expansion.radius
+        if far.any():
+            points = x[far].reshape(-1, x.shape[-1])
+            errors = (self.posterior.value(points) - self.surrogate.value(points)).reshape(-1, 2)
+            vetoed[far] = ~(errors[:, 1] - errors[:, 0] + self.rng.standard_exponential(len(errors)) > 0)
+        counts = self.rng.poisson(self._rate * np.where(far, 0, sizes))
+        judged = np.flatnonzero(counts)
+        batches = np.cumsum(counts[judged]) // ROWS_AT_ONCE
+        for moves in np.split(judged, np.flatnonzero(np.diff(batches)) + 1) if len(judged) else ():
+            while counts[moves].sum() > len(self._pool.rows):
+                self._refill(max(self.span, 2 * sizes[moves].sum()))
+            vetoed[moves] = self._pool.vetoes(z[moves], precision[moves], sizes[moves], counts[moves])
+        return vetoed
+
+
+def _most_draws(rows: int, size: int) -> float:
+    """For one pool. A row that is drawn again takes no more room than its index."""
+    return MOST_CELLS / (2 if rows * size <= MOST_CELLS else size)
 
 
 def subsampling_if_it_pays(posterior: Posterior, laplace: Laplace, settings: Settings) -> Subsampling | None:
@@ -183,10 +202,8 @@ def subsampling_if_it_pays(posterior: Posterior, laplace: Laplace, settings: Set
     total, influential = np.cumsum(bounds) * share / phi, np.arange(len(bounds))[::-1] * share
     per_move, vetoed = 2 * (size + 1) ** 1.5, -np.expm1(-0.3 * total)
     fixed = 1e4 + kernel.cost * size / 400
-    cost = (
-        influential * kernel.cost / kernel.rows.count
-        + per_move * total * (60 + 2 * size) * (1 + 12 * vetoed)
-        + 1e5 * (0.05 + vetoed)
+    cost = influential * kernel.cost / kernel.rows.count + (per_move * total * (25 + 0.5 * size) + 4e3) * (
+        1 + 2 * vetoed
     )
     cost = np.where(
         (total < MOST_BOUND) & (influential * size < MOST_CELLS), (fixed + cost) * (1 + vetoed) / (1 - vetoed), np.inf
@@ -194,5 +211,8 @@ def subsampling_if_it_pays(posterior: Posterior, laplace: Laplace, settings: Set
     best = int(np.argmin(cost))
     if not cost[best] < (fixed + kernel.cost) / 1.2:
         return None
-    span = min(1.2 * per_move * settings.chains * (settings.length + 100), MOST_CELLS / size / max(total[best], 1e-9))
+    span = min(
+        1.2 * per_move * settings.chains * (settings.length + 100),
+        _most_draws(kernel.rows.count, size) / max(total[best], 1e-9),
+    )
     return Subsampling(posterior, laplace, expansion, float(bounds[best]), span / phi, settings.rng)
