@@ -20,7 +20,7 @@ type Figures = dict[str, Any]
 CHAINS = 4
 CORES = psutil.cpu_count() or 1
 GB = 1e9
-REPEAT_FOR_SECONDS = 6
+REPEAT_FOR_SECONDS = 2
 SMOKE_ROWS = 1_500
 
 

@@ -115,11 +115,10 @@ def _penalised(name: str, prior: Penalised, phi: Any, shape: list[int], dims: tu
 
 def _shrunk(name: str, prior: Shrinkage, phi: Any, shape: list[int], dims: tuple[str, ...]) -> Any:
     shrinkage = _variable("shrinkage", prior.hyperprior, ())
-    if prior.name != "horseshoe":
-        distribution = pm.Laplace if prior.name == "lasso" else pm.Normal
-        return distribution(name, 0, prior.scales(shrinkage, phi).reshape(shape), dims=dims)
-    scales = prior.scales(shrinkage, phi, pm.HalfCauchy("local", 1, dims=dims).ravel())
-    return pm.Deterministic(name, pm.Normal("z_weights", dims=dims) * scales.reshape(shape), dims=dims)
+    local = pm.HalfCauchy("local", 1, dims=dims).ravel() if prior.name == "horseshoe" else None
+    # Non-centred: otherwise NUTS misses the neck of the funnel at a small scale, and need not diverge to show it.
+    standard = (pm.Laplace if prior.name == "lasso" else pm.Normal)("z_weights", 0, 1, dims=dims)
+    return pm.Deterministic(name, standard * prior.scales(shrinkage, phi, local).reshape(shape), dims=dims)
 
 
 def _group_effects(naming: Naming, number: int, block: Block) -> Any:

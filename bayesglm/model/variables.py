@@ -125,13 +125,13 @@ class Naming:
                 dims,
                 weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places],
             )
-        if "shrinkage" in parameters.hyper:
-            found["shrinkage"] = ((), parameters.hyper["shrinkage"])
-        if "local" in parameters.hyper and (prior := priors.shared(Shrinkage)):
-            local, phi = parameters.hyper["local"], model.family.dispersion(parameters.aux)
-            scales = prior.scales(parameters.hyper["shrinkage"][:, None], phi, local).reshape(weights.shape)
-            found["local"] = (self.weight_dims, local.reshape(weights.shape))
-            found["z_weights"] = (self.weight_dims, weights / scales)
+        if "shrinkage" in parameters.hyper and (prior := priors.shared(Shrinkage)):
+            shrinkage, local = parameters.hyper["shrinkage"], parameters.hyper.get("local")
+            scales = prior.scales(shrinkage[:, None], model.family.dispersion(parameters.aux), local)
+            found["shrinkage"] = ((), shrinkage)
+            found["z_weights"] = (self.weight_dims, weights / scales.reshape(weights.shape))
+            if local is not None:
+                found["local"] = (self.weight_dims, local.reshape(weights.shape))
         return found
 
     def parameters(self, values: dict[str, Array]) -> Parameters:
