@@ -1,12 +1,11 @@
 """Bayesian generalized linear models: MLE, MAP and an exact posterior from one formula."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from bayesglm import datasets, families
-from bayesglm.api.comparison import compare
 from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import build, fit
-from bayesglm.api.loading import load
-from bayesglm.api.model_files import run
-from bayesglm.api.paths import path
 from bayesglm.errors import BayesGLMError, BayesGLMWarning
 from bayesglm.inference.sandwich import Clustered
 from bayesglm.priors import (
@@ -23,6 +22,24 @@ from bayesglm.priors import (
     Ridge,
     StudentT,
 )
+
+if TYPE_CHECKING:
+    from bayesglm.api.comparison import compare
+    from bayesglm.api.loading import load
+    from bayesglm.api.model_files import run
+    from bayesglm.api.paths import path
+else:
+    # A script that only fits should not wait for these.
+    _MODULES = {"compare": "comparison", "load": "loading", "run": "model_files", "path": "paths"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'bayesglm' has no attribute {name!r}")
+        return getattr(import_module(f"bayesglm.api.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "BayesGLMError",

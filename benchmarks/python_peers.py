@@ -116,7 +116,7 @@ def statsmodels_mle(workload: Workload) -> Figures:
     def call(rows: pd.DataFrame) -> pd.Series:
         return model(formula, rows).fit().bse
 
-    return {"seconds": timed(partial(call, data), warm_up=partial(call, data.head(20_000)))[0]}
+    return {"seconds": timed(partial(call, data), warm_up=partial(call, data.iloc[:: 1 + len(data) // 50_000]))[0]}
 
 
 def lasso_cv(workload: Workload) -> Figures:

@@ -11,7 +11,6 @@ from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.inference.chains import Settings
-from bayesglm.inference.gradient import Ascent, fit_by_gradient
 from bayesglm.inference.mcmc import sample_posterior
 from bayesglm.inference.penalised import fit_map, with_chosen_penalty, with_plug_in_dispersion
 from bayesglm.inference.point import fit_mle
@@ -109,6 +108,8 @@ def fit(
             problem = with_plug_in_dispersion(problem)
             estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
         elif optimizer != "newton":
+            from bayesglm.inference.gradient import Ascent, fit_by_gradient
+
             problem, estimate = fit_by_gradient(problem, Ascent(optimizer, learning_rate, epochs, settings.rng))
         elif method == "map":
             problem, estimate = fit_map(problem)

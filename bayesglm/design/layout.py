@@ -51,6 +51,10 @@ class Part:
     coding: Array | None = None
     """For other contrasts, (columns, levels)."""
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.indicated is None and self.coding is None
+
     def columns(self, values: Array) -> Array:
         if self.indicated is not None:
             return values == self.indicated[:, None]
@@ -75,8 +79,8 @@ class Piece:
     def is_sparse(self) -> bool:
         return math.prod([len(part.labels) for part in self.parts if part.indicated is not None]) >= SPARSE_FROM
 
-    def dense(self, values: Mapping[str, Array], rows: slice | Array) -> Array | float:
-        result: Any = 1.0
+    def dense(self, values: Mapping[str, Array], rows: slice | Array, count: int) -> Array:
+        result = np.ones(0 if self.parts else count)
         for place, part in enumerate(self.parts):
             columns = part.columns(values[part.name][..., rows])
             result = (columns[:, None] * result).reshape(-1, columns.shape[-1]) if place else columns
@@ -131,17 +135,28 @@ class Layout:
         is_sparse = np.array([piece.is_sparse for piece in self.pieces for _ in piece.names])
         return Basis(np.argsort(is_sparse, kind="stable"), np.zeros((~is_sparse).sum()))
 
+    @cached_property
+    def _dense_sources(self) -> list[str | Piece]:
+        """A piece that is a numeric factor as it stands is given by that factor's name."""
+        return [
+            piece.parts[0].name if len(piece.parts) == 1 and piece.parts[0].is_numeric else piece
+            for piece in self.pieces
+            if not piece.is_sparse
+        ]
+
     def matrix(self, values: Mapping[str, Array], rows: slice | Array, count: int, basis: Basis) -> Matrix:
-        dense, start, shift = np.empty((len(basis.shift), count)), 0, basis.shift[:, None]
         if not count:
             return Matrix(np.zeros((len(self.names), 0)))
-        for piece in self.pieces:
-            if not piece.is_sparse:
-                columns = slice(start, start := start + len(piece.names))
-                if piece.discrete:
-                    dense[columns] = piece.dense(values, rows)
-                else:
-                    np.subtract(piece.dense(values, rows), shift[columns], out=dense[columns])
+        # One call copies every column, so threads hardly hold the GIL.
+        dense = np.empty((len(basis.shift), count))
+        columns = [
+            values[source][..., rows] if isinstance(source, str) else source.dense(values, rows, count)
+            for source in self._dense_sources
+        ]
+        if columns:
+            np.concatenate(columns, axis=None, out=dense.reshape(-1))
+        if basis.shift.any():
+            dense -= basis.shift[:, None]
         if basis.triangle is not None:
             dense = linalg.blas.dtrsm(1.0, basis.triangle, dense.T, side=1, overwrite_b=True).T
         wide = [piece.sparse(values, rows, count) for piece in self.pieces if piece.is_sparse]

@@ -8,9 +8,6 @@ import numpy as np
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.chains import Sampler, Screen, Settings, first_converged
 from bayesglm.inference.estimate import Estimate
-from bayesglm.inference.groups.approximation import approximate
-from bayesglm.inference.groups.choice import group_samplers
-from bayesglm.inference.groups.joint import Joint
 from bayesglm.inference.independence import IndependenceMetropolis
 from bayesglm.inference.laplace import Laplace, laplace_approximation
 from bayesglm.inference.nuts import MOST_CORRELATED, nuts_samplers
@@ -82,6 +79,10 @@ def _with_learned_scale(problem: Problem, prior: Shrinkage, settings: Settings, 
 
 
 def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
+    from bayesglm.inference.groups.approximation import approximate
+    from bayesglm.inference.groups.choice import group_samplers
+    from bayesglm.inference.groups.joint import Joint
+
     rng, priors, approximated = settings.rng, problem.model.priors, problem
     assert priors is not None
     if prior is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesglm.design.rows import StoredRows
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.inference.newton import Mode, maximise
+from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.model.density import Adjusted, Likelihood, Posterior
 from bayesglm.model.kernel import QuadraticKernel, RowKernel, inner_aux, shaped
@@ -20,6 +20,7 @@ NOISELESS = 1e-22
 """Of the response's own dispersion."""
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
+CHEAP_STEPS = 2
 
 
 def precise(problem: Problem) -> float:
@@ -94,7 +95,21 @@ def starting_point(problem: Problem) -> Array:
     ridge = np.concatenate(
         [np.tile(squares, len(problem.baseline.intercept)) / (problem.baseline.unit or 1) ** 2, np.ones(len(x) - size)]
     )
-    return maximise(Adjusted(likelihood, x, np.zeros(len(x)), 0.25 * ridge), x, 1.0).best
+    mode = maximise(Adjusted(likelihood, x, np.zeros(len(x)), 0.25 * ridge), x, 1.0)
+    if not kernel.rows.in_memory:  # where a pass costs the same whatever it computes
+        return mode.best
+    return _refined(at_typical_dispersion(problem), mode.best, mode.information * kernel.rows.count / sample.rows.count)
+
+
+def _refined(likelihood: Likelihood, x: Array, information: Array) -> Array:
+    """Steps on all the rows' gradient and a sample's curvature gain as much as Newton's, at a third of the cost."""
+    root, best, least = inverse_root(information), x, np.inf
+    for _ in range(CHEAP_STEPS):
+        pull = likelihood.gradient(x[None], False)[1][0] @ root
+        if not pull @ pull < least / 10:
+            return x if pull @ pull < least else best
+        best, least, x = x, pull @ pull, x + root @ pull
+    return x
 
 
 def _log_dispersion(problem: Problem, coef: Array) -> float:

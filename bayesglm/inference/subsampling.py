@@ -24,13 +24,11 @@ TRIAL_ROWS = 4096
 LEAST_COST = 6e3
 """Nanoseconds for all rows, below which the vetoes' overhead outweighs what they save."""
 MOST_CELLS = 2**24
-"""Of the influential rows, and of each pool of sampled rows."""
+"""Of the influential rows. A pool of sampled rows may have twice as many."""
 MOST_BOUND = 1.5
 """Of Σcᵢ. Beyond it, most moves would be vetoed."""
 BEYOND_TYPICAL = 6.0
 ROWS_AT_ONCE = 2**16
-SINGLE_PRECISION_SLACK = 1e-3
-"""Of ‖z‖: more than the rounding error of a single-precision dot product of 6,000 terms."""
 
 
 @dataclass(frozen=True)
@@ -61,55 +59,54 @@ class Expansion:
 
 def _sift(
     expansion: Expansion, threshold: float, span: float, seed: int, block: Block
-) -> tuple[float, list[tuple[Block, Block, Array, Array]]]:
-    """Σcᵢ of the ordinary rows; the influential rows; and a Poisson sample of the former, with bounds and counts."""
+) -> tuple[float, list[tuple[Block, Array, Array, Array]]]:
+    """Σcᵢ of the ordinary rows; the influential rows; and a Poisson sample of the former, as `_Pool` takes it."""
     bounds, rng = expansion.bounds(block), np.random.default_rng([seed, *block.position])
     assert bounds is not None
     influential = bounds > threshold
     rates = np.where(influential, 0, bounds)
     counts = rng.poisson(span * rates)
-    rows = np.flatnonzero(counts)
-    return rates.sum(), [(block.take(np.flatnonzero(influential)), block.take(rows), bounds[rows], counts[rows])]
+    sample = block.take(rows := np.flatnonzero(counts))
+    whitened = sample.X.times(expansion.root.T)
+    lengths, mass = np.sqrt(squared_norms(whitened.T)), scaled(np.ones(len(rows)), sample.observed.mass)
+    details = np.column_stack([sample.observed.y, sample.predictor(expansion.centre), mass, bounds[rows], lengths])
+    directions = np.divide(whitened.T, lengths[:, None], order="C")
+    return rates.sum(), [(block.take(np.flatnonzero(influential)), directions, details, counts[rows])]
 
 
 class _Pool:
     """Independent draws of rows, each in proportion to cᵢ. Every move uses up the next few."""
 
     def __init__(
-        self, expansion: Expansion, block: Block, bounds: Array, counts: Array, rng: np.random.Generator
+        self, expansion: Expansion, directions: Array, details: Array, counts: Array, rng: np.random.Generator
     ) -> None:
-        self.expansion, self.y, self.bounds, self.rng = expansion, block.observed.y, bounds, rng
-        self.rows = rng.permutation(np.repeat(np.arange(len(block), dtype=np.int32), counts))
-        self.eta, self.mass = block.predictor(expansion.centre), scaled(np.ones(len(block)), block.observed.mass)
-        self.whitened = np.ascontiguousarray(block.X.times(expansion.root.T).T)
-        self.directions = (self.whitened / np.sqrt(squared_norms(self.whitened))[:, None]).astype(np.float32)
+        """`directions` are the whitened rows at length 1. `details` are their y, η, mass, cᵢ and length."""
+        self.family, self.aux, self.directions, self.details = expansion.family, expansion.aux, directions, details
+        self.rng, self.rows = rng, rng.permutation(np.repeat(np.arange(len(counts), dtype=np.int32), counts))
 
     def vetoes(self, z: Array, precision: Array, sizes: Array, counts: Array) -> Array:
         """Move k, from z[k, 0] to z[k, 1], is judged by counts[k] rows."""
-        ends, single = np.cumsum(counts), (z * np.cbrt(precision)[..., None]).astype(np.float32)
+        ends, weighted = np.cumsum(counts), z * np.cbrt(precision)[..., None]
         rows, self.rows = np.split(self.rows, ends[-1:])
-        along = np.empty((2, len(rows)), np.float32)
+        along = np.empty((len(rows), 2))
         for k, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
-            along[:, start:end] = single[k].dot(self.directions.take(rows[start:end], axis=0).T)
+            self.directions.take(rows[start:end], axis=0).dot(weighted[k].T, along[start:end])
         # A remainder depends only on the part of z along its row, which is nearly always too short for a veto.
-        along = np.abs(along) + SINGLE_PRECISION_SLACK * float(np.cbrt(sizes.max()))
-        along *= along * along
-        hurdles = self.rng.random(len(rows)) * np.repeat(sizes, counts)
-        suspects = np.flatnonzero(hurdles < along[0] + along[1])
-        rows, moves = rows[suspects], np.searchsorted(ends, suspects, side="right")
-        before, after = self._remainders(rows, z[moves], precision[moves].T)
-        return np.bincount(moves[hurdles[suspects] * self.bounds[rows] < before - after], minlength=len(z)) > 0
+        cubes, hurdles = np.abs(along * along * along), self.rng.random(len(rows)) * np.repeat(sizes, counts)
+        suspects = np.flatnonzero(hurdles < cubes[:, 0] + cubes[:, 1])
+        moves = np.searchsorted(ends, suspects, side="right")
+        before, after = self._remainders(rows[suspects], along[suspects].T, precision[moves].T)
+        return np.bincount(moves[hurdles[suspects] < before - after], minlength=len(z)) > 0
 
-    def _remainders(self, rows: Array, z: Array, precision: Array) -> Array:
-        family, aux, whitened = self.expansion.family, self.expansion.aux, self.whitened[rows]
-        y, eta, weight = self.y[rows], self.eta[rows], self.mass[rows] * precision
-        shift, height = np.einsum("isj,ij->si", z, whitened), family.kernel(y, eta, aux)
+    def _remainders(self, rows: Array, along: Array, precision: Array) -> Array:
+        """In units of cᵢ."""
+        family, aux, (y, eta, mass, bounds, lengths) = self.family, self.aux, self.details[rows].T
+        shift, height = along * lengths / np.cbrt(precision), family.kernel(y, eta, aux)
         taylor = height + shift * (family.score(y, eta, aux) - shift * family.information(y, eta, aux) / 2)
+        weight = mass * precision / bounds
         remainders = weight * (family.kernel(y, eta + shift, aux) - taylor)
-        limits = self.bounds[rows] * precision * (shift**2 / squared_norms(whitened)) ** 1.5
-        if not (
-            np.abs(remainders) <= limits * (1 + 1e-9) + 1e-12 * weight * (1 + np.abs(height) + np.abs(y * eta))
-        ).all():
+        rounding = 1e-12 * weight * (1 + np.abs(height) + np.abs(y * eta))
+        if not (np.abs(remainders) <= np.abs(along) ** 3 * (1 + 1e-9) + rounding).all():
             raise BayesGLMError(
                 f"The {family.name} family's bound on its third derivative does not hold. Use sampler='nuts'."
             )
@@ -142,10 +139,9 @@ class Subsampling:
         self._rate, found = self._kernel.rows.sum(
             partial(_sift, self.expansion, self.threshold, span, int(self.rng.integers(2**62)))
         )
-        influential, sampled, bounds, counts = zip(*found, strict=True)
-        self._pool = _Pool(
-            self.expansion, Block.concatenate(sampled), np.concatenate(bounds), np.concatenate(counts), self.rng
-        )
+        influential, *sample = zip(*found, strict=True)
+        directions, details, counts = map(np.concatenate, sample)
+        self._pool = _Pool(self.expansion, directions, details, counts, self.rng)
         return Block.concatenate(influential)
 
     def _surrogate_kernel(self, influential: Block) -> Kernel:
@@ -182,7 +178,7 @@ class Subsampling:
 
 def _most_draws(rows: int, size: int) -> float:
     """For one pool. A row that is drawn again takes no more room than its index."""
-    return MOST_CELLS / (2 if rows * size <= MOST_CELLS else size)
+    return MOST_CELLS / 2 if rows * size <= 2 * MOST_CELLS else 2 * MOST_CELLS / size
 
 
 def subsampling_if_it_pays(posterior: Posterior, laplace: Laplace, settings: Settings) -> Subsampling | None:

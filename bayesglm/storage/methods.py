@@ -4,10 +4,6 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.results.result import Result
 from bayesglm.runtime import numerical_work
 from bayesglm.storage.atomic import PathLike, writable
-from bayesglm.storage.container import write_container
-from bayesglm.storage.estimate import write_estimate
-from bayesglm.storage.model import write_model
-from bayesglm.storage.rows import write_rows, write_tally
 
 
 class Saving(Result):
@@ -18,6 +14,10 @@ class Saving(Result):
         `rows=False` leaves them out: the loaded fit then summarises, and predicts for new data.
         """
         from bayesglm.results.tree import data_tree
+        from bayesglm.storage.container import write_container
+        from bayesglm.storage.estimate import write_estimate
+        from bayesglm.storage.model import write_model
+        from bayesglm.storage.rows import write_rows, write_tally
 
         if rows not in (True, False, None):
             raise BayesGLMError(f"rows must be True or False, not {rows!r}.")
