@@ -80,7 +80,7 @@ class Piece:
         return math.prod([len(part.labels) for part in self.parts if part.indicated is not None]) >= SPARSE_FROM
 
     def dense(self, values: Mapping[str, Array], rows: slice | Array, count: int) -> Array:
-        result = np.ones(0 if self.parts else count)
+        result: Array = np.ones(0 if self.parts else count)
         for place, part in enumerate(self.parts):
             columns = part.columns(values[part.name][..., rows])
             result = (columns[:, None] * result).reshape(-1, columns.shape[-1]) if place else columns
