@@ -68,6 +68,12 @@ def test_the_vetoes_correct_a_surrogate_that_is_visibly_wrong(monkeypatch):
     assert agreement(bg.fit("y ~ x", data, **options), exact).worst > 2 * LIMIT
 
 
+def test_a_pool_that_runs_out_is_refilled(monkeypatch):
+    monkeypatch.setattr(subsampling, "_most_draws", lambda *_: 3)
+    fits = both_ways("hit ~ x + z", awkward("plain"), monkeypatch, family="bernoulli")
+    assert agreement(*fits).worst < LIMIT
+
+
 def test_a_bound_that_does_not_hold_is_noticed(monkeypatch):
     true_bounds = subsampling.Expansion.bounds
     monkeypatch.setattr(subsampling.Expansion, "bounds", lambda self, block: true_bounds(self, block) / 50)

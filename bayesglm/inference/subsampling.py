@@ -171,7 +171,7 @@ class Subsampling:
         batches = np.cumsum(counts[judged]) // ROWS_AT_ONCE
         for moves in np.split(judged, np.flatnonzero(np.diff(batches)) + 1) if len(judged) else ():
             while counts[moves].sum() > len(self._pool.rows):
-                self._refill(max(self.span, 2 * sizes[moves].sum()))
+                self._refill(max(self.span, (4 * counts[moves].sum() + 100) / self._rate))
             vetoed[moves] = self._pool.vetoes(z[moves], precision[moves], sizes[moves], counts[moves])
         return vetoed
 
