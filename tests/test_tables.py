@@ -63,7 +63,7 @@ def test_every_library_gives_the_same_fit_and_drops_the_same_rows(d, library):
         fractions.Fraction,
         lambda k: decimal.Decimal(k) if k > 2 else float(k),
     ],
-    ids=str,
+    ids=lambda dtype: getattr(dtype, "__name__", str(dtype)),
 )
 def test_numbers_are_numbers_whatever_their_dtype(d, convert):
     column = d.k.map(convert) if callable(convert) else d.k.astype(convert)
