@@ -42,16 +42,16 @@ type Case = tuple[World, int, dict[str, Any]]
 PARTS: dict[str, list[Case]] = {
     "small": [(world, 1500, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
     "large": [(World(name, MANY), 1000, {}) for name in FAMILIES],
-    "hmc": [(World(name, FEW, slopes=4), 400, {"only": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
-    "walls": [(world, 500, {"only": "split HMC", **SHORT_CHAINS}) for world in WALLED],
+    "hmc": [(World(name, FEW, slopes=5), 200, {"only": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
+    "walls": [(replace(world, slopes=3), 300, {"only": "split HMC", **SHORT_CHAINS}) for world in WALLED],
     "subsampling": [(world, 1000, {}) for world in SUBSAMPLED],
     "groups": [
         *((world, 1000, {}) for world in GROUPS),
-        (GROUPS[0], 500, {"only": "collapsed Gibbs", **SHORT_CHAINS}),
-        (GROUPS[2], 600, {"only": "split HMC within Gibbs", **SHORT_CHAINS}),
+        (GROUPS[0], 300, {"only": "collapsed Gibbs"}),
+        (GROUPS[2], 300, {"only": "split HMC within Gibbs", **SHORT_CHAINS}),
     ],
-    "shrinkage": [(world, 400, {}) for world in LEARNED],
-    "nuts": [(World(name, 1600, slopes=200, stacked=True), 6, {"sampler": "nuts"}) for name in FAMILIES],
+    "shrinkage": [(world, 250, {}) for world in LEARNED],
+    "nuts": [(World(name, 1200, slopes=300, stacked=True), 3, {"sampler": "nuts"}) for name in FAMILIES],
 }
 
 
