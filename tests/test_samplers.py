@@ -9,8 +9,10 @@ from scipy import special, stats
 from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
-from bayesglm.inference import independence, mcmc
+from bayesglm.inference import independence, mcmc, split_hmc
 from bayesglm.inference.convergence import measure
+from bayesglm.model.density import Posterior
+from bayesglm.model.kernel import SumKernel
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, calibrate, only_sampler
 from benchmarks.calibration.worlds import World
@@ -62,6 +64,19 @@ def test_a_posterior_against_the_links_limit_matches_quadrature(sampler):
     means = first[:, None, None] + (last[:, None] - first[:, None, None]) * x / 7
     mass = special.softmax((y * np.log(means) - means).sum(axis=-1)).sum(axis=1)
     assert_follows(fit, "Intercept", lambda t: np.interp(t, first, mass.cumsum() - mass / 2))
+
+
+def test_leaps_on_a_wrong_rough_density_leave_the_posterior_alone(monkeypatch):
+    data = simulate(30, seed=3)
+    expected = fit_family("bernoulli", data, draws=5000)
+    monkeypatch.setattr(Posterior, "rough", lambda self: self.with_kernel(SumKernel(*[self.likelihood.kernel] * 2)))
+    monkeypatch.setattr(split_hmc, "STEPS_FOR_LEAPS", 0)
+    monkeypatch.setattr(split_hmc, "MOST_STEPS", 2)
+    monkeypatch.setattr(split_hmc, "WIDE", 0)
+    with only_sampler("split HMC"):
+        found = fit_family("bernoulli", data, chains=16, draws=1000)
+    assert found.algorithm == "split HMC"
+    assert agreement(found, expected).worst < LIMIT
 
 
 def test_a_posterior_in_a_corner_of_the_links_limits_converges():

@@ -23,8 +23,10 @@ ROUNDS = (4, 6, 10, 16, 8, 8, 5)
 """Transitions in each round of warm-up. After each, the step count is revised; after some, the whitening."""
 ROUNDS_THAT_REWHITEN = (1, 2, 3)
 STEPS_FOR_LEAPS = 8
-WIDE = 2.5
-MOST_SLOW = 4
+WIDE = 1.4
+MOST_SLOW = 12
+LEAP_SIZE = 1.4
+LEAPS_FOR_EACH_STEP = 1.5
 SHORT_SHARE = 0.08
 """Of trajectories that take small steps, so that a chain can enter and leave a stiff region."""
 
@@ -136,26 +138,34 @@ class SplitHMC:
     def _aim_leaps(self, draws: Array) -> None:
         """A coefficient that is free on one side of a steep wall is crossed slowly by steps that the wall keeps small.
 
-        Random-walk leaps do not mind the wall. The other coordinates follow as the Laplace approximation says.
+        Random-walk leaps do not mind the wall. Each moves one wide coordinate with its closest partner, and the others
+        follow as the Laplace approximation says.
         """
         width = draws.var(axis=(0, 1)) / squared_norms(self.whitening.root)
-        slow = np.argsort(-width)[: min((width > max(WIDE, width.max() / 2)).sum(), MOST_SLOW)]
-        if len(slow):
-            covariance = self._laplace[slow] @ self._laplace.T
-            pooled = draws[..., slow].reshape(-1, len(slow))
-            spread = np.linalg.qr(pooled - pooled.mean(axis=0), mode="r")
-            self._leaps = spread @ np.linalg.solve(covariance[:, slow], covariance) * 2 / np.sqrt(pooled.size)
+        pooled, leaps = draws.reshape(-1, len(width)), []
+        pooled = (pooled - pooled.mean(axis=0)) / np.sqrt(len(pooled))
+        unit = pooled / np.linalg.norm(pooled, axis=0)
+        for slow in np.argsort(-width)[: min((width > WIDE).sum(), MOST_SLOW)]:
+            pair = np.argsort(-np.abs(unit[:, slow] @ unit))[:2]
+            covariance, spread = self._laplace[pair] @ self._laplace.T, np.linalg.qr(pooled[:, pair], mode="r")
+            leaps.append(LEAP_SIZE * spread @ np.linalg.solve(covariance[:, pair], covariance))
+        self._leaps = np.array(leaps)
 
     def _leap(self) -> None:
-        x = self.whitening.outward(self.z)
-        value = self.value.copy()
-        for _ in range(self.steps // 4):
-            proposed = x + self.rng.standard_normal((len(x), len(self._leaps))) @ self._leaps
-            reached = self.target.value(proposed)
-            moved = reached - value + self.rng.standard_exponential(len(x)) > 0
-            x[moved], value[moved] = proposed[moved], reached[moved]
-        self.z = self.whitening.inward(x)
-        self.value, self.force = value, self._kick(self.z)
+        """Several leaps on the rough density, and one test of where they end, which corrects it to the target."""
+        start = self.whitening.outward(self.z)
+        x, first = start.copy(), self.rough.value(start)
+        height = first.copy()
+        for _ in range(round(self.steps * LEAPS_FOR_EACH_STEP)):
+            pair = self._leaps[self.rng.integers(len(self._leaps), size=len(x))]
+            proposed = x + np.einsum("ck,ckp->cp", self.rng.standard_normal(pair.shape[:2]), pair)
+            reached = self.rough.value(proposed)
+            moved = reached - height + self.rng.standard_exponential(len(x)) > 0
+            x[moved], height[moved] = proposed[moved], reached[moved]
+        value = self.target.value(x)
+        kept = (value - height) - (self.value - first) + self.rng.standard_exponential(len(x)) > 0
+        self.z = np.where(kept[:, None], self.whitening.inward(x), self.z)
+        self.value, self.force = np.where(kept, value, self.value), self._kick(self.z)
 
     def _rewhiten(self, draws: Array, gradients: Array) -> None:
         """The covariance becomes the geometric mean of the draws' and of the inverse of the gradients'.

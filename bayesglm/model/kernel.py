@@ -97,8 +97,8 @@ class RowKernel:
         family, predictors = self.family, self._predictors
 
         def total(block: Block) -> Array:
-            parts = tiles(len(coef), len(block) * predictors)
-            sums = [family.kernel_sum(block.observed, block.predictor(shaped(family, coef[p])), aux[p]) for p in parts]
+            parts, cast = tiles(len(coef), len(block) * predictors), coef.astype(block.X.dense.dtype, copy=False)
+            sums = [family.kernel_sum(block.observed, block.predictor(shaped(family, cast[p])), aux[p]) for p in parts]
             return np.concatenate(sums)
 
         return self.rows.sum(total, len(coef) * self._predictors)
