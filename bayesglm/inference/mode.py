@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesglm.design.design import Design
 from bayesglm.design.rows import StoredRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.newton import Mode, inverse_root, maximise
@@ -102,7 +103,7 @@ def starting_point(problem: Problem) -> Array:
 
 
 def _refined(likelihood: Likelihood, x: Array, information: Array) -> Array:
-    """Steps on all the rows' gradient and a sample's curvature gain as much as Newton's, at a third of the cost."""
+    """Steps on all the rows' gradient and a sample's curvature gain nearly as much as Newton's, with no Hessian."""
     root, best, least = inverse_root(information), x, np.inf
     for _ in range(CHEAP_STEPS):
         pull = likelihood.gradient(x[None], False)[1][0] @ root
@@ -137,10 +138,14 @@ class _Movement:
         return float(((coef @ self.problem.geometry.gram) * coef).sum() / unit**2 + aux @ aux)
 
 
+def safe_link(design: Design) -> str:
+    return "logit" if design.family.support == "binary" else "log"
+
+
 def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
-    free_link = "logit" if family.support == "binary" else "log"
+    free_link = safe_link(problem.design)
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):

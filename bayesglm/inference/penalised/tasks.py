@@ -9,6 +9,7 @@ from bayesglm.design.design import Design
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Rows, StoredRows
 from bayesglm.errors import BayesGLMError
+from bayesglm.inference.mode import safe_link
 from bayesglm.inference.penalised.losses import RowLoss
 from bayesglm.inference.penalised.scaling import Scaling, Setting
 from bayesglm.inference.penalised.tracing import EXACT, Accuracy, Loss, trace
@@ -94,10 +95,6 @@ def held_rows(design: Design) -> Rows:
     """As one stored block unless that would be large, since a path reads them many times."""
     rows, columns = design.rows, len(design.rows.basis.shift)
     return StoredRows(rows.whole()) if rows.in_memory and rows.count * columns <= max(HELD_CELLS, columns**2) else rows
-
-
-def safe_link(design: Design) -> str:
-    return "logit" if design.family.support == "binary" else "log"
 
 
 def no_minimum(design: Design) -> BayesGLMError:
