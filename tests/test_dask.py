@@ -1,3 +1,5 @@
+import asyncio
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -90,7 +92,14 @@ def test_what_needs_the_rows_in_memory_is_refused(terms, options, frame):
         fit_family("bernoulli", frame, terms, **options)
 
 
-def test_a_worker_lost_during_a_fit_changes_nothing(tmp_path, monkeypatch):
+@pytest.fixture
+def event_loop():
+    """Dask would open one and never close it, which fails whichever test is running when it is freed."""
+    with asyncio.Runner() as runner:
+        yield runner.get_loop()
+
+
+def test_a_worker_lost_during_a_fit_changes_nothing(tmp_path, monkeypatch, event_loop):
     dd.from_pandas(simulate(30_000), npartitions=4).to_parquet(tmp_path)
     expected = fit_family("bernoulli", dd.read_parquet(tmp_path))
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}

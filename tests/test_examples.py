@@ -3,11 +3,13 @@
 import re
 import runpy
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import nbformat
 import pytest
+from jupyter_core.utils import ensure_event_loop
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -31,7 +33,7 @@ def execute(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MPLBACKEND", raising=False)
-        with client.setup_kernel():
+        with closing(ensure_event_loop()), client.setup_kernel():
             yield run
 
 
