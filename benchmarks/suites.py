@@ -71,6 +71,16 @@ def groups() -> Iterator[Race]:
     yield from _watched(Job(ours.watched_fit, workloads.INSTEVAL), gigabytes=2)
 
 
+def more() -> Iterator[Race]:
+    """Other tables of the kinds above, under the same targets."""
+    for workload in workloads.MORE_POSTERIORS:
+        yield _sampling(workload, 20, *BAMBI, "rstanarm")
+    for workload in workloads.MORE_GROUPS:
+        yield _sampling(workload, 2, *BAMBI, "rstanarm")
+    for workload, speedup in zip(workloads.MORE_LEARNED, (5, 2), strict=True):
+        yield _sampling(workload, speedup, "rstanarm")
+
+
 def paths() -> Iterator[Race]:
     for workload, over_glmnet, over_lasso_cv in [
         (workloads.TALL_PATH, 5, 2),
@@ -138,6 +148,7 @@ SUITES: dict[str, Callable[[], Iterator[Race]]] = {
     "families": families,
     "shrinkage": shrinkage,
     "groups": groups,
+    "more": more,
     "paths": paths,
     "large": large,
     "dask": dask,

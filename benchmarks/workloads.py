@@ -200,6 +200,41 @@ BINARY_GROUPS = [
         trials="size",
     ),
 ]
+MORE_POSTERIORS = [
+    Workload("mtcars", RTable("datasets", "mtcars"), "mpg"),
+    Workload("pima", RTable("MASS", "Pima.te"), "type", family="bernoulli"),
+    Workload("affairs", RTable("AER", "Affairs"), "affairs", family="poisson"),
+    Workload("hmda", RTable("AER", "HMDA"), "deny", family="bernoulli"),
+    Workload("doctor-visits", RTable("AER", "DoctorVisits"), "visits", family="poisson"),
+    Workload("default", RTable("ISLR", "Default"), "default", family="bernoulli"),
+]
+MORE_GROUPS = [
+    Workload("bacteria", RTable("MASS", "bacteria"), "y", "trt + week", "bernoulli", groups="(1|ID)"),
+    Workload("ohio", RTable("geepack", "ohio", factors=("id",)), "resp", "age + smoke", "bernoulli", groups="(1|id)"),
+    Workload(
+        "epil", RTable("MASS", "epil", factors=("subject",)), "y", "lbase + trt + lage", "poisson", groups="(1|subject)"
+    ),
+    Workload(
+        "grouseticks",
+        RTable("lme4", "grouseticks", factors=("YEAR", "BROOD", "LOCATION")),
+        "TICKS",
+        "YEAR + HEIGHT",
+        "poisson",
+        groups="(1|BROOD) + (1|LOCATION)",
+    ),
+    Workload(
+        "contraception",
+        RTable("mlmRev", "Contraception", factors=("district",)),
+        "use",
+        "age + livch + urban",
+        "bernoulli",
+        groups="(1|district)",
+    ),
+]
+MORE_LEARNED = [
+    Workload(f"pima-{prior.lower()}", RTable("MASS", "Pima.te"), "type", family="bernoulli", prior=prior)
+    for prior in ("Lasso", "Horseshoe")
+]
 INSTEVAL = Workload("insteval", RTable("lme4", "InstEval", factors=("s", "d")), "y", "service", groups="(1|s) + (1|d)")
 TALL_PATH = simulated("gaussian", 10_000, 500)
 WIDE_PATH = simulated("gaussian", 500, 5_000)
@@ -221,6 +256,7 @@ WORKLOADS = {
     for workload in [
         *(*POSTERIOR, CARAVAN, *FAMILIES, LASSO, HORSESHOE),
         *(CORRELATED_GROUPS, *GAUSSIAN_GROUPS, *BINARY_GROUPS, INSTEVAL),
+        *(*MORE_POSTERIORS, *MORE_GROUPS, *MORE_LEARNED),
         *(TALL_PATH, WIDE_PATH, LOGISTIC_PATH, *LARGE, *TENTH_OF_LARGE, FLIGHTS, OUT_OF_CORE),
         *(*SMALL_MLE, *LARGE_MLE, *WORKFLOW_TIME, *WORKFLOW_MEMORY),
     ]
