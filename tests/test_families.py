@@ -258,7 +258,8 @@ def test_the_third_derivative_bound_holds_at_every_distance(family, data, centre
 
 
 def test_the_families_that_subsampling_promises_have_bounds():
-    assert {LINKED[name] for name in ("bernoulli-logit", "bernoulli-probit", "poisson-log", "gamma-log")} < {*BOUNDED}
+    names = ("bernoulli-logit", "bernoulli-probit", "bernoulli-cloglog", "poisson-log", "gamma-log")
+    assert {LINKED[name] for name in names} < {*BOUNDED}
 
 
 @every_link

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -54,7 +55,15 @@ def test_long_work_shows_a_bar_and_short_work_does_not(capsys, monkeypatch):
     assert "Sampling" in capsys.readouterr().err
 
 
-def test_ctrl_c_stops_a_fit_and_leaves_blas_as_it_was(monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs ignore SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_fit_and_leaves_blas_as_it_was(monkeypatch, interruptible):
     data = simulate(5000)
     expected, threads = fit_family("poisson", data).coef, threadpool_info()
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):

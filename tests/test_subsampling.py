@@ -38,6 +38,7 @@ def both_ways(formula, data, monkeypatch, **options):
     [
         *((kind, "hit", "bernoulli", None) for kind in ("skewed", "rare level", "rare events", "outliers")),
         ("misspecified", "hit", "bernoulli", "probit"),
+        ("skewed", "hit", "bernoulli", "cloglog"),
         ("misspecified", "count", "poisson", None),
         ("skewed", "count", "poisson", None),
         ("rare level", "size", "gamma", "log"),

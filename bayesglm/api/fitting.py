@@ -1,13 +1,14 @@
 """`fit` and `build`."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesglm import families
 from bayesglm.api.fitted import Fit
 from bayesglm.design.design import Design, Scope, build_design
+from bayesglm.design.functions import Functions
 from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.inference.chains import Settings
@@ -22,8 +23,6 @@ from bayesglm.runtime import generator, numerical_work
 
 if TYPE_CHECKING:
     import pymc
-
-type Functions = Mapping[str, Callable[..., Any]]
 
 
 def fit(
@@ -161,7 +160,7 @@ def design_for(
         caller = sys._getframe(2)
         data = Scope({**caller.f_globals, **caller.f_locals})
     design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
-    may_be_shares = design.family.has_trials and weights is not None and not design.schema.response.startswith("cbind(")
+    may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None
     return replace(design, family=replace(design.family, trials_in_weights=shares))
 

@@ -1,12 +1,12 @@
 """`load`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from bayesglm.api.fitted import Fit
 from bayesglm.design.design import Design
+from bayesglm.design.functions import Functions, users_functions
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
@@ -15,7 +15,7 @@ from bayesglm.runtime import numerical_work
 from bayesglm.storage.atomic import PathLike
 from bayesglm.storage.container import reading_container
 from bayesglm.storage.estimate import read_estimate
-from bayesglm.storage.model import Functions, read_model
+from bayesglm.storage.model import read_model
 from bayesglm.storage.rows import read_rows, read_tally
 
 
@@ -25,10 +25,9 @@ def load(path: PathLike, functions: Functions | None = None, *, family: Family |
     A file holds no code and runs none. So pass again, as for `fit`, your own `functions` that the formula calls, and
     the `family` if you defined it yourself.
     """
-    if not isinstance(functions or {}, Mapping) or not all(map(callable, (functions or {}).values())):
-        raise BayesGLMError("functions must be a dict from names to functions.")
+    functions = users_functions(functions)
     with reading_container(path) as record, numerical_work():
-        model = read_model(record["model"], functions or {}, family)
+        model = read_model(record["model"], functions, family)
         estimate, tally = read_estimate(record["estimate"]), read_tally(record["row_counts"])
         design = record["rows"] and read_rows(record["rows"], model, tally)
         if design and model.schema.functions:

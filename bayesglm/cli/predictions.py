@@ -26,10 +26,9 @@ class Request:
 def write_predictions(fit: Fit, path: PathLike, request: Request, output: BinaryIO) -> None:
     if request.interval is None and (request.trials is not None or request.weights is not None):
         raise BayesGLMError("--trials and --weights change only the intervals. Add --interval 0.95.")
-    schema, header = fit._model.schema, True
-    fixed = schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
+    needed, header = fit._model.schema.needed(groups=request.groups), True
     extras = [name for name in (*request.keep, request.trials, request.weights) if isinstance(name, str)]
-    for table in tables(path, list(dict.fromkeys([*(schema.predictors if request.groups else fixed), *extras]))):
+    for table in tables(path, list(dict.fromkeys([*needed, *extras]))):
         columns = _predictions(fit, table, request)
         if clashing := [name for name in request.keep if name in columns]:
             raise BayesGLMError(f"--keep {listing(clashing)} has the name of an output column. Rename it in the file.")
@@ -52,10 +51,8 @@ def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, p
     several = isinstance(means, pd.DataFrame)
     name = "probability" if family.levels else "mean"
     columns = {f"P({level})": column for level, column in means.items()} if several else {name: means}
-    if family.levels and not fit._model.schema.response.startswith("cbind("):
-        chances = means.to_numpy().T if several else [1 - means, means]
-        likeliest = pd.DataFrame(dict(enumerate(chances)), means.index).dropna().idxmax(axis=1)
-        columns["class"] = likeliest.map(pd.Series(family.levels, dtype=object)).reindex(means.index)
+    if family.levels and not fit._model.schema.counted:
+        columns["class"] = fit._classes_of(means)
     if request.interval is None:
         return columns
     options: dict[str, Any] = {"weights": request.weights, "groups": request.groups}

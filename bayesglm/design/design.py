@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesglm.design.expression import callee
 from bayesglm.design.formula import mentioned, parse_formula
+from bayesglm.design.functions import Functions, users_functions
 from bayesglm.design.learning import Tally, informative, learn_schema
 from bayesglm.design.rows import EncodedRows, FormulaRows
 from bayesglm.design.schema import Schema
@@ -53,13 +54,11 @@ def build_design(
     family: Family,
     weights: Any = None,
     frequency: Any = None,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
+    functions: Functions | None = None,
 ) -> Design:
     if not isinstance(formula, str):
         raise BayesGLMError(f"The first argument is a formula such as 'y ~ x', not a {type(formula).__name__}.")
-    if not isinstance(functions or {}, Mapping) or not all(map(callable, (functions or {}).values())):
-        raise BayesGLMError("functions must be a dict from names to functions.")
-    functions, constants = dict(functions or {}), dict[str, Any]()
+    functions, constants = users_functions(functions), dict[str, Any]()
     reserved = [name for name in (weights, frequency) if isinstance(name, str)]
     if isinstance(data, Scope):
         data, constants = _from_scope(formula, data.variables, functions, reserved)
@@ -168,8 +167,7 @@ def new_rows(
 ) -> NewRows:
     """Without `response`, the rows' `observed.y` is a placeholder."""
     formula = schema.formula
-    expressions = formula.expressions[1:] if groups else [*formula.fixed.factors, *formula.offsets]
-    names = schema.columns_of([formula.response, *expressions] if response else expressions)
+    names = list(dict.fromkeys([*schema.columns_of([formula.response] * response), *schema.needed(groups=groups)]))
     wanted = {*names, *formula.response.variables, *(name for name in (weights, frequency) if isinstance(name, str))}
     table = as_pandas(data, lambda header: wanted if names and set(names) <= set(header) else header)
     frame = read_frame(table, names, weights, frequency)

@@ -1,6 +1,6 @@
 """The functions and constants that a formula may use, apart from those that learn from the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from scipy import special
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, read_column, to_pandas
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.numerics import Array
+
+type Functions = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,12 @@ CONSTANTS: dict[str, Any] = {
     "None": None,
     **_CONTRASTS,
 }
+
+
+def users_functions(given: Functions | None) -> Functions:
+    if not isinstance(given or {}, Mapping) or not all(map(callable, (given or {}).values())):
+        raise BayesGLMError("functions must be a dict from names to functions.")
+    return dict(given or {})
 
 
 def call_users_function(term: str, function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:

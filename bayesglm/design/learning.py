@@ -67,7 +67,7 @@ class _Survey:
 def informative(schema: Schema, frame: Frame) -> Frame:
     """Rows of no weight, no frequency or no trials say nothing, and must not lend their levels to the model."""
     parts = [part for part in (frame.weights, frame.frequency) if part is not None]
-    if callee(schema.formula.response.node) == "cbind" and len(frame):
+    if schema.counted and len(frame):
         parts.append(schema.evaluator(frame).factor(schema.formula.response).values.any(axis=0))  # type: ignore
     return frame if all(part.all() for part in parts) else frame.take(np.flatnonzero(np.all(parts, axis=0)))
 

@@ -53,6 +53,15 @@ class Schema:
     def response(self) -> str:
         return self.formula.response.name
 
+    @property
+    def counted(self) -> bool:
+        """Whether the response is a `cbind` of counts."""
+        return callee(self.formula.response.node) == "cbind"
+
+    def outcomes(self, family: Family) -> tuple[Any, ...]:
+        """The classes in the order of their chances, a success last, though `cbind` lists it first."""
+        return family.levels[::-1] if self.counted and family.support == "binary" else family.levels
+
     def columns_of(self, expressions: list[Expression]) -> list[str]:
         return [name for name in variables_of(expressions) if name not in self.constants]
 
@@ -60,6 +69,10 @@ class Schema:
     def predictors(self) -> list[str]:
         """The table's columns that prediction needs."""
         return self.columns_of(self.formula.expressions[1:])
+
+    def needed(self, *, groups: bool) -> list[str]:
+        """`predictors`, or only those of a prediction that sets every group effect to zero."""
+        return self.predictors if groups else self.columns_of([*self.formula.fixed.factors, *self.formula.offsets])
 
     @cached_property
     def layout(self) -> Layout:

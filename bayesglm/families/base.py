@@ -21,6 +21,7 @@ from bayesglm.numerics import Array, scaled, weighted_sum
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
+UNLIMITED, POSITIVE = (-np.inf, np.inf), (0.0, np.inf)
 WILD = 50
 """A draw whose mean is this many times the typical one, and which lies as near to the edge, would swamp an average."""
 
@@ -131,9 +132,18 @@ class Family(ABC):
         return 0 if self.auxiliary is None else 1
 
     @property
+    def limits(self) -> tuple[float, float]:
+        """The predictors that give a valid mean lie strictly between these."""
+        return UNLIMITED
+
+    @property
     def constrained(self) -> bool:
-        """Whether some predictors give no valid mean."""
-        return False
+        return self.limits != UNLIMITED
+
+    @property
+    def free_link(self) -> str:
+        """The link to advise in place of a constrained one."""
+        return "logit" if self.support == "binary" else "log"
 
     @property
     def quadratic(self) -> bool:
@@ -202,9 +212,9 @@ class Family(ABC):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         """The rest of each row's log density."""
 
-    @abstractmethod
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        """The kernel's greatest value over η."""
+        """The kernel's greatest value over η. Most kernels are written so that it is zero."""
+        return np.zeros(y.shape)
 
     def dispersion(self, aux: Array) -> Array:
         """φ, shaped to broadcast over rows."""
@@ -240,7 +250,8 @@ class Family(ABC):
 
     def expectation(self, eta: Array, aux: Array) -> Array:
         """E[y]: (..., classes, rows) for classes. NaN where η is invalid."""
-        return self.link.mean(eta)
+        mu = self.link.mean(eta)
+        return np.where((eta > self.limits[0]) & (eta < self.limits[1]), mu, np.nan) if self.constrained else mu
 
     def tame_expectation(self, eta: Array, aux: Array) -> Array:
         """For averaging draws, which run along the first axis: NaN also for a draw that has all but reached a pole."""

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import Family, formulas
+from bayesglm.families.base import UNLIMITED, Family, formulas
 from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
 from bayesglm.numerics import Array, expit, scaled, softplus, summed_logs
@@ -56,8 +56,8 @@ class Binomial(Family):
         return replace(self, levels=levels or (0, 1))
 
     @property
-    def constrained(self) -> bool:
-        return not self.link.is_cdf
+    def limits(self) -> tuple[float, float]:
+        return UNLIMITED if self.link.is_cdf else (-np.inf, 0.0) if self.link == LOG else (0.0, 1.0)
 
     def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
         if values.ndim == 2:
@@ -73,10 +73,6 @@ class Binomial(Family):
         requirement = "cbind(successes, failures), shares with the trials as weights, two labels, or 0 and 1"
         self._require(response, values, (values != 0) & (values != 1), requirement)
         return Observations(values, None, weights, frequency)
-
-    def expectation(self, eta: Array, aux: Array) -> Array:
-        mu = self.link.mean(eta)
-        return np.where((mu > 0) & (mu < 1), mu, np.nan) if self.constrained else mu
 
     def unit_variance(self, mu: Array, aux: Array) -> Array:
         return mu * (1 - mu)
@@ -116,6 +112,9 @@ class Binomial(Family):
         if self.link == LOGIT:
             # |kernel‴| = μ(1 − μ)|1 − 2μ|, and log μ(1 − μ) has a slope of at most 1.
             return np.minimum(self.link.slope(eta), LOGIT_THIRD_DERIVATIVE), 1.0
+        if self.link == CLOGLOG:
+            # With t = exp(η) and h = t/(eᵗ − 1), (log μ)‴ = t·(h′ + t·h″), whose two terms are opposite and below ½.
+            return (1 - y / 2) * np.exp(eta), 1.0
         return (np.full_like(eta, PROBIT_THIRD_DERIVATIVE), 0.0) if self.link == PROBIT else None
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:

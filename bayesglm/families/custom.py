@@ -63,8 +63,8 @@ class Custom(Family):
         return self.a(phi) * self.natural.slope(self.T(theta))
 
     @property
-    def constrained(self) -> bool:
-        return self.natural.bounded
+    def limits(self) -> tuple[float, float]:
+        return self.natural.domain
 
     def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
         observed = super().observe(response, values, weights, frequency)

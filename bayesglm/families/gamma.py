@@ -1,27 +1,23 @@
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesglm.families.base import Auxiliary, formulas
+from bayesglm.families.base import formulas
 from bayesglm.families.links import INVERSE, LOG
 from bayesglm.families.observations import Observations
-from bayesglm.families.power import PowerVariance, links_from, weights_as_repeats
+from bayesglm.families.power import PositiveAmounts, links_from
 from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error, summed_logs, weighted_sum
 
 
 @dataclass(frozen=True, repr=False)
-class Gamma(PowerVariance):
+class Gamma(PositiveAmounts):
     """Positive numbers with a constant coefficient of variation. The shape is 1/φ."""
 
     name = "gamma"
-    support = "positive"
     p = 2
     links = links_from(INVERSE)
-    auxiliary: ClassVar[Auxiliary | None] = Auxiliary("shape", -1)
-    dispersed = True
     formulas = formulas(
         theta=r"-1/\mu",
         b=r"-\log(-\theta)",
@@ -29,9 +25,6 @@ class Gamma(PowerVariance):
         mean=r"-1/\theta",
         variance=r"\phi\mu^2",
     )
-
-    def canonical_link(self, mu: ArrayLike) -> Array:
-        return INVERSE(mu)
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         ratio = y / self.expectation(eta, aux)
@@ -49,15 +42,9 @@ class Gamma(PowerVariance):
             return constant - linear + (summed_logs(eta, mass) if moderate else weighted_sum(np.log(eta), mass))
         return super().kernel_sum(observed, eta, aux)
 
-    def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return np.zeros_like(y)
-
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         shape = 1 / self.row_dispersion(observed.weights, aux)
         return (np.log(shape) - LOG_2PI) / 2 - stirling_error(shape) - np.log(observed.y)
-
-    def as_reported(self, observed: Observations) -> Observations:
-        return weights_as_repeats(observed)
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         shape = 1 / self.row_dispersion(observed.weights, aux)

@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import Auxiliary, formulas
-from bayesglm.families.links import IDENTITY, INVERSE, LOG
+from bayesglm.families.base import UNLIMITED, Auxiliary, formulas
+from bayesglm.families.links import IDENTITY, INVERSE
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from
 from bayesglm.numerics import LOG_2PI, Array
@@ -30,8 +30,8 @@ class Gaussian(PowerVariance):
     )
 
     @property
-    def constrained(self) -> bool:
-        return self.link not in (IDENTITY, LOG, INVERSE)
+    def limits(self) -> tuple[float, float]:
+        return UNLIMITED if self.link in (IDENTITY, INVERSE) else super().limits
 
     @property
     def quadratic(self) -> bool:
@@ -39,9 +39,6 @@ class Gaussian(PowerVariance):
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return -0.5 * (y - self.expectation(eta, aux)) ** 2
-
-    def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return np.zeros_like(y)
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return -0.5 * (LOG_2PI + np.log(self.row_dispersion(observed.weights, aux)))

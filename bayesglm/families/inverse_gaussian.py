@@ -2,26 +2,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesglm.families.base import Auxiliary, formulas
+from bayesglm.families.base import formulas
 from bayesglm.families.links import INVERSE_SQUARED, LOG
 from bayesglm.families.observations import Observations
-from bayesglm.families.power import PowerVariance, links_from, weights_as_repeats
+from bayesglm.families.power import PositiveAmounts, links_from
 from bayesglm.numerics import LOG_2PI, Array, scaled
 
 
 @dataclass(frozen=True, repr=False)
-class InverseGaussian(PowerVariance):
+class InverseGaussian(PositiveAmounts):
     """Positive numbers with a long right tail. The shape is 1/φ."""
 
     name = "inverse_gaussian"
-    support = "positive"
     p = 3
     links = links_from(INVERSE_SQUARED)
-    auxiliary = Auxiliary("shape", -1)
-    dispersed = True
     formulas = formulas(
         theta=r"-\frac{1}{2\mu^2}",
         b=r"-\sqrt{-2\theta}",
@@ -29,9 +25,6 @@ class InverseGaussian(PowerVariance):
         mean=r"1/\sqrt{-2\theta}",
         variance=r"\phi\mu^3",
     )
-
-    def canonical_link(self, mu: ArrayLike) -> Array:
-        return INVERSE_SQUARED(mu)
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return (y / self.expectation(eta, aux) - 1) ** 2 * (-0.5 / y)
@@ -43,14 +36,8 @@ class InverseGaussian(PowerVariance):
         inverse -= 1 / observed.y
         return np.square(inverse, out=inverse) @ observed.weighted_y / -2
 
-    def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return np.zeros_like(y)
-
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return -0.5 * (LOG_2PI + np.log(self.row_dispersion(observed.weights, aux)) + 3 * np.log(observed.y))
-
-    def as_reported(self, observed: Observations) -> Observations:
-        return weights_as_repeats(observed)
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         y, mu = np.maximum(observed.y, 0), self.expectation(eta, aux)

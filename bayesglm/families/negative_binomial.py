@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesglm.families.base import Auxiliary, Family, formulas
+from bayesglm.families.base import POSITIVE, UNLIMITED, Auxiliary, Family, formulas
 from bayesglm.families.links import IDENTITY, LOG, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.poisson import poisson_draws
@@ -51,12 +51,8 @@ class NegativeBinomial(Family):
         return self.unit_variance(self.mean(theta, size=size), -np.log(size))
 
     @property
-    def constrained(self) -> bool:
-        return self.link != LOG
-
-    def expectation(self, eta: Array, aux: Array) -> Array:
-        mu = self.link.mean(eta)
-        return np.where(eta > 0, mu, np.nan) if self.constrained else mu
+    def limits(self) -> tuple[float, float]:
+        return UNLIMITED if self.link == LOG else POSITIVE
 
     def unit_variance(self, mu: Array, aux: Array) -> Array:
         return mu + mu * mu * np.exp(aux)

@@ -116,9 +116,6 @@ class Ordinal(Classes):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return np.zeros(observed.y.shape[-1])
 
-    def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return np.zeros(y.shape[-1])
-
     def start_statistics(self, y: Array) -> Array:
         return self._indicators(y)
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesglm.families.base import Family
+from bayesglm.families.base import POSITIVE, UNLIMITED, Auxiliary, Family
 from bayesglm.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, SQRT, Link
 from bayesglm.families.observations import Observations
 from bayesglm.numerics import Array, product
@@ -47,12 +47,8 @@ class PowerVariance(Family):
         return self.a(phi) * self.mean(theta) ** self.p
 
     @property
-    def constrained(self) -> bool:
-        return self.link != LOG
-
-    def expectation(self, eta: Array, aux: Array) -> Array:
-        mu = self.link.mean(eta)
-        return np.where(eta > 0, mu, np.nan) if self.constrained else mu
+    def limits(self) -> tuple[float, float]:
+        return UNLIMITED if self.link == LOG else POSITIVE
 
     def unit_variance(self, mu: Array, aux: Array) -> Array:
         return mu**self.p
@@ -94,6 +90,17 @@ class PowerVariance(Family):
         return self.dispersion(aux) if weights is None else self.dispersion(aux) / weights
 
 
-def weights_as_repeats(observed: Observations) -> Observations:
-    """R's gamma and inverse Gaussian log likelihoods count a weight as that many rows."""
-    return Observations(observed.y, frequency=product(observed.weights, observed.frequency))
+@dataclass(frozen=True, repr=False)
+class PositiveAmounts(PowerVariance):
+    """Gamma and inverse Gaussian, in R's conventions."""
+
+    support = "positive"
+    auxiliary: ClassVar[Auxiliary | None] = Auxiliary("shape", -1)
+    dispersed = True
+
+    def canonical_link(self, mu: ArrayLike) -> Array:
+        return self.links[0](mu)
+
+    def as_reported(self, observed: Observations) -> Observations:
+        """A weight counts as that many rows."""
+        return Observations(observed.y, frequency=product(observed.weights, observed.frequency))

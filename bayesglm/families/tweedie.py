@@ -71,7 +71,7 @@ class Tweedie(PowerVariance):
     def _kernel(self, y: Any, log_mu: Any, xp: Any) -> Any:
         return y * xp.exp((1 - self.p) * log_mu) / (1 - self.p) - xp.exp((2 - self.p) * log_mu) / (2 - self.p)
 
-    def _log_series(self, y: Any, phi: Any, xp: Any, gammaln: Any) -> Any:
+    def _log_series(self, y: Any, phi: Any, xp: Any, log_divisors: Any) -> Any:
         """c(y, φ), in NumPy or PyTensor."""
         p, alpha, positive = self.p, self._amount_shape, xp.where(y > 0, y, 1.0)
         log_z = alpha * xp.log(positive / (p - 1)) - (1 + alpha) * xp.log(phi) - np.log(2 - p)
@@ -79,9 +79,18 @@ class Tweedie(PowerVariance):
         stride = _stride(xp.sqrt(peak / (1 + alpha)), xp)
         first = xp.maximum(peak // 1 - (TERMS // 2 - 3) * stride, 1)
         j = first[..., None] + stride[..., None] * np.arange(TERMS)
-        terms = j * log_z[..., None] - gammaln(j + 1) - gammaln(j * alpha)
+        terms = j * log_z[..., None] - log_divisors(j)
         top = terms.max(axis=-1)
         return xp.where(y > 0, top + xp.log(xp.exp(terms - top[..., None]).sum(axis=-1) * stride / positive), 0.0)
+
+    def _log_divisors(self, j: Any, gammaln: Any = special.gammaln) -> Any:
+        return gammaln(j + 1) + gammaln(j * self._amount_shape)
+
+    def _tabled_divisors(self, j: Array) -> Array:
+        """Rows share their few whole values of j, and log Γ is most of the series' cost."""
+        if not (most := j[..., -1].max(initial=0)) < j.size / 2:
+            return self._log_divisors(j)
+        return self._log_divisors(np.arange(most + 1))[j.astype(np.intp)]
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return self._kernel(y, np.log(self.expectation(eta, aux)) if self.constrained else eta, np)
@@ -101,7 +110,7 @@ class Tweedie(PowerVariance):
         result, positive = np.zeros(y.shape), y > 0
         pieces = 1 + int(positive.sum()) // 2048
         chunks = zip(np.array_split(y[positive], pieces), np.array_split(phi[positive], pieces), strict=True)
-        result[positive] = np.concatenate([self._log_series(*chunk, np, special.gammaln) for chunk in chunks])
+        result[positive] = np.concatenate([self._log_series(*chunk, np, self._tabled_divisors) for chunk in chunks])
         return result
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
@@ -128,7 +137,9 @@ class Tweedie(PowerVariance):
         import pytensor.tensor as pt
 
         def logp(y: Any, mu: Any, phi: Any) -> Any:
-            return self._kernel(y, pt.log(mu), pt) / phi + self._log_series(y, phi, pt, pt.gammaln)
+            return self._kernel(y, pt.log(mu), pt) / phi + self._log_series(
+                y, phi, pt, lambda j: self._log_divisors(j, pt.gammaln)
+            )
 
         def random(mu: Array, phi: Array, rng: np.random.Generator, size: Any = None) -> Array:
             return self._draw(rng, np.broadcast_to(mu, size or np.shape(mu)), phi)

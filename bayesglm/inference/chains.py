@@ -80,10 +80,8 @@ def first_converged(model: Model, samplers: Iterable[Sampler], settings: Setting
         return best
     advice = "Ask for more draws."
     if not converged:
-        advice = (
-            "Try a more informative prior, fewer terms, more draws, or (for a link that limits the predictor) "
-            "link='log'."
-        )
+        link = f"link='{model.family.free_link}', " * model.family.constrained
+        advice = f"Try {link}a more informative prior, fewer terms or more draws."
     problems = "; ".join(best.convergence.problems) or "the longer run that these draws come from failed its checks"
     return replace(best, cautions=(f"MCMC has NOT converged, so do not trust these draws: {problems}. {advice}",))
 

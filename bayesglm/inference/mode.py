@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.design.design import Design
 from bayesglm.design.rows import StoredRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.newton import Mode, inverse_root, maximise
@@ -138,26 +137,21 @@ class _Movement:
         return float(((coef @ self.problem.geometry.gram) * coef).sum() / unit**2 + aux @ aux)
 
 
-def safe_link(design: Design) -> str:
-    return "logit" if design.family.support == "binary" else "log"
-
-
 def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
-    free_link = safe_link(problem.design)
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):
         raise BayesGLMError(
             f"No valid starting point was found for the {family.link.name} link: it gives some rows an impossible "
-            f"mean for '{response}'. Add an intercept, or use link='{free_link}'."
+            f"mean for '{response}'. Add an intercept, or use link='{family.free_link}'."
         )
     if mode.outcome == "stalled" and family.constrained:
         raise BayesGLMError(
             f"The {of} is greatest at the edge of what the {family.link.name} link allows, where some row's mean "
             f"for '{response}' stops being valid, so there is no ordinary maximum. Use method='mcmc', or "
-            f"link='{free_link}'."
+            f"link='{family.free_link}'."
         )
     coef, aux = _Movement(problem).by_column(mode.step)
     if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:

@@ -65,10 +65,8 @@ def rotate(z: Array, momentum: Array, angles: Array) -> tuple[Array, Array]:
 
 def walls_of(problem: Problem, whitening: Whitening) -> Walls | None:
     """In the coordinates of `problem.posterior`."""
-    size, limits = (
-        len(problem.start),
-        [(side, limit) for side in (-1, 1) if (limit := _limit(problem, side)) is not None],
-    )
+    size = len(problem.start)
+    limits = [(side, limit) for side, limit in zip((-1, 1), problem.family.limits, strict=True) if np.isfinite(limit)]
 
     def of_block(block: Block) -> list[Walls]:
         normals = np.pad(block.X.to_dense().T, ((0, 0), (0, len(whitening) - size)))
@@ -79,22 +77,3 @@ def walls_of(problem: Problem, whitening: Whitening) -> Walls | None:
         return None
     walls = Walls(np.vstack([each.normals for each in found]), np.concatenate([each.slack for each in found]))
     return walls.nearest(whitening)
-
-
-def _limit(problem: Problem, side: int) -> float | None:
-    """The end of the valid predictors on one side, by bisection, so that a user's own family needs to state nothing."""
-
-    def valid(eta: Array) -> Array:
-        return np.isfinite(problem.family.expectation(eta, problem.baseline.aux))
-
-    sample = problem.design.rows.sample(1)
-    inside = float(sample.predictor(problem.start)[0])
-    trials = inside + side * max(abs(inside), problem.baseline.unit) * 2.0 ** np.arange(1, 8)
-    if valid(trials).all():
-        return None
-    outside = trials[valid(trials).argmin()]
-    for _ in range(12):
-        trials = np.linspace(inside, outside, 33)
-        first = max(int(valid(trials).argmin()), 1)
-        inside, outside = trials[first - 1], trials[first]
-    return float(inside)

@@ -47,8 +47,6 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
     wash = np.where(np.isnan(chances[0])[:, None], 1, 0.72 + 0.28 * tint).reshape(SIDE, SIDE, 3)
     extent = (across.min(), across.max(), up.min(), up.max())
     panel.imshow(wash.clip(0, 1), origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
-    # In cbind(successes, failures) the first level is the success.
-    names = family.levels[::-1] if binary and schema.response.startswith("cbind(") else family.levels
     classes, dots = scene.shares()[:, scene.points].argmax(axis=0), []
     for position, own in enumerate(chances):
         _zero_line(panel, across, up, own - np.delete(chances, position, axis=0).max(axis=0), linewidths=1.2)
@@ -58,7 +56,7 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
         size = 24 if len(scene.points) < 600 else 10
         dots.append(panel.scatter(scene.values(x, points), scene.values(y, points), size, COLOURS[position], **style))
     panel.set(xlabel=label(x, 70), ylabel=label(y, 50))
-    legend_above(figure, dots, names, schema.response)
+    legend_above(figure, dots, schema.outcomes(family), schema.response)
     changes = len(np.unique(chances[:, ~np.isnan(chances[0])].argmax(axis=0))) > 1
     line = "The solid line is where the most probable class changes." if changes else "One class leads everywhere here."
     doubt = f"Dashed lines bound the {percent(prob)} interval for the boundary." * binary

@@ -194,7 +194,7 @@ def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str) -> None
         response = f"P({response})"
     elif family.levels and scene.observed.trials is None:
         response = f"P({response} = {family.levels[1]})"
-    elif response.startswith("cbind("):
+    elif scene.fit._model.schema.counted:
         response = f"{family.levels[0]}, as a share of trials"
     panels, levels = figure.axes, scene.levels(predictor)
     columns = panels[0].get_gridspec().ncols  # type: ignore[union-attr]

@@ -37,6 +37,7 @@ def plot_predictive(predictive: Predictive, schema: Schema, prob: float) -> Figu
         note = f"Lines are {percent(prob)} intervals for the means."
     else:
         handles = _draw_numbers(panel, predictive, ends.to_numpy())
+        panel.set_xlabel(label(family.levels[0] if schema.counted else predictive.response, 70))
         note = f"Each {percent(prob)} interval is {'filled' if family.discrete else 'shaded'}."
     if family.support == "nonnegative":
         names = [f"{name}; P(0) = {zero:.2g}" for name, zero in zip(names, predictive.cdf(0), strict=True)]
@@ -81,8 +82,6 @@ def _draw_numbers(panel: Any, predictive: Predictive, ends: Array) -> list[Any]:
         else:
             span = np.unique(np.r_[t[inside], np.clip([lower, upper], t[0], t[-1])])
             panel.fill_between(span, np.interp(span, t, height), color=shade, alpha=0.18, linewidth=0)
-    counted = predictive.response.startswith("cbind(")
-    panel.set_xlabel(label(family.levels[0] if counted else predictive.response, 70))
     panel.set_ylabel("Probability" if family.discrete else "Density")
     if family.discrete:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -83,7 +83,7 @@ def _panels(fit: Result, kind: str, observed: Array, simulated: Array) -> dict[s
         return {f"{response} = {level}": (observed == k, simulated == k) for k, level in levels[len(levels) == 2 :]}
     if observed.ndim == 2:
         return {str(level): (observed[:, k], simulated[:, k]) for k, level in levels}
-    return {str(family.levels[0]) if response.startswith("cbind(") else response: (observed, simulated)}
+    return {str(family.levels[0]) if fit._model.schema.counted else response: (observed, simulated)}
 
 
 def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], prob: float) -> Figure:

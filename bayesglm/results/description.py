@@ -24,8 +24,7 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
         "Rows": _rows(tally),
     }
     if family.support == "binary" and family.levels != (0, 1):
-        successes = family.levels[0] if schema.response.startswith("cbind(") else family.levels[1]
-        facts["Success"] = str(successes)
+        facts["Success"] = str(schema.outcomes(family)[1])
     elif family.levels and family.support == "classes":
         first = "in order" if family.ordered else "the first is the reference"
         facts["Classes"] = f"{listing(family.levels, 12)} ({first})"

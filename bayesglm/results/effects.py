@@ -101,8 +101,8 @@ class Effects:
         if undefined.any():
             warn(
                 f"The effect of '{index[undefined][0]}' is undefined, and given as NaN: under the "
-                f"{self.model.family.link.name} link, some rows' predictors leave its range. Refit with a link that "
-                "has no limits, such as 'log' or 'logit'."
+                f"{self.model.family.link.name} link, some rows' predictors leave its range. Refit with "
+                f"link='{self.model.family.free_link}'."
             )
         return pd.DataFrame(self._summarise(effects, ends), index).mask(pd.Series(undefined, index), axis=0)
 
@@ -191,12 +191,23 @@ class Effects:
     def _average(self, rows: EncodedRows) -> Array:
         """The weighted sum of the rows' means, for each draw: (draws,), or (draws, classes)."""
         family, parameters = self.model.family, self._parameters
-        if family.quadratic and not rows.encoded.groups:
-            weights, offset = rows.encoded.observed.mass, rows.encoded.offset
-            columns = rows.sum(lambda block: block.X.transpose_times(scaled(np.ones(len(block)), block.observed.mass)))
-            return rows.basis.from_coef(parameters.coef) @ columns + (0 if offset is None else offset @ weights)
+        by_delta_method = self.estimate.method != "mcmc" and family.support != "classes"
+        if by_delta_method or (family.quadratic and not rows.encoded.groups):
+            return self._along_tangent(rows)
 
         def total(tile: Block, eta: Array) -> Array:
             return (family.expectation(eta, parameters.aux) @ tile.observed.mass)[..., None]
 
         return add_up(in_chunks(lambda chunk: Predictors(parameters, chunk, seed=0).collect(total).sum(axis=-1), rows))
+
+    def _along_tangent(self, rows: EncodedRows) -> Array:
+        """`_average` to first order about the first draw, which takes one pass however many draws there are."""
+        family, coef = self.model.family, rows.basis.from_coef(self._parameters.coef)
+
+        def tangent(block: Block) -> tuple[Array, Array]:
+            eta, weights = block.predictor(coef[0]), block.observed.mass
+            level = family.expectation(eta, self._parameters.aux[0]) @ weights
+            return level, block.X.transpose_times(scaled(family.link.slope(eta), weights))
+
+        level, slope = rows.sum(tangent)
+        return level + (coef - coef[0]) @ slope

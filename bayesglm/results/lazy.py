@@ -10,12 +10,7 @@ from bayesglm.runtime import on_this_thread
 
 def map_partitions(result: Any, method: str, table: Any, options: dict[str, Any]) -> Any:
     """`result` holds no training rows, so little travels to the workers."""
-    schema = result._model.schema
-    needed = (
-        schema.predictors
-        if options["groups"]
-        else schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
-    )
+    needed = result._model.schema.needed(groups=options["groups"])
     require_columns(needed, list(table.columns))
     table = table[needed]
     empty = getattr(result, method)(table._meta, **options)

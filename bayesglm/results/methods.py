@@ -58,6 +58,8 @@ class Predicting(Result):
 
         Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
         """
+        if self.family.trials_in_weights and new is not None and weights is None:
+            raise BayesGLMError("The response is a share of trials. Pass them as weights=, as for the fit.")
         rows = self._rows(new, response=True, weights=weights, frequency=frequency, groups=groups)
         with numerical_work():
             return scores(self.family, self._estimate.parameters, rows.rows)
@@ -78,8 +80,7 @@ class Predicting(Result):
         sets any values against the first of them. With several classes there is a row for each class's probability.
         """
         schema = self._model.schema
-        fixed = schema.columns_of([*schema.formula.fixed.factors, *schema.formula.offsets])
-        known = explanatory(schema) if groups else fixed
+        known = explanatory(schema) if groups else schema.needed(groups=False)
         if name is not None:
             require_predictor(schema, name, known)
         elif values is not None or not known:
@@ -125,7 +126,7 @@ class Predicting(Result):
     def _own_trials(self, rows: NewRows, training: bool) -> Array | None:
         if not self.family.has_trials:
             return None
-        if self._model.schema.response.startswith("cbind("):
+        if self._model.schema.counted:
             return implied_trials(self._model, rows)
         if not self.family.trials_in_weights:
             return None

@@ -101,7 +101,7 @@ class Predictive(Displayed):
             warn(
                 f"Under the {self._family.link.name} link, fewer than {LEAST_VALID:.0%} of the draws give a valid mean "
                 f"for {count:,} of {len(self):,} rows. The model does not reach them: their quantiles rest on those "
-                f"draws, or are NaN. Refit with link='{'logit' if self._family.levels else 'log'}'."
+                f"draws, or are NaN. Refit with link='{self._family.free_link}'."
             )
 
     def logpdf(self, t: Any) -> Any:

@@ -91,9 +91,8 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
 
 def warn_of_undefined(family: Family, means: Array) -> None:
     if family.constrained and (count := int(np.isnan(means).sum())):
-        safe = "logit" if family.support == "binary" else "log"
         warn(
             f"The mean is undefined, and given as NaN, for {count:,} of {means.size:,} rows: under the "
             f"{family.link.name} link, over {MOST_OUT_OF_RANGE:.1%} of the draws (or the estimate itself) put their "
-            f"predictor out of range. Use predictive(new).quantile(), or refit with link='{safe}'."
+            f"predictor out of range. Use predictive(new).quantile(), or refit with link='{family.free_link}'."
         )

@@ -153,7 +153,7 @@ def _truncated(model: Model, design: Design, count: int, rng: np.random.Generato
             raise BayesGLMError(
                 f"Under the {family.link.name} link only {accepted:,} of {proposed:,} draws from the prior give every "
                 "training row a valid mean. Ask for fewer draws, or refit with a narrower prior or a link such as "
-                f"'{'logit' if family.support == 'binary' else 'log'}'."
+                f"'{family.free_link}'."
             )
         proposals = stated_prior_draws(model, batch, rng)
         proposals, proposed = proposals.take(invalid(proposals, few) == 0), proposed + batch

@@ -182,14 +182,12 @@ class Result(Displayed):
             raise BayesGLMError("threshold must be a probability between 0 and 1, and needs a response of two classes.")
         if is_dask(new):
             return self._lazily("classify", new, threshold=threshold, groups=groups)
-        predicted = self.predict(new, groups=groups)
+        return self._classes_of(self.predict(new, groups=groups), 0.5 if threshold is None else threshold)
+
+    def _classes_of(self, predicted: Any, threshold: float = 0.5) -> pd.Series:
         chances = np.atleast_2d(predicted.to_numpy().T)
-        labels = pd.Series(list(family.levels))
-        if len(labels) == 2:
-            counted = family.support == "binary" and self._model.schema.response.startswith("cbind(")
-            codes = ((chances[-1] > (0.5 if threshold is None else threshold)) ^ counted).astype(int)
-        else:
-            codes = chances.argmax(axis=0)
+        labels = pd.Series(list(self._model.schema.outcomes(self.family)))
+        codes = (chances[-1] > threshold).astype(int) if len(labels) == 2 else chances.argmax(axis=0)
         if (missing := np.isnan(chances[0])).any():
             labels, codes = labels.convert_dtypes(), np.where(missing, -1, codes)
         return labels.reindex(codes).set_axis(predicted.index).rename(self._model.schema.response)

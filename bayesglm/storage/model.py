@@ -1,13 +1,12 @@
 """The record of a model: its formula, what the formula learned from the data, its family and its priors."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayesglm import families
 from bayesglm.design.formula import parse_formula
+from bayesglm.design.functions import Functions
 from bayesglm.design.layout import Factor
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing
@@ -16,8 +15,6 @@ from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.storage.container import DAMAGED, Record
 from bayesglm.storage.priors import read_priors, write_priors
-
-type Functions = Mapping[str, Callable[..., Any]]
 
 PROBES = (-2.5, -0.75, -0.125, 0.25, 1.5)
 """Values of θ at which a user's cumulant is recorded, to recognise it again."""

@@ -9,7 +9,6 @@ from bayesglm.design.design import Design
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Rows, StoredRows
 from bayesglm.errors import BayesGLMError
-from bayesglm.inference.mode import safe_link
 from bayesglm.inference.penalised.losses import RowLoss
 from bayesglm.inference.penalised.scaling import Scaling, Setting
 from bayesglm.inference.penalised.tracing import EXACT, Accuracy, Loss, trace
@@ -80,7 +79,7 @@ class Task:
             raise BayesGLMError(
                 f"With every slope at zero, the {family.link.name} link gives some rows an impossible mean for "
                 f"'{response}', so a penalty has nothing to shrink towards. Add an intercept, or use "
-                f"link='{safe_link(design)}'."
+                f"link='{family.free_link}'."
             )
         intercepts = slice(self.scaling.gain.size)
         if family.link.unitless and np.abs(self.null - start)[intercepts].max() > 10:
@@ -103,7 +102,7 @@ def no_minimum(design: Design) -> BayesGLMError:
         return BayesGLMError(
             f"The posterior is greatest at the edge of what the {family.link.name} link allows, where some row's mean "
             f"for '{design.schema.response}' stops being valid, so there is no ordinary mode. Use a stronger penalty "
-            f"or prior, method='mcmc', or link='{safe_link(design)}'."
+            f"or prior, method='mcmc', or link='{family.free_link}'."
         )
     return BayesGLMError(
         f"No posterior mode was found for '{design.schema.response}': the estimates do not settle. "
