@@ -9,7 +9,7 @@ from simulation import MODELS, fit_family, simulate
 import bayesglm as bg
 from bayesglm import families
 from bayesglm.design.design import build_design
-from bayesglm.inference.groups import conditional
+from bayesglm.inference.groups import conditional, particles
 from bayesglm.inference.groups.joint import Joint
 from bayesglm.inference.problem import Problem
 from bayesglm.model.pymc_model import build_pymc_model
@@ -77,9 +77,58 @@ def test_the_group_samplers_agree(name, terms, sampler, monkeypatch):
     monkeypatch.setattr(conditional, "MOST_DENSE", 0)  # each term then has a stage of its own
     with only_sampler(sampler):
         second = fit_family(name, data, terms, chains=16, draws=400)
-    assert first.algorithm.startswith("independence Metropolis")
+    assert "independence Metropolis" in first.algorithm
     assert second.algorithm == sampler
     assert agreement(first, second).worst < LIMIT
+
+
+PARTICLES = "particle independence Metropolis"
+
+
+@pytest.mark.parametrize("few", [False, True], ids=["steady", "two noisy particles"])
+def test_particles_match_quadrature_in_the_sd_and_in_a_levels_effect(few, monkeypatch):
+    if few:
+        monkeypatch.setattr(particles, "LATTICES", {1: [(2, (1,))]})
+        monkeypatch.setattr(particles, "MOST_NOISE", np.inf)
+    rng, codes = np.random.default_rng(3), np.repeat(np.arange(25), 3)
+    y = rng.random(75) < special.expit(rng.normal(0, 2, 25)[codes])
+    with only_sampler(PARTICLES):
+        priors = {"intercept_prior": bg.Normal(0, 1), "group_prior": bg.HalfNormal(2)}
+        fit = bg.fit("y ~ (1|g)", {"y": y, "g": codes}, "bernoulli", draws=5000, seed=1, **priors)
+    assert fit.algorithm == PARTICLES
+    hits, intercept, sd = np.bincount(codes, y), np.linspace(-4, 4, 81)[:, None], np.linspace(0.02, 8, 200)
+    z, mass = special.roots_hermitenorm(120)
+    chances = special.expit(intercept[..., None] + sd[:, None] * z)
+    given_effect = [mass * chances**k * (1 - chances) ** (3 - k) for k in range(4)]
+    marginals = np.array([each.sum(axis=-1) for each in given_effect])[hits.astype(int)]
+    density = special.softmax(np.log(marginals).sum(axis=0) - intercept**2 / 2 - sd**2 / 8)
+    found = fit.draws["sd(Intercept|g)"]
+    assert found.mean() == pytest.approx((density * sd).sum(), abs=0.03)
+    assert (found**2).mean() == pytest.approx((density * sd**2).sum(), rel=0.04)
+    effects = fit.idata["posterior"]["effects_g"].to_numpy().reshape(-1, 25)[:, hits == 3]
+    weights = density[..., None] * special.softmax(np.log(given_effect[3]), axis=-1)
+    for power in (1, 2):
+        assert (effects**power).mean() == pytest.approx((weights * (sd[:, None] * z) ** power).sum(), rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("name", "terms"),
+    [
+        ("poisson", "x + (x|clinic)"),
+        ("gamma", "x + (1|clinic) + (1|g)"),
+        *((name, "x + (1|clinic)") for name in ("binomial", "negative_binomial", "categorical", "ordinal")),
+    ],
+)
+def test_particles_agree_with_the_alternating_sampler(name, terms):
+    data, fits = simulate(100, group_sd=0.6), []
+    for sampler, size in [(PARTICLES, {"draws": 2000}), ("split HMC within Gibbs", {"chains": 16, "draws": 300})]:
+        with only_sampler(sampler):
+            fits.append(fit_family(name, data, terms, frequency=1 + np.arange(100) % 2, **size))
+        assert fits[-1].algorithm == sampler
+    assert agreement(*fits).worst < LIMIT
+    first, second = (fit.group_effects() for fit in fits)
+    assert ((first["mean"] - second["mean"]).abs() < 0.15 * second["sd"]).all()
+    np.testing.assert_allclose(first["sd"], second["sd"], rtol=0.15)
 
 
 def test_nuts_agrees_with_the_group_sampler():

@@ -6,6 +6,10 @@ from scipy import special, stats
 from simulation import fit_family, simulate
 
 import bayesglm as bg
+from bayesglm.inference.shrinkage.reweighted import Reweighted
+from bayesglm.inference.shrinkage.sampler import ShrinkageGibbs
+from benchmarks.calibration.agreement import agreement
+from benchmarks.calibration.ranks import LIMIT, only_sampler
 
 LEARNED = [bg.Ridge(), bg.Lasso(), bg.Horseshoe()]
 
@@ -35,6 +39,25 @@ def test_the_posterior_is_the_prior_weighted_by_the_likelihood(name, prior):
     for column, values in zip(["x", "z"], slopes.T, strict=True):
         points = fit.draws[column].quantile([0.1, 0.5, 0.9]).to_numpy()
         np.testing.assert_allclose(weights @ (values[:, None] < points), [0.1, 0.5, 0.9], atol=0.04)
+
+
+@pytest.mark.parametrize(("name", "prior"), [*zip(["poisson", "bernoulli", "categorical"], LEARNED[::-1], strict=True)])
+def test_reweighted_sweeps_agree_with_tested_ones(name, prior):
+    data, fits = simulate(150, seed=4), []
+    for sampler, draws in [(Reweighted.name, 5000), (ShrinkageGibbs.name, 1000)]:
+        with only_sampler(sampler):
+            fits.append(fit_family(name, data, prior=prior, draws=draws))
+        assert fits[-1].algorithm == sampler
+    assert agreement(*fits).worst < LIMIT
+
+
+def test_the_weights_correct_a_regression_that_is_visibly_wrong(monkeypatch):
+    data = simulate(200, seed=4)
+    expected = fit_family("bernoulli", data, "x + z", prior=bg.Lasso(), draws=2500)
+    monkeypatch.setattr("bayesglm.inference.shrinkage.reweighted.WIDENING", 3.0)
+    found = fit_family("bernoulli", data, "x + z", prior=bg.Lasso(), draws=2500, seed=2)
+    assert found.algorithm == expected.algorithm == Reweighted.name
+    assert agreement(found, expected).worst < LIMIT
 
 
 @pytest.mark.parametrize("prior", LEARNED, ids=repr)

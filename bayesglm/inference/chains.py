@@ -49,10 +49,12 @@ class Sampler(Protocol):
     """Its tuning is frozen, and its chains have warmed up."""
 
     name: str
-    thin: int
-    """How many transitions it advises for each draw."""
     patience: int
     """How many times it is worth doubling its run, before trying the next sampler."""
+
+    @property
+    def thin(self) -> int:
+        """How many transitions it advises for each draw."""
 
     @property
     def objection(self) -> str | None:

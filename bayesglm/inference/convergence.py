@@ -14,6 +14,7 @@ from bayesglm.numerics import Array
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
+MOST_PARETO_K = 0.7
 LEAST_DRAWS = 8
 PARAMETERS_AT_ONCE = 64
 
@@ -93,3 +94,17 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
 @lru_cache(maxsize=4)
 def _score_of_doubled_rank(size: int) -> Array:
     return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+
+
+def missed_tail(log_weights: Array) -> str | None:
+    """R-hat cannot see a tail that no proposal reached, but the largest importance weights can."""
+    from arviz_stats.base import array_stats
+
+    weights = np.exp(log_weights - log_weights.max())
+    # Weights this even can do no harm, whatever the shape of their tail.
+    if not weights.mean() < 1 / max(8, len(weights) / 1000):
+        return None
+    k = float(
+        array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right", log_weights=True)
+    )
+    return None if k <= MOST_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"

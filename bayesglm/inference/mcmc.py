@@ -18,6 +18,7 @@ from bayesglm.inference.proposals import (
     ever_more_cautious,
     matched_by_weights,
 )
+from bayesglm.inference.rounding import rounded_if_it_pays
 from bayesglm.inference.split_hmc import SplitHMC
 from bayesglm.inference.subsampling import subsampling_if_it_pays
 from bayesglm.inference.walls import walls_of
@@ -69,10 +70,12 @@ def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) ->
 
 
 def _with_learned_scale(problem: Problem, prior: Shrinkage, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
+    from bayesglm.inference.shrinkage.reweighted import reweighted_if_it_pays
     from bayesglm.inference.shrinkage.sampler import ShrinkageGibbs
 
     sampler = ShrinkageGibbs(problem, prior, settings)
     if not nuts_only:
+        yield from reweighted_if_it_pays(sampler)
         yield sampler
     pilot = sampler.run(-(-PILOT_DRAWS // settings.chains), 1)["x"]
     yield from nuts_samplers(problem, sampler.parameters(np.vstack(list(pilot))), settings)
@@ -107,7 +110,8 @@ def _with_groups(problem: Problem, prior: Shrinkage | None, settings: Settings, 
 def _fast_samplers(
     problem: Problem, posterior: Posterior, laplace: Laplace, settings: Settings, screen: Screen | None = None
 ) -> Iterator[Sampler]:
-    target, size, suffix = laplace.target(posterior), len(laplace.whitening), " with exact subsampling" * bool(screen)
+    size, suffix, rough = len(laplace.whitening), " with exact subsampling" * bool(screen), posterior.rough()
+    target = rounded_if_it_pays(laplace.target(posterior), laplace.target(rough), laplace.whitening)
     # Each of HMC's thousands of steps would be a pass over a Dask frame, where all independent proposals share one.
     batched_only = isinstance(posterior.likelihood.kernel, RowKernel) and not posterior.likelihood.kernel.rows.in_memory
     hmc_cost = np.inf if batched_only else HMC_OVERHEAD + HMC_EVALUATIONS * target.cost
@@ -127,9 +131,9 @@ def _fast_samplers(
     if problem.family.constrained:
         laplace = laplace.unstretched()  # in which the walls are flat
         walls = walls_of(problem, laplace.whitening)
-    target, rough = laplace.target(posterior), laplace.target(posterior.rough())
+    exact, steering = laplace.target(posterior), laplace.target(rough)
     yield SplitHMC(
-        target, rough, laplace.whitening, settings, _reader(problem, laplace), screen, f"split HMC{suffix}", walls
+        exact, steering, laplace.whitening, settings, _reader(problem, laplace), screen, f"split HMC{suffix}", walls
     )
 
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesglm.inference.clusters import Clusters
 from bayesglm.inference.warping import NO_WARP, Warp, fitted_warp
-from bayesglm.inference.whitening import Target, Whitening
+from bayesglm.inference.whitening import Density, Target, Whitening
 from bayesglm.model.density import possible
 from bayesglm.numerics import Array, squared_norms
 
@@ -22,6 +22,7 @@ CLUSTERS_FROM = 5.0
 """The correlation time from which that is worth its cost."""
 MOST_CORRELATION_TIME = 30
 GRADIENT_PAIRS = 64
+MOST_REGRESSIONS = 6
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,15 @@ class Proposal:
     warp: Warp = NO_WARP
     base: Base | Clusters = field(default_factory=Base)
 
-    def weighed(self, target: Target, v: Array) -> tuple[Array, Array]:
-        """From draws of `base`: the points proposed, and their log importance weights."""
+    def points(self, v: Array) -> tuple[Array, Array]:
+        """From draws of `base`: the points proposed, and their log density."""
         z, log_jacobian = self.warp(v)
-        x = self.whitening.outward(z)
-        return x, possible(target.value(x) + log_jacobian - self.base.log_density(v))
+        return self.whitening.outward(z), self.base.log_density(v) - log_jacobian
+
+    def weighed(self, target: Density, v: Array) -> tuple[Array, Array]:
+        """`points`, with their log importance weights."""
+        x, log_density = self.points(v)
+        return x, possible(target.value(x) - log_density)
 
     @property
     def cost(self) -> float:
@@ -98,12 +103,41 @@ def centred_by_gradients(target: Target, whitening: Whitening, rng: np.random.Ge
     return Proposal(whitening.moved(shift), time / (1 - HEAVY_SHARE), _step_cost(target, whitening))
 
 
-def _step_cost(target: Target, whitening: Whitening) -> float:
+def fitted_by_regression(target: Density, whitening: Whitening, rng: np.random.Generator, coupled: int) -> Proposal:
+    """Fits a quadratic to the log density at its own draws, which needs no gradient and works from far away.
+
+    Only the first `coupled` coordinates get products with the others.
+    """
+    size = len(whitening)
+    first, second = np.triu_indices(size)
+    kept = (first == second) | (first < coupled)
+    first, second = first[kept], second[kept]
+    for _ in range(MOST_REGRESSIONS):
+        z = rng.standard_normal((60 + 3 * (size + len(first)), size))
+        log_weights = target.value(whitening.outward(z)) + squared_norms(z) / 2
+        time, valid = _steps_for_each_draw(log_weights), np.isfinite(log_weights)
+        if valid.mean() < 0.7:
+            break
+        # A steep wall on one side would otherwise decide the whole fit.
+        low, middle = np.quantile(log_weights[valid], [0.16, 0.5])
+        heights = np.maximum(log_weights[valid], middle - 3 * (middle - low) - 1) - middle
+        terms = np.column_stack([np.ones(len(z)), z, z[:, first] * z[:, second]])[valid]
+        fitted, bend = np.linalg.solve(terms.T @ terms, heights @ terms), np.zeros((size, size))
+        bend[first, second] = fitted[1 + size :]
+        sizes, directions = np.linalg.eigh(np.eye(size) - bend - bend.T)
+        covariance = directions / np.maximum(sizes, 0.5) @ directions.T
+        whitening, left = whitening.moved(covariance @ fitted[1 : 1 + size], covariance), heights - terms @ fitted
+        if heights.var() < 2.5 * left.var() + 0.2:
+            break
+    return Proposal(whitening, time / (1 - HEAVY_SHARE), _step_cost(target, whitening))
+
+
+def _step_cost(target: Density, whitening: Whitening) -> float:
     return target.cost + 200 + len(whitening) * (20 + 0.15 * len(whitening))
 
 
 def matched_by_weights(
-    target: Target, whitening: Whitening, rng: np.random.Generator, count: int, rounds: int, share: float = HEAVY_SHARE
+    target: Density, whitening: Whitening, rng: np.random.Generator, count: int, rounds: int, share: float = HEAVY_SHARE
 ) -> Proposal:
     """Moves the proposal towards the importance-weighted moments of its own draws, for as long as that helps."""
     size, best = len(whitening), Proposal(whitening, np.inf, _step_cost(target, whitening), NO_WARP, Base(share))
@@ -117,8 +151,11 @@ def matched_by_weights(
         x, weights = x[weights > 1e-12], weights[weights > 1e-12] / weights.sum()
         z = whitening.inward(x)
         mean, effective = weights @ z, 1 / (weights @ weights)
-        trust = effective / (effective + 2 * size)
-        covariance = trust * ((z - mean).T * weights) @ (z - mean) + (1 - trust) * np.eye(size)
+        trust, change = effective / (effective + 2 * size), ((z - mean).T * weights) @ (z - mean) - np.eye(size)
+        # In many dimensions the correlations are mostly noise, of a size that the weights tell.
+        across = change - np.diag(np.diag(change))
+        noise = min(size * (size - 1) / effective / max((across**2).sum(), 1e-300), 1)
+        covariance = np.eye(size) + trust * (change - noise * across)
         # Too narrow a proposal costs far more than too wide a one.
         whitening = whitening.moved(trust * mean, covariance * (1 + min(time - 1, 1) * 0.4 / np.sqrt(size)))
         warp = fitted_warp(whitening.inward(x), weights) if effective > 50 else NO_WARP
@@ -128,7 +165,7 @@ def matched_by_weights(
     return best
 
 
-def clustered(target: Target, first: Proposal, rng: np.random.Generator, rounds: int) -> Proposal:
+def clustered(target: Density, first: Proposal, rng: np.random.Generator, rounds: int) -> Proposal:
     """Fits a mixture to the importance weights of its own draws."""
     size = len(first.whitening)
     clusters = first.base if isinstance(first.base, Clusters) else Clusters.around(rng, size)
@@ -146,7 +183,7 @@ def clustered(target: Target, first: Proposal, rng: np.random.Generator, rounds:
     return best
 
 
-def ever_more_cautious(target: Target, first: Proposal, rng: np.random.Generator, budget: float) -> Iterator[Proposal]:
+def ever_more_cautious(target: Density, first: Proposal, rng: np.random.Generator, budget: float) -> Iterator[Proposal]:
     """A proposal that has failed is refitted, for as long as its cost is within the budget."""
     proposal, size = first, len(first.whitening)
     few = size <= MOST_CLUSTERED and first.step_cost < budget / 4

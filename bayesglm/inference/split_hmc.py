@@ -28,7 +28,6 @@ MOST_SLOW = 12
 LEAP_SIZE = 1.4
 LEAPS_FOR_EACH_STEP = 1.5
 SHORT_SHARE = 0.08
-"""Of trajectories that take small steps, so that a chain can enter and leave a stiff region."""
 
 
 def trajectory(
@@ -50,8 +49,13 @@ def trajectory(
     return z, force, momentum
 
 
-def random_angles(rng: np.random.Generator, count: int) -> Array:
-    return QUARTER_TURN * rng.uniform(0.85, 1.25, count) * np.where(rng.random(count) < SHORT_SHARE, 0.3, 1.0)
+def sometimes_short(rng: np.random.Generator, count: int, share: float) -> Array:
+    """Factors for the size of steps, so that a chain can enter and leave a stiff region."""
+    return np.where(rng.random(count) < share, 10 ** rng.uniform(-1.3, -0.2, count), 1)
+
+
+def random_angles(rng: np.random.Generator, count: int, short_share: float = SHORT_SHARE) -> Array:
+    return QUARTER_TURN * rng.uniform(0.85, 1.25, count) * sometimes_short(rng, count, short_share)
 
 
 def revised_steps(steps: int, acceptance: float) -> int:
@@ -79,7 +83,7 @@ class SplitHMC:
         """`rough` steers the trajectories, and `target` alone decides whether they are accepted."""
         self.target, self.rough, self.whitening, self.parameters = target, rough, whitening, parameters
         self.rng, self.screen, self.name, self.steps = settings.rng, screen, name, 2
-        self.walls, self._whitened_walls = walls, walls and walls.whitened(whitening)
+        self.walls = walls and walls.whitened(whitening)
         self._laplace, self._leaps = whitening.root, np.zeros((0, len(whitening)))
         self._warm_up(max(WALKERS, settings.chains))
         self._place(self.z[: settings.chains])
@@ -96,7 +100,7 @@ class SplitHMC:
         if len(self._leaps):
             self._leap()
         start = self.rng.standard_normal(self.z.shape)
-        z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps, self._whitened_walls)
+        z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps, self.walls)
         value = self.target.value(self.whitening.outward(z))
         gain = np.nan_to_num(value - self.value + (squared_norms(start) - squared_norms(end)) / 2, nan=-np.inf)
         moved = gain + self.rng.standard_exponential(len(z)) > 0
@@ -109,10 +113,12 @@ class SplitHMC:
     def _warm_up(self, walkers: int) -> None:
         """Many walkers cost little more than a few, and learn the posterior's shape in a few dozen transitions."""
         self._place(overdispersed(self.rng, walkers, len(self.whitening)))
+        # The mode may lie on a wall, so walkers that start outside are drawn to a point just inside.
+        home = self.walls.inside / max(np.linalg.norm(self.walls.inside), 1) if self.walls else 0.0
         for _ in range(30):
             if not (far := ~(self.value > self.value.max() - 5 * len(self.whitening) - 50)).any():
                 break
-            self._place(np.where(far[:, None], self.z / 2, self.z))
+            self._place(np.where(far[:, None], (self.z + home) / 2, self.z))
         caution = np.ones(walkers)
         with Progress("Warming up", sum(ROUNDS)) as progress:
             for number, length in enumerate(ROUNDS):
@@ -183,8 +189,8 @@ class SplitHMC:
         sizes, directions = np.linalg.eigh(factor.T @ stiffness @ factor)
         half = factor @ directions * sizes**-0.25
         x = self.whitening.outward(self.z)
-        self.whitening = self.whitening.moved(draws.mean(axis=0), half @ half.T)
-        self._whitened_walls = self.walls and self.walls.whitened(self.whitening)
+        change = Whitening.standard(size).moved(draws.mean(axis=0), half @ half.T)
+        self.whitening, self.walls = self.whitening.then(change), self.walls and self.walls.whitened(change)
         self._place(self.whitening.inward(x))
 
     def run(self, draws: int, thin: int) -> Trace:

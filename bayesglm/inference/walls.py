@@ -24,17 +24,22 @@ class Walls:
 
     normals: Array
     slack: Array
+    inside: Array
 
     def whitened(self, whitening: Whitening) -> "Walls":
         normals = self.normals @ whitening.root
         lengths = np.sqrt(squared_norms(normals))
-        return Walls(normals / lengths[:, None], (self.slack + self.normals @ whitening.centre) / lengths)
+        return Walls(
+            normals / lengths[:, None],
+            (self.slack + self.normals @ whitening.centre) / lengths,
+            whitening.inward(self.inside),
+        )
 
     def nearest(self, whitening: Whitening) -> "Walls":
         distances = self.whitened(whitening).slack
         kept = np.unique(np.where(np.isfinite(distances), distances, np.inf), return_index=True)[1][:MOST_WALLS]
         kept = kept[np.isfinite(distances[kept])]
-        return Walls(self.normals[kept], self.slack[kept])
+        return Walls(self.normals[kept], self.slack[kept], self.inside)
 
     def rotate(self, z: Array, momentum: Array, angles: Array) -> tuple[Array, Array]:
         """`rotate`, with bounces, in whitened coordinates. A chain that bounces too often ends at NaN."""
@@ -66,14 +71,15 @@ def rotate(z: Array, momentum: Array, angles: Array) -> tuple[Array, Array]:
 def walls_of(problem: Problem, whitening: Whitening) -> Walls | None:
     """In the coordinates of `problem.posterior`."""
     size = len(problem.start)
+    inside = np.append(problem.start, whitening.centre[size:])
     limits = [(side, limit) for side, limit in zip((-1, 1), problem.family.limits, strict=True) if np.isfinite(limit)]
 
     def of_block(block: Block) -> list[Walls]:
         normals = np.pad(block.X.to_dense().T, ((0, 0), (0, len(whitening) - size)))
         offsets = block.predictor(np.zeros(size))
-        return [Walls(-side * normals, side * (limit - offsets)).nearest(whitening) for side, limit in limits]
+        return [Walls(-side * normals, side * (limit - offsets), inside).nearest(whitening) for side, limit in limits]
 
     if not (found := problem.design.rows.sum(of_block)):
         return None
-    walls = Walls(np.vstack([each.normals for each in found]), np.concatenate([each.slack for each in found]))
+    walls = Walls(np.vstack([each.normals for each in found]), np.concatenate([each.slack for each in found]), inside)
     return walls.nearest(whitening)

@@ -10,7 +10,7 @@ from bayesglm.inference.newton import inverse_root
 from bayesglm.numerics import Array
 
 
-class Target(Protocol):
+class Density(Protocol):
     """A log density of a batch of vectors."""
 
     @property
@@ -19,6 +19,8 @@ class Target(Protocol):
 
     def value(self, x: Array) -> Array: ...
 
+
+class Target(Density, Protocol):
     def gradient(self, x: Array, with_value: bool = True) -> tuple[Array, Array]: ...
 
 
@@ -28,6 +30,10 @@ class Whitening:
 
     centre: Array
     root: Array
+
+    @staticmethod
+    def standard(size: int) -> "Whitening":
+        return Whitening(np.zeros(size), np.eye(size))
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -41,6 +47,10 @@ class Whitening:
     def gradient(self, target: Target, z: Array, with_value: bool = True) -> tuple[Array, Array]:
         value, gradient = target.gradient(self.outward(z), with_value)
         return value, gradient @ self.root
+
+    def then(self, inner: "Whitening") -> "Whitening":
+        """With z whitened again."""
+        return Whitening(self.outward(inner.centre), self.root @ inner.root)
 
     def moved(self, mean: Array, covariance: Array | None = None) -> "Whitening":
         """For a better estimate of the posterior's moments in z."""

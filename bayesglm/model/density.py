@@ -50,12 +50,12 @@ class Likelihood:
     def _precision(self, aux: Array) -> Array | float:
         return np.exp(-aux[..., 0]) if self.family.dispersed else 1.0
 
-    def _with_normaliser(self, kernel: Array, aux: Array) -> Array:
+    def with_normaliser(self, kernel: Array, aux: Array) -> Array:
         return possible(kernel + self.normaliser(aux[:, 0]) if self.free_aux == 1 else kernel)
 
     def value(self, x: Array) -> Array:
         coef, aux = self.split(x)
-        return self._with_normaliser(self.kernel.value(coef, aux) * self._precision(aux), aux)
+        return self.with_normaliser(self.kernel.value(coef, aux) * self._precision(aux), aux)
 
     def gradient(self, x: Array, with_value: bool = True) -> tuple[Array, Array]:
         coef, aux = self.split(x)
@@ -66,7 +66,7 @@ class Likelihood:
         gradient = np.column_stack([gradient, -value]) if free_dispersion else gradient.astype(float, copy=False)
         if self.free_aux == 1:
             gradient[:, -1] += self.normaliser(aux[:, 0], 1)
-        return self._with_normaliser(value, aux) if with_value else value, gradient
+        return self.with_normaliser(value, aux) if with_value else value, gradient
 
     def curvature(self, x: Array, expected: bool = False) -> tuple[float, Array, Array]:
         coef, aux = self.split(x)
@@ -78,7 +78,7 @@ class Likelihood:
         if self.free_aux == 1:
             gradient[-1] += self.normaliser(aux, 1)[0]  # type: ignore[index]
             information[-1, -1] -= self.normaliser(aux, 2)[0]  # type: ignore[index]
-        return float(self._with_normaliser(np.array([value]), aux[None])[0]), gradient, information  # type: ignore
+        return float(self.with_normaliser(np.array([value]), aux[None])[0]), gradient, information  # type: ignore
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array, scaled
 
 DIFFERENCE = 1e-5
+LEAST_COST_FOR_SINGLE = 800
+MOST_SINGLE_CELLS = 2**25
 
 
 class Kernel(Protocol):
@@ -29,7 +31,7 @@ class Kernel(Protocol):
         """The value, gradient and information at one point."""
 
     def rough(self) -> "Kernel":
-        """A faster, less precise kernel, for steering proposals. It never decides whether one is accepted."""
+        """A faster, less precise kernel, for steering proposals and for deciding calls that are not close."""
 
 
 def inner_aux(family: Family) -> int:
@@ -82,6 +84,8 @@ class RowKernel:
     family: Family
     rows: Rows
     columns: int
+    single: bool = False
+    """Whether the rows are in single precision."""
     _latest: dict[tuple[bytes, bool], tuple[float, Array, Array]] = field(default_factory=dict, init=False)
     """The last curvature, which is asked for again at the mode and would cost a pass over the rows."""
 
@@ -91,7 +95,7 @@ class RowKernel:
 
     @property
     def cost(self) -> float:
-        return self.rows.count * self._predictors * (1.5 + 0.035 * min(self.columns, 200))
+        return self.rows.count * self._predictors * (1.5 + 0.035 * min(self.columns, 200)) / (2 if self.single else 1)
 
     def value(self, coef: Array, aux: Array) -> Array:
         family, predictors = self.family, self._predictors
@@ -122,15 +126,10 @@ class RowKernel:
         return self._latest[key]
 
     def rough(self) -> Kernel:
-        if (
-            self.cost < 3e3
-            or self.rows.count * self.columns > 2**26
-            or self.family.dispersed
-            or not self.rows.in_memory
-        ):
+        fits = self.rows.in_memory and self.rows.count * self.columns <= MOST_SINGLE_CELLS
+        if not fits or self.cost < LEAST_COST_FOR_SINGLE or self.family.dispersed:
             return self
-        block = Block.concatenate(list(self.rows.map(_single_precision)))
-        return replace(self, rows=StoredRows(block))
+        return replace(self, rows=StoredRows(Block.concatenate(list(self.rows.map(_single_precision)))), single=True)
 
 
 def _single_precision(block: Block) -> Block:
@@ -189,4 +188,4 @@ class SumKernel:
         return add_up(part.curvature(coef, aux, expected) for part in (self.first, self.second))
 
     def rough(self) -> Kernel:
-        return self
+        return SumKernel(self.first.rough(), self.second.rough())

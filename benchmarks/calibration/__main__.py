@@ -15,8 +15,8 @@ from benchmarks.calibration.ranks import LIMIT, calibrate
 from benchmarks.calibration.worlds import FAMILIES, World
 
 FEW, MANY, VERY_MANY = 15, 1_000, 20_000
-# Samplers that take one step at a time run all their chains together, so many short ones are quicker.
-SHORT_CHAINS = {"chains": 20, "draws": 200}
+FITS, SLOW_FITS = 1_500, 1_000
+"""Enough to catch an error of 10% in one parameter's posterior sd nearly always, and about four times in five."""
 OTHER_LINKS = [World("bernoulli", FEW, "probit"), World("bernoulli", FEW, "cloglog"), World("gamma", FEW, "inverse")]
 OTHER_PRIORS = [World("poisson", FEW, prior="Laplace"), World("gaussian", FEW, prior="StudentT")]
 WALLED = [World("poisson", FEW, "identity"), World("inverse_gaussian", FEW, "inverse_squared")]
@@ -33,25 +33,36 @@ LEARNED = [
 ]
 SUBSAMPLED = [
     *(World(family, VERY_MANY) for family in ("bernoulli", "poisson", "gamma")),
-    World("bernoulli", VERY_MANY, "probit"),
+    *(World("bernoulli", VERY_MANY, link) for link in ("probit", "cloglog")),
 ]
 
 type Case = tuple[World, int, dict[str, Any]]
 """With its replications, and the options for `calibrate`."""
 
+
+def alone(sampler: str, chains: int, draws: int) -> dict[str, Any]:
+    """Samplers that take one step at a time run all their chains together, so many short ones are quicker."""
+    return {"only": sampler, "short": True, "chains": chains, "draws": draws}
+
+
 PARTS: dict[str, list[Case]] = {
-    "small": [(world, 1500, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
-    "large": [(World(name, MANY), 1000, {}) for name in FAMILIES],
-    "hmc": [(World(name, FEW, slopes=5), 200, {"only": "split HMC", **SHORT_CHAINS}) for name in FAMILIES],
-    "walls": [(replace(world, slopes=3), 300, {"only": "split HMC", **SHORT_CHAINS}) for world in WALLED],
-    "subsampling": [(world, 1000, {}) for world in SUBSAMPLED],
+    "small": [(world, FITS, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
+    "large": [(World(name, MANY), FITS, {}) for name in FAMILIES],
+    "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("split HMC", 32, 30)) for name in FAMILIES],
+    "walls": [(replace(world, slopes=3), FITS, alone("split HMC", 32, 30)) for world in WALLED],
+    "subsampling": [(world, FITS, {}) for world in SUBSAMPLED],
     "groups": [
-        *((world, 1000, {}) for world in GROUPS),
-        (GROUPS[0], 300, {"only": "collapsed Gibbs"}),
-        (GROUPS[2], 300, {"only": "split HMC within Gibbs", **SHORT_CHAINS}),
+        *((world, FITS, {}) for world in GROUPS),
+        (World("bernoulli", 24, groups="(1|g)"), FITS, alone("particle independence Metropolis", 4, 300)),
+        (World("poisson", 24, groups="(x0|g)"), SLOW_FITS, alone("particle independence Metropolis", 4, 300)),
+        (GROUPS[0], SLOW_FITS, alone("collapsed Gibbs", 16, 80)),
+        (GROUPS[2], SLOW_FITS, alone("split HMC within Gibbs", 16, 80)),
     ],
-    "shrinkage": [(world, 250, {}) for world in LEARNED],
-    "nuts": [(World(name, 1200, slopes=300, stacked=True), 3, {"sampler": "nuts"}) for name in FAMILIES],
+    "shrinkage": [
+        *((world, SLOW_FITS, alone("Gibbs sampling of the learned scales", 4, 250)) for world in LEARNED),
+        (World("bernoulli", 100, slopes=5, prior="Lasso"), SLOW_FITS, {}),
+    ],
+    "nuts": [(World(name, 1200, slopes=300, stacked=True), 5, {"sampler": "nuts"}) for name in FAMILIES],
 }
 
 
@@ -63,7 +74,8 @@ def rank_rows(cases: list[Case], share: float) -> Iterator[tuple[list[Any], bool
         samplers = ", ".join(f"{name} {times}" for name, times in ranks.samplers.most_common())
         figures = [f"{ranks.sd_ratio:.3f}", f"{ranks.worst:.1f}", f"{ranks.caught.sum()} of {len(ranks.caught)}"]
         figures.append("caught" if ranks.caught_together else "missed")
-        yield [world.label, world.rows, count, samplers, ranks.unconverged, *figures], ranks.worst < LIMIT
+        unconverged = "not checked" if options.get("short") else ranks.unconverged
+        yield [world.label, world.rows, count, samplers, unconverged, *figures], ranks.worst < LIMIT
 
 
 def agreement_rows(share: float) -> Iterator[tuple[list[Any], bool]]:

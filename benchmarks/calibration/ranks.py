@@ -7,7 +7,7 @@ and the rank's normal quantile has mean 0 and mean square 1. An error of 10% in 
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -28,12 +28,38 @@ PLANTED = 0.9
 
 @contextmanager
 def only_sampler(name: str) -> Iterator[None]:
-    """Passes over the samplers that `sampler="auto"` would try before this one."""
+    """Runs this sampler alone, of those that `sampler="auto"` would try; or, if it is not among them, the last."""
 
-    def first_converged(model: Any, samplers: Iterable[Any], settings: Any) -> Any:
-        return chains.first_converged(model, (each for each in samplers if each.name in (name, "NUTS")), settings)
+    def chosen(samplers: Iterable[Any]) -> Iterator[Any]:
+        found = False
+        for each in samplers:
+            if each.name == name:
+                found = True
+                yield each
+        if not found:
+            yield each
 
-    with mock.patch.object(mcmc, "first_converged", first_converged if name else chains.first_converged):
+    patches = {
+        "first_converged": lambda model, samplers, settings: chains.first_converged(model, chosen(samplers), settings),
+        "nuts_samplers": mcmc.nuts_samplers if name == "NUTS" else lambda *_: [],
+    }
+    with mock.patch.multiple(mcmc, **patches) if name else nullcontext():
+        yield
+
+
+@contextmanager
+def straight_after_warm_up() -> Iterator[None]:
+    """Keeps a sampler's first draws, with no longer run where they fail the checks. That is quicker, and harder."""
+    checked = chains._run_until_converged
+
+    def once(model: Any, sampler: Any, settings: Any) -> Any:
+        sampler.patience = 0
+        return checked(model, sampler, settings)
+
+    with (
+        mock.patch.object(chains, "_run_until_converged", once),
+        mock.patch.object(chains.Settings, "length", property(lambda settings: settings.draws)),
+    ):
         yield
 
 
@@ -83,15 +109,17 @@ def _cube_root_score(mean_square: Any, dof: float) -> Any:
     return np.abs(mean_square ** (1 / 3) - 1 + 2 / (9 * dof)) / np.sqrt(2 / (9 * dof))
 
 
-def calibrate(world: World, replications: int, only: str = "", seed: int = 0, **options: Any) -> Ranks:
+def calibrate(
+    world: World, replications: int, only: str = "", short: bool = False, seed: int = 0, **options: Any
+) -> Ranks:
     rng, found, samplers, unconverged = np.random.default_rng(seed), ([], []), Counter[str](), 0
     for _ in range(replications):
         truth, data = world.draw(rng)
-        with only_sampler(only), warnings.catch_warnings():
+        with only_sampler(only), straight_after_warm_up() if short else nullcontext(), warnings.catch_warnings():
             warnings.simplefilter("ignore", bg.BayesGLMWarning)
             fit = bg.fit(world.formula, data, **world.model, **world.priors, **options, seed=rng.integers(2**32))
         samplers[fit.algorithm] += 1
-        unconverged += not fit.diagnose().ok
+        unconverged += bool(fit._estimate.cautions)
         draws = fit.draws
         names = [name for name in draws if not world.stacked or "x" in name]
         values, true = draws[names].to_numpy(), np.array([truth[name] for name in names])

@@ -9,7 +9,7 @@ from bayesglm.inference.chains import Settings, Trace, advised_thinning
 from bayesglm.inference.groups.approximation import Approximation
 from bayesglm.inference.groups.conditional import Conditional, Stage, stages_of
 from bayesglm.inference.groups.joint import Hyper
-from bayesglm.inference.split_hmc import random_angles, revised_steps, trajectory
+from bayesglm.inference.split_hmc import random_angles, revised_steps, sometimes_short, trajectory
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.runtime import Progress
@@ -19,12 +19,7 @@ WALKERS = 16
 ROUNDS = (6, 8, 12, 20, 30)
 PILOT = 100
 ACCEPTANCE = 0.5
-LOCAL_SHARE = 0.18
-"""Of moves that take a short step, so that a chain can leave a narrow tail."""
-
-
-def _sometimes_short(rng: np.random.Generator, count: int) -> Array:
-    return np.where(rng.random(count) < LOCAL_SHARE, 10 ** rng.uniform(-1.3, -0.2, count), 1)
+SHORT_SHARE = 0.2
 
 
 @dataclass
@@ -41,7 +36,7 @@ class _Tuning:
         (count, size), before = h.shape, np.linalg.solve(self.root, (h - self.centre).T).T
         room = DOF + squared_norms(before)
         novelty = np.minimum(self.novelty * np.exp(rng.normal(0.2, 0.5, (count, 1))), 1)
-        novelty *= _sometimes_short(rng, count)[:, None] ** 2
+        novelty *= sometimes_short(rng, count, SHORT_SHARE)[:, None] ** 2
         noise = rng.standard_normal(h.shape) * np.sqrt(room / rng.chisquare(DOF + size, count))[:, None]
         after = np.sqrt(1 - novelty) * before + np.sqrt(novelty) * noise
         return self.centre + after @ self.root.T, (DOF + size) / 2 * np.log((DOF + squared_norms(after)) / room)
@@ -91,6 +86,7 @@ class Alternating:
         ]
         self.h, self.u = approximation.draw(self.rng, max(WALKERS, settings.chains), 1.5)
         self._state: _State | None = None
+        self._recent: tuple[Array, ...] = ()
         self._warm_up()
         self.h, self.u, self._state = self.h[: settings.chains], self.u[: settings.chains], None
         self.thin = advised_thinning(
@@ -110,8 +106,6 @@ class Alternating:
                     tuning.revise(np.vstack(draws[length // 3 :])[:, stage.moved], *rates)
                 if number in (1, 2, 3) and not self.joint.exact:
                     self.stages, self._state = stages_of(self.joint, np.vstack(self._recent), self.h.mean(axis=0)), None
-
-    _recent: tuple[Array, ...] = ()
 
     def _sweep(self, caution: Array | float = 1.0) -> Array:
         """Returns the chances of acceptance, shaped (stages, 2, chains)."""
@@ -161,7 +155,7 @@ class Alternating:
 
         if self.joint.exact:
             return self._at(stage, state.h, start, hyper, conditional), np.ones(len(start))
-        angles = random_angles(self.rng, len(start)) * _sometimes_short(self.rng, len(start)) * caution
+        angles = random_angles(self.rng, len(start), SHORT_SHARE) * caution
         z, _, end = trajectory(state.z, start, kick(state.z), kick, angles, tuning.steps)
         return self._decide(
             self._at(stage, state.h, z, hyper, conditional), state, (squared_norms(start) - squared_norms(end)) / 2
@@ -179,4 +173,4 @@ class Alternating:
         return {"x": x, "acceptance_rate": rates}
 
     def parameters(self, x: Array) -> Parameters:
-        return self.joint.parameters(*np.hsplit(x, [self.h.shape[1]]))
+        return self.joint.side_by_side(x)

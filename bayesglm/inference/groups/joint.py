@@ -69,7 +69,7 @@ class Joint:
         matrix = Matrix(
             block.X.dense, sparse.hstack([*([] if block.X.wide is None else [block.X.wide]), *parts], format="csr")
         )
-        self.block = Block(matrix, block.observed, block.offset)
+        self.block, self.members = Block(matrix, block.observed, block.offset), block.groups
         small = len(block) * ends[-1] <= DENSE_CELLS
         rows = StoredRows(replace(self.block, X=Matrix(matrix.to_dense())) if small else self.block)
         self.likelihood = replace(
@@ -101,12 +101,16 @@ class Joint:
         return Hyper(aux, 1 / self.family.dispersion(self.likelihood.split(aux)[1])[:, 0], whiteners, density)
 
     def value(self, u: Array, hyper: Hyper) -> Array:
-        total = hyper.density + self.likelihood.value(np.hstack([u[:, self.prior.extra :], hyper.aux]))
+        coef, aux = u[:, self.prior.extra :], self.likelihood.split(hyper.aux)[1]
+        return possible(self.likelihood.kernel.value(coef, aux) * hyper.precision + self.without_kernel(u, hyper))
+
+    def without_kernel(self, u: Array, hyper: Hyper) -> Array:
+        total = self.likelihood.with_normaliser(hyper.density, hyper.aux)
         total += self.prior.value(np.hstack([u[:, self.fixed], hyper.aux]))
         for term, whitener in zip(self.terms, hyper.whiteners, strict=True):
             standard = times(whitener, u[:, term.places])
             total -= np.einsum("bij,bij->b", standard, standard) / 2
-        return possible(total)
+        return total
 
     def gradient(self, u: Array, hyper: Hyper) -> Array:
         """In u, and only precise enough to steer by."""
@@ -139,6 +143,10 @@ class Joint:
         return replace(
             self.problem.parameters(np.hstack([u[:, self.fixed], h[:, : self.free_aux]])), groups=tuple(groups)
         )
+
+    def side_by_side(self, x: Array) -> Parameters:
+        """From h, then u."""
+        return self.parameters(*np.hsplit(x, [len(self.start)]))
 
 
 def times(matrices: Array, effects: Array) -> Array:

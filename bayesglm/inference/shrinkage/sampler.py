@@ -6,6 +6,7 @@ coefficients (Titsias and Papaspiliopoulos, 2018), which makes the same sweeps a
 """
 
 from dataclasses import astuple, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -13,6 +14,7 @@ from scipy import linalg
 from bayesglm.inference.chains import Settings, Trace, advised_thinning
 from bayesglm.inference.newton import maximise
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.shrinkage.regression import Factor
 from bayesglm.inference.shrinkage.sweeps import KINDS, Regression, sweep
 from bayesglm.model.density import Adjusted, Reparameterised
 from bayesglm.model.model import Parameters
@@ -36,16 +38,9 @@ class ShrinkageGibbs:
 
     def __init__(self, problem: Problem, prior: Shrinkage, settings: Settings) -> None:
         self.problem, self.prior, self.rng, self.posterior = problem, prior, settings.rng, problem.posterior
-        self.streams, maps, chains = (
-            settings.rng.spawn(settings.chains),
-            self.posterior.prior.coordinates,
-            settings.chains,
-        )
-        self.free_aux, self.intercepts, self.gaussian = (
-            problem.likelihood.free_aux,
-            len(maps.intercepts),
-            problem.family.quadratic,
-        )
+        maps, chains = self.posterior.prior.coordinates, settings.chains
+        self.streams, self.gaussian = settings.rng.spawn(chains), problem.family.quadratic
+        self.free_aux, self.intercepts = problem.likelihood.free_aux, len(maps.intercepts)
         size = self.intercepts + len(maps.weights)
         to_theta = np.vstack([maps.intercepts, maps.weights * prior.spread[:, None]])[:, :size]
         self.to_x = np.linalg.inv(to_theta)
@@ -58,8 +53,13 @@ class ShrinkageGibbs:
         if not self.gaussian:
             self._approach_mode()
         self._factorise()
+        self.recent: list[Array] = []
+        """θ during the last rounds of warm-up."""
         self._warm_up()
-        self.thin = advised_thinning(self.run(PILOT, 1)["x"][..., : size + self.free_aux + 1], most=64)
+
+    @cached_property
+    def thin(self) -> int:
+        return advised_thinning(self.run(PILOT, 1)["x"][..., : len(self.to_x) + self.free_aux + 1], most=64)
 
     def _x(self, theta: Array, aux: Array) -> Array:
         return np.hstack([theta @ self.to_x.T, aux])
@@ -79,35 +79,37 @@ class ShrinkageGibbs:
         mode = maximise(Adjusted(objective, start, np.zeros(len(start)), ridge), start, 1.0).x
         self.theta[:], self.aux[:] = mode[:size], mode[size:]
 
+    def factor_at(self, theta: Array) -> tuple[Factor, float, Array]:
+        """With the kernel's value there, and its slope in t's coordinates."""
+        extra, size = self.posterior.prior.extra, len(self.problem.start)
+        coef, aux = self.problem.likelihood.split(self._x(theta[None], self.aux.mean(axis=0)[None])[0, extra:])
+        height, slope, information = self.problem.kernel.curvature(coef, aux, expected=True)
+        factor = Factor.of(self.to_x[extra:].T @ information[:size, :size] @ self.to_x[extra:], self.intercepts)
+        return factor, height, slope[:size] @ self.to_x[extra:] @ factor.pseudoinverse
+
     def _factorise(self) -> None:
-        """B, with BᵀB the kernel's information at the chains' mean. Only its first rows involve the intercepts."""
-        problem, first, extra = self.problem, self.intercepts, self.posterior.prior.extra
-        theta, size = self.theta.mean(axis=0), len(self.problem.start)
-        coef, aux = problem.likelihood.split(self._x(theta[None], self.aux.mean(axis=0)[None])[0, extra:])
-        height, slope, information = problem.kernel.curvature(coef, aux, expected=True)
-        self._aux_information = (
-            np.diag(problem.likelihood.curvature(np.append(coef, aux[: self.free_aux]))[2])[size:]
-            if self.free_aux and not self.gaussian
-            else np.zeros(0)
-        )
-        information = self.to_x[extra:].T @ information[:size, :size] @ self.to_x[extra:]
-        top = np.linalg.solve(np.linalg.cholesky(information[:first, :first]), information[:first])
-        triangle, order, rank, _ = linalg.lapack.dpstrf(
-            (information - top.T @ top)[first:, first:], tol=1e-12 * np.diag(information).max()
-        )
-        rest = np.triu(triangle[: max(rank, 1)])[:, np.argsort(order)] * bool(rank)
-        self.B = np.vstack([top, np.hstack([np.zeros((len(rest), first)), rest])])
-        self.columns, self.lengths, self.pseudoinverse = (
-            np.ascontiguousarray(rest.T),
-            squared_norms(rest.T),
-            np.linalg.pinv(self.B),
-        )
-        step = slope[:size] @ self.to_x[extra:] @ self.pseudoinverse
-        self.t, self.residual = self.B @ theta + step, max(-2 * height - step @ step, 0.0)
+        """At the chains' mean."""
+        theta, aux = self.theta.mean(axis=0), self.aux.mean(axis=0)
+        self.factor, height, step = self.factor_at(theta)
+        self.t, self.residual = self.factor.B @ theta + step, max(-2 * height - step @ step, 0.0)
         self._evaluated = self._evaluate(self.theta, self.aux)
-        self._sweep_cost = len(rest.T) * (120 + 0.25 * len(rest))
-        block_cost = 3 * len(rest) ** 2 * (0.03 * len(rest.T) + 0.05 * len(rest) + 3)
-        self._block_share = min(self._sweep_cost / block_cost / 2, 0.5)
+        if self.free_aux and not self.gaussian:
+            x = self._x(theta[None], aux[None])[0, self.posterior.prior.extra :]
+            self._aux_information = np.diag(self.problem.likelihood.curvature(x)[2])[-self.free_aux :]
+
+    def regression(self, factor: Factor, root_phi: float) -> Regression:
+        prior, baseline, sampled = self.prior, self.problem.baseline, self.gaussian and self.free_aux > 0
+        (width,), heavy_tailed = astuple(prior.hyperprior), isinstance(prior.hyperprior, HalfCauchy)
+        return Regression(
+            kind=KINDS[prior.name],
+            slab=prior.slab,
+            heavy_tailed=heavy_tailed,
+            tau_scale=float((width if heavy_tailed else 1 / width) * prior.unit * (1 if sampled else root_phi)),
+            sigma_scale=float(baseline.root_dispersion * sampled),
+            rows=float(baseline.total - self.intercepts),
+            residual=float(self.residual),
+            block_share=float(factor.block_share),
+        )
 
     def _evaluate(self, theta: Array, aux: Array) -> Array:
         """What the sweeps leave out of the log density, and beside it the gradient in t's coordinates."""
@@ -117,7 +119,7 @@ class ShrinkageGibbs:
             )
             return (self.posterior.prior.value(self._x(theta, aux)) - swept)[:, None]
         value, gradient = self.posterior.gradient(self._x(theta, aux))
-        return np.column_stack([value, gradient[:, : len(self.to_x)] @ self.to_x @ self.pseudoinverse])
+        return np.column_stack([value, gradient[:, : len(self.to_x)] @ self.to_x @ self.factor.pseudoinverse])
 
     def _transition(self, repeats: int) -> Array:
         """Returns the chances of acceptance."""
@@ -125,49 +127,19 @@ class ShrinkageGibbs:
         sigma = root_phi / np.sqrt(self.sharpness)
         t = np.tile(self.t, (len(sigma), 1))
         if not self.gaussian:
-            t = self.theta @ self.B.T + sigma[:, None] * (
+            t = self.theta @ self.factor.B.T + sigma[:, None] * (
                 sigma[:, None] * self._evaluated[:, 1:] + rng.standard_normal(t.shape)
             )
         theta, local, scales = self.theta.copy(), self.local.copy(), np.column_stack([self.tau, sigma])
-        sampled, count = self.gaussian and self.free_aux > 0, repeats * int(np.clip(4e4 / self._sweep_cost, 2, 10))
-        (width,), heavy_tailed = astuple(self.prior.hyperprior), isinstance(self.prior.hyperprior, HalfCauchy)
-        tau_scale = (
-            (width if heavy_tailed else 1 / width) * self.prior.unit * (np.ones(len(sigma)) if sampled else root_phi)
-        )
-        fixed = (
-            self.problem.baseline.root_dispersion * sampled,
-            self.problem.baseline.total - first,
-            self.residual,
-            self._block_share,
-        )
+        factor, count, chains = self.factor, repeats * self.factor.sweeps_in_a_call, range(len(sigma))
 
         def advance(chain: int) -> None:
-            model = Regression(
-                KINDS[self.prior.name], self.prior.slab, heavy_tailed, float(tau_scale[chain]), *map(float, fixed)
-            )
-            sweep(
-                model,
-                self.columns,
-                self.lengths,
-                t[chain, first:],
-                theta[chain, first:],
-                local[chain],
-                scales[chain],
-                count,
-                self.streams[chain],
-            )
+            model, state = self.regression(factor, root_phi[chain]), (theta[chain, first:], local[chain], scales[chain])
+            sweep(model, factor.columns, factor.lengths, t[chain, first:], *state, count, self.streams[chain])
 
-        chains = range(len(sigma))
-        list(
-            in_threads(advance, chains) if count * self._sweep_cost > NANOSECONDS_FOR_THREADS else map(advance, chains)
-        )
-        level = (
-            t[:, :first]
-            + scales[:, 1:] * rng.standard_normal((len(sigma), first))
-            - theta[:, first:] @ self.B[:first, first:].T
-        )
-        theta[:, :first] = np.linalg.solve(self.B[:first, :first], level.T).T
-        aux = 2 * np.log(scales[:, 1:]) if sampled else self.aux
+        list((in_threads if count * factor.sweep_cost > NANOSECONDS_FOR_THREADS else map)(advance, chains))
+        theta[:, :first] = factor.intercepts(t, theta[:, first:], scales[:, 1:], rng)
+        aux = 2 * np.log(scales[:, 1:]) if self.gaussian and self.free_aux else self.aux
         evaluated = self._evaluate(theta, aux)
         accepted, chance = self._decide(
             self._surplus(theta, evaluated, t, sigma) - self._surplus(self.theta, self._evaluated, t, sigma)
@@ -188,8 +160,8 @@ class ShrinkageGibbs:
         """The joint density of θ and t, less the regression's."""
         if self.gaussian:
             return evaluated[:, 0]
-        slope = evaluated[:, 1:]
-        return evaluated[:, 0] + ((t - theta @ self.B.T) * slope).sum(axis=1) - sigma**2 * squared_norms(slope) / 2
+        slope, residuals = evaluated[:, 1:], t - theta @ self.factor.B.T
+        return evaluated[:, 0] + (residuals * slope).sum(axis=1) - sigma**2 * squared_norms(slope) / 2
 
     def _decide(self, gain: Array) -> tuple[Array, Array]:
         gain = np.where(np.isnan(gain), -np.inf, gain)
@@ -237,6 +209,7 @@ class ShrinkageGibbs:
                         self.sharpness = max(self.sharpness * np.exp((ACCEPTANCE - of_theta) / (1 + 2 * number)), 0.2)
                         self.scale_step *= np.exp((of_scale - 0.35) / (2 + 3 * number))
                         self.aux_step *= np.exp((of_aux - 0.35) / (2 + 3 * number))
+                    self.recent += [self.theta.copy()] * (number >= 3)
                     progress.advance()
                 if not self.gaussian and number < 3:
                     self._factorise()

@@ -216,3 +216,26 @@ def sweep(
             _update_sigma(model, r, scales, rng)
         elif rng.random() < model.block_share:
             _update_block(model, B, t, r, w, local, scales, rng)
+
+
+@compiled
+def record(
+    model: Regression,
+    B: Array,
+    lengths: Array,
+    t: Array,
+    w: Array,
+    local: Array,
+    scales: Array,
+    count: int,
+    rng: np.random.Generator,
+    length: int,
+) -> Array:
+    """w, τ and λ side by side, after each of `length` calls of `sweep`."""
+    states, size = np.empty((length, 2 * len(w) + 1)), len(w)
+    for row in range(length):
+        sweep(model, B, lengths, t, w, local, scales, count, rng)
+        states[row, size] = scales[0]
+        for j in range(size):
+            states[row, j], states[row, size + 1 + j] = w[j], local[j]
+    return states
