@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -91,15 +91,17 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="PACKAGE/TABLE", help="only these, such as MASS/Boston")
     parser.add_argument("--tables", type=int, default=500, help="how many (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=120, help="of processor time for a fit (default: %(default)s)")
+    parser.add_argument("--groups", action="store_true", help="add a group term, on the tables that allow one")
     parser.add_argument("--verbose", action="store_true", help="print every outcome, not only failures")
     options = parser.parse_args()
     signal.signal(signal.SIGPROF, _time_out)
-    chosen = filter(None, map(case_for, options.names)) if options.names else itertools.islice(cases(), options.tables)
-    tally, families, failures = {method: Counter() for method in METHODS}, Counter(), 0
-    for case in chosen:
-        peer, mle = Peer(case), None
+    chosen = filter(None, map(case_for, options.names)) if options.names else cases()
+    chosen, methods = (filter(None, map(Case.with_groups, chosen)), ["mcmc"]) if options.groups else (chosen, METHODS)
+    tally, families, failures = {method: Counter() for method in methods}, Counter(), 0
+    for case in itertools.islice(chosen, options.tables):
+        peer, mle = Peer(replace(case, group=None)), None
         families[case.family] += 1
-        for method in METHODS:
+        for method in methods:
             outcome = attempt(case, peer, method, mle, options.seconds)
             mle, failures = outcome.fit, failures + outcome.failed
             tally[method][outcome.kind] += 1
