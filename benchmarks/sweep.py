@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def main() -> int:
     chosen, methods = (filter(None, map(Case.with_groups, chosen)), ["mcmc"]) if options.groups else (chosen, METHODS)
     tally, families, failures = {method: Counter() for method in methods}, Counter(), 0
     for case in itertools.islice(chosen, options.tables):
-        peer, mle = Peer(replace(case, group=None)), None
+        peer, mle = Peer(case), None
         families[case.family] += 1
         for method in methods:
             outcome = attempt(case, peer, method, mle, options.seconds)

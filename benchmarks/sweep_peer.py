@@ -138,8 +138,10 @@ class Peer:
         return not lengths.all() or np.linalg.matrix_rank(self.matrix / lengths, tol=1e-10) < len(lengths)
 
     def _is_exact(self) -> bool:
-        target = FAMILIES[self.family]().link(self.y)
-        return bool(sm.OLS(target, self.whitened[0]).fit().ssr < 1e-12 * len(target) * target.var())
+        target, columns = FAMILIES[self.family]().link(self.y), self.whitened[0]
+        if self.case.group:
+            columns = np.hstack([columns, pd.get_dummies(self.case.table.loc[self.rows.index, self.case.group])])
+        return bool(sm.OLS(target, columns).fit().ssr < 1e-12 * len(target) * target.var())
 
     def _is_separated(self) -> bool:
         """Whether some direction raises a row's likelihood and lowers none, which is a linear programme."""

@@ -164,6 +164,14 @@ def test_sleepstudy_is_near_the_estimates_of_lme4():
     assert "Variation between groups" in repr(fit)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_a_response_that_is_the_same_throughout_each_group_is_refused(family):
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(12), 20)
+    data = {"y": rng.gamma(5, size=12)[codes], "x": rng.normal(size=240), "g": codes}
+    with pytest.raises(bg.BayesGLMError, match="levels of 'g' give 'y' exactly"):
+        bg.fit("y ~ x + (1|g)", data, family, link="log" if family == "gamma" else None)
+
+
 def test_nesting_is_the_sum_of_two_terms():
     data = simulate(150, group_sd=0.5)
     nested, spelled = (fit_family("gaussian", data, terms) for terms in ("(1|clinic/g)", "(1|clinic) + (1|clinic:g)"))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.groups.conditional import Stage, stages_of
-from bayesglm.inference.groups.joint import Joint
+from bayesglm.inference.groups.joint import FARTHEST, Joint
 from bayesglm.inference.newton import SHORTER, inverse_root, maximise
 from bayesglm.model.density import Adjusted, possible
 from bayesglm.numerics import Array
@@ -19,6 +19,7 @@ ANCHOR = 0.1
 """A weak pull towards the last h, so that a flat density cannot throw Newton's method far."""
 MOST_ROUNDS = 8
 PAIRS = 8
+GUESSED_SD = 0.2
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,12 @@ def approximate(joint: Joint, rng: np.random.Generator) -> Approximation:
             mode = maximise(
                 Adjusted(Collapsed(stage, h, u), before, np.zeros(size), np.full(size, ANCHOR)), before, 0.1
             )
-            roots.append(inverse_root(mode.information))
-            h[stage.moved], distance = (
-                mode.x,
-                distance + float(np.sum(np.linalg.solve(roots[-1], mode.x - before) ** 2)),
-            )
+            # Beside a link's limit there is no curvature to measure, and warm-up must find the spread.
+            measured = np.isfinite(mode.information).all()
+            roots.append(inverse_root(mode.information) if measured else GUESSED_SD * np.eye(size))
+            h[stage.moved] = mode.x
+            distance += float(np.sum(np.linalg.solve(roots[-1], mode.x - before) ** 2))
+        _require_noise(joint, h)
         if distance < 1 or (joint.exact and len(stages) == 1):
             break
     found = Approximation(stages, h, u, roots)
@@ -123,6 +125,16 @@ def approximate(joint: Joint, rng: np.random.Generator) -> Approximation:
         stages = stages_of(joint, np.vstack([draws, 2 * found.u - draws]), h)
         found = Approximation(stages, h, _step(stages, found.u, h), roots)
     return found
+
+
+def _require_noise(joint: Joint, h: Array) -> None:
+    if joint.family.dispersed and joint.free_aux and h[0] < joint.start[0] - FARTHEST + 3:
+        schema = joint.problem.design.schema
+        raise BayesGLMError(
+            f"The predictors and the levels of {listing(dict.fromkeys(group.name for group in schema.groups))} give "
+            f"'{schema.response}' exactly, with no noise left to estimate. If it is the same throughout each level, "
+            "keep one row for each and leave out the group term; or give dispersion=."
+        )
 
 
 def _step(stages: list[Stage], u: Array, h: Array) -> Array:
