@@ -141,7 +141,7 @@ class Peer:
         target, columns = FAMILIES[self.family]().link(self.y), self.whitened[0]
         if self.case.group:
             columns = np.hstack([columns, pd.get_dummies(self.case.table.loc[self.rows.index, self.case.group])])
-        return bool(sm.OLS(target, columns).fit().ssr < 1e-12 * len(target) * target.var())
+        return bool((target - columns @ np.linalg.lstsq(columns, target)[0]).var() < 1e-12 * target.var())
 
     def _is_separated(self) -> bool:
         """Whether some direction raises a row's likelihood and lowers none, which is a linear programme."""

@@ -5,10 +5,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.testing import assert_allclose
 
-from bayesglm.api.fitting import design_for
+from bayesglm.api.fitting import design_for, ready_to_sample
 from bayesglm.inference.mode import initial_point
 from bayesglm.inference.newton import inverse_root
-from bayesglm.inference.penalised import with_plug_in_dispersion
 from bayesglm.inference.problem import Problem
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.model.variables import Naming
@@ -18,7 +17,7 @@ from bayesglm.runtime import numerical_work
 @numerical_work()
 def problem_for(formula, data, family="gaussian", link=None, weights=None, frequency=None, **priors):
     design = design_for(formula, data, family, link, weights, frequency, None)
-    return with_plug_in_dispersion(Problem.of(design, PriorChoices(**priors))).with_geometry()
+    return ready_to_sample(Problem.of(design, PriorChoices(**priors))).with_geometry()
 
 
 @numerical_work()

@@ -27,7 +27,7 @@ def peak_bytes(call):
 def test_a_plain_script_imports_nothing_heavy_and_prints_no_warning():
     script = (
         "import sys, bayesglm as bg; str(bg.fit('Sales ~ TV + Radio', bg.datasets.advertising()));"
-        "print(*{'pymc', 'pytensor', 'numba', 'matplotlib', 'statsmodels', 'sklearn', 'dask'} & set(sys.modules))"
+        "print(*{'pymc', 'pytensor', 'numba', 'matplotlib', 'statsmodels', 'dask', 'formulaic'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == ""

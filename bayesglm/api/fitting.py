@@ -13,7 +13,6 @@ from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.inference.chains import Settings
 from bayesglm.inference.mcmc import sample_posterior
-from bayesglm.inference.penalised import fit_map, with_chosen_penalty, with_plug_in_dispersion
 from bayesglm.inference.point import fit_mle
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
@@ -101,10 +100,12 @@ def fit(
             )
         choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
         if method == "map":
+            from bayesglm.inference.penalised import fit_map, with_chosen_penalty
+
             choices = with_chosen_penalty(design, choices, settings.rng)
         problem = Problem.of(design, choices, with_priors=method != "mle")
         if method == "mcmc":
-            problem = with_plug_in_dispersion(problem)
+            problem = ready_to_sample(problem)
             estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
         elif optimizer != "newton":
             from bayesglm.inference.gradient import Ascent, fit_by_gradient
@@ -142,8 +143,16 @@ def build(
     with numerical_work():
         design = design_for(formula, data, family, link, weights, frequency, functions)
         problem = Problem.of(design, PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion))
-        problem = with_plug_in_dispersion(problem)
+        problem = ready_to_sample(problem)
     return build_pymc_model(problem.model, problem.design)
+
+
+def ready_to_sample(problem: Problem) -> Problem:
+    if not problem.model.penalty:
+        return problem
+    from bayesglm.inference.penalised import with_plug_in_dispersion
+
+    return with_plug_in_dispersion(problem)
 
 
 def design_for(

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from formulaic.errors import FormulaicError
 
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, spelling
 from bayesglm.design.functions import CONSTANTS, FUNCTIONS, NEAREST, TAKE_LABELS, Columns, call_users_function
@@ -140,6 +139,8 @@ class Evaluator:
         return self._memo[expression.name]
 
     def value(self, node: ast.expr) -> Any:
+        from formulaic.errors import FormulaicError
+
         try:
             with np.errstate(all="ignore"):
                 return self._value(node)

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import OrderedSet
-
 from bayesglm.design.expression import Expression, column_expression, parse_expression
 from bayesglm.design.tokens import Tokens, closing, is_name, shortened, spelt, split, tokenize
 from bayesglm.errors import BayesGLMError, listing
@@ -172,6 +168,9 @@ class _Parser:
         factors = {alias: factor for factor, alias in aliases.items()}
         if len(words) == 1 and words[0] in factors:
             return [(factors[words[0]],)]
+        from formulaic.errors import FormulaicError
+        from formulaic.parser import DefaultFormulaParser
+
         parser, source = DefaultFormulaParser(include_intercept=False), " ".join(words)
         try:
             terms = _multiplied_out(parser.get_ast(source), spelt(tokens))
@@ -221,6 +220,8 @@ class _Parser:
 
 def _multiplied_out(node: Any, text: str) -> Collection[Any]:
     """formulaic's terms, an operator at a time, so that exponential growth is stopped before the work is done."""
+    from formulaic.parser.types import OrderedSet
+
     if not hasattr(node, "operator"):
         return node.to_terms()
     symbol, leaves = node.operator.symbol, [getattr(argument, "token", None) for argument in node.args]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import contrasts
 from scipy import special
 
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, read_column, to_pandas
@@ -65,6 +65,16 @@ def _where(condition: Array, yes: Any, no: Any) -> Column:
     return as_labels(result) if isinstance(result, Labels) else result
 
 
+def _contrasts(kind: str, /, *arguments: Any, **keywords: Any) -> Any:
+    from formulaic.transforms.contrasts import ContrastsRegistry
+
+    return getattr(ContrastsRegistry, kind)(*arguments, **keywords)
+
+
+def _treatment(reference: Any = None) -> Any:
+    return _contrasts("treatment") if reference is None else _contrasts("treatment", base=reference)
+
+
 def _exactly(function: np.ufunc) -> Callable[..., Array]:
     """A ufunc takes a further argument as the array to overwrite, which here would be the user's column."""
 
@@ -83,15 +93,9 @@ _UFUNCS = {
 }
 _BARE = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor ceil sin cos tan sinh cosh tanh asin acos atan asinh"
 _CONTRASTS = {
-    "Treatment": lambda reference=contrasts.UNSET: contrasts.TreatmentContrasts(base=reference),
-    "Sum": contrasts.SumContrasts,
-    "Helmert": contrasts.HelmertContrasts,
-    "Poly": contrasts.PolyContrasts,
-    "Diff": contrasts.DiffContrasts,
-    **{
-        f"contr.{name}": getattr(contrasts.ContrastsRegistry, name)
-        for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")
-    },
+    "Treatment": _treatment,
+    **{name: partial(_contrasts, name.lower()) for name in ("Sum", "Helmert", "Poly", "Diff")},
+    **{f"contr.{name}": partial(_contrasts, name) for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")},
 }
 FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
 

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import TreatmentContrasts
 from scipy import linalg, sparse
 
 from bayesglm.design.formula import Term, Terms, term_name
@@ -226,6 +224,8 @@ def _scopes(terms: Terms, categorical: set[str]) -> dict[Term, list[list[tuple[s
 @lru_cache(maxsize=256)
 def _formulaic_scopes(count: int, earlier: tuple[tuple[int, ...], ...]) -> list[list[tuple[int, bool]]]:
     """How formulaic codes a crossing of `count` factors, given its `earlier` margins. Two made-up rows reveal it."""
+    import formulaic
+
     crossings = [":".join(f"f{place}" for place in places) or "1" for places in (*earlier, range(count))]
     rows = pd.DataFrame({f"f{place}": pd.Categorical(["a", "b"]) for place in range(count)})
     matrix = formulaic.Formula(" + ".join(["0", *crossings])).get_model_matrix(rows, output="numpy")
@@ -236,6 +236,8 @@ def _formulaic_scopes(count: int, earlier: tuple[tuple[int, ...], ...]) -> list[
 def _part(name: str, factor: Factor, reduced: bool, contrasts: Any) -> Part:
     if not factor.levels:
         return Part(name, tuple(f"{name}[{field}]" for field in factor.fields) if factor.fields else (name,))
+    from formulaic.transforms.contrasts import TreatmentContrasts
+
     levels, contrasts = list(factor.levels), contrasts or TreatmentContrasts()
     try:
         fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from formulaic.transforms.contrasts import Contrasts
 
 from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
 from bayesglm.design.expression import Evaluator, Expression, callee
@@ -149,7 +148,9 @@ class Schema:
         return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)])
 
 
-def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Contrasts | None:
+def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Any:
+    from formulaic.transforms.contrasts import Contrasts
+
     try:
         given = evaluator.value(node)
         contrasts = given() if callable(given) else given

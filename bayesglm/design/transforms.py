@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from formulaic import transforms as formulaic
 from scipy.linalg import eigh_tridiagonal
 
 from bayesglm.design.functions import Columns
@@ -22,6 +21,12 @@ type State = dict[str, Any]
 SUMMARY_POINTS = 4096
 HIGHEST_DEGREE = 25
 MOST_SPLINE_COLUMNS = 500
+
+
+def _formulaic() -> Any:
+    from formulaic import transforms
+
+    return transforms
 
 
 class Transform(ABC):
@@ -93,7 +98,7 @@ class Scale(Transform):
         return {"center": centre, "scale": float(np.sqrt(counts @ (x - centre) ** 2 / (counts.sum() - self.ddof)))}
 
     def apply(self, x: Array, state: State) -> Array:
-        return formulaic.scale(x, _state=dict(state))
+        return _formulaic().scale(x, _state=dict(state))
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ class Poly(Transform):
         return {"alpha": centres, "norms2": norms}
 
     def apply(self, x: Array, state: State) -> Columns:
-        values = np.asarray(formulaic.poly(x, self._degree, self.raw, _state=dict(state))).T
+        values = np.asarray(_formulaic().poly(x, self._degree, self.raw, _state=dict(state))).T
         return Columns(np.ascontiguousarray(values), tuple(str(k + (not self.raw)) for k in range(self._degree)))
 
 
@@ -174,7 +179,7 @@ class BSpline(Spline):
 
     def apply(self, x: Array, state: State) -> Columns:
         options = {"include_intercept": self.include_intercept, "extrapolation": self.extrapolation}
-        return self._evaluate(formulaic.basis_spline, x, dict(state), degree=int(self.degree), **options)
+        return self._evaluate(_formulaic().basis_spline, x, dict(state), degree=int(self.degree), **options)
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,7 @@ class CubicSpline(Spline):
     cyclic: bool = False
 
     def learn(self, x: Array, counts: Array) -> State:
-        function = formulaic.cyclic_cubic_spline if self.cyclic else formulaic.natural_cubic_spline
+        function = _formulaic().cyclic_cubic_spline if self.cyclic else _formulaic().natural_cubic_spline
         values, totals = _tally(x, counts)
         df = None if self.df is None else _whole("df", self.df, 2, MOST_SPLINE_COLUMNS) + bool(self.constraints)
         state: State = {}
@@ -201,7 +206,7 @@ class CubicSpline(Spline):
 
     def apply(self, x: Array, state: State) -> Columns:
         constraints = state["constraints"] and np.array(state["constraints"])
-        return self._evaluate(formulaic.natural_cubic_spline, x, state | {"constraints": constraints})
+        return self._evaluate(_formulaic().natural_cubic_spline, x, state | {"constraints": constraints})
 
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {

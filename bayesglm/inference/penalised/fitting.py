@@ -72,7 +72,8 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
 def with_plug_in_dispersion(problem: Problem) -> Problem:
     """For MCMC and `build`: a given λ fixes the prior's scale only together with φ."""
     priors = problem.model.priors
-    if priors is None or not problem.model.penalty or not _wants_plug_in(problem):
+    assert priors is not None and problem.model.penalty is not None
+    if not problem.family.dispersed or problem.model.dispersion is not None or not priors.aux_is_default:
         return problem
     if problem.design.schema.groups:
         raise BayesGLMError(
@@ -82,11 +83,6 @@ def with_plug_in_dispersion(problem: Problem) -> Problem:
         )
     solution = _minimum_of_loss(problem)
     return problem.with_plug_in(_required(problem, solution, _pearson_dispersion(problem, solution)))
-
-
-def _wants_plug_in(problem: Problem) -> bool:
-    priors = problem.model.priors
-    return problem.family.dispersed and problem.model.dispersion is None and bool(priors and priors.aux_is_default)
 
 
 def _flat_aux(problem: Problem) -> Problem:
