@@ -12,11 +12,11 @@ from scipy import special, stats
 from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
-from bayesglm.inference import independence, mcmc, rounding, split_hmc
+from bayesglm.inference import independence, leaps, mcmc, rounding, split_hmc, stiffness
 from bayesglm.inference.convergence import measure
 from bayesglm.inference.walks import Walks
 from bayesglm.model.density import Posterior
-from bayesglm.model.kernel import SumKernel
+from bayesglm.model.kernel import RowKernel, SumKernel
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, calibrate, only_sampler
 from benchmarks.calibration.worlds import World
@@ -134,10 +134,25 @@ def test_leaps_on_a_wrong_rough_density_leave_the_posterior_alone(monkeypatch):
     monkeypatch.setattr(Posterior, "rough", lambda self: self.with_kernel(SumKernel(*[self.likelihood.kernel] * 2)))
     monkeypatch.setattr(split_hmc, "STEPS_FOR_LEAPS", 0)
     monkeypatch.setattr(split_hmc, "MOST_STEPS", 2)
-    monkeypatch.setattr(split_hmc, "WIDE", 0)
+    monkeypatch.setattr(leaps, "WIDE", 0)
     with only_sampler("split HMC"):
         found = fit_family("bernoulli", data, chains=16, draws=1000)
     assert found.algorithm == "split HMC"
+    assert agreement(found, expected).worst < LIMIT
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "gamma"])
+def test_a_stand_in_for_all_but_a_few_rows_leaves_the_posterior_alone(name, monkeypatch):
+    data, made = simulate(30, seed=3), []
+    expected, expand = fit_family(name, data, draws=5000), RowKernel.expanded_but_for
+    monkeypatch.setattr(RowKernel, "expanded_but_for", lambda *arguments: made.append(1) or expand(*arguments))
+    monkeypatch.setattr(stiffness, "LEAST_COST", 0)
+    monkeypatch.setattr(split_hmc, "STEPS_FOR_LEAPS", 0)
+    monkeypatch.setattr(leaps, "WIDE", 0)
+    monkeypatch.setattr(leaps, "MOST_PLANES", 1)
+    with only_sampler("split HMC"):
+        found = fit_family(name, data, chains=16, draws=500)
+    assert made
     assert agreement(found, expected).worst < LIMIT
 
 

@@ -92,7 +92,7 @@ _UFUNCS = {
     if isinstance(value, np.ufunc) and value.nout == 1 and value.signature is None
 }
 _BARE = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor ceil sin cos tan sinh cosh tanh asin acos atan asinh"
-_CONTRASTS = {
+_CONTRASTS: dict[str, Callable[..., Any]] = {
     "Treatment": _treatment,
     **{name: partial(_contrasts, name.lower()) for name in ("Sum", "Helmert", "Poly", "Diff")},
     **{f"contr.{name}": partial(_contrasts, name) for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")},

@@ -20,6 +20,7 @@ from bayesglm.inference.proposals import (
 )
 from bayesglm.inference.rounding import rounded_if_it_pays
 from bayesglm.inference.split_hmc import SplitHMC
+from bayesglm.inference.stiffness import stand_in_maker
 from bayesglm.inference.subsampling import subsampling_if_it_pays
 from bayesglm.inference.walls import walls_of
 from bayesglm.model.density import Posterior
@@ -132,9 +133,8 @@ def _fast_samplers(
         laplace = laplace.unstretched()  # in which the walls are flat
         walls = walls_of(problem, laplace.whitening)
     exact, steering = laplace.target(posterior), laplace.target(rough)
-    yield SplitHMC(
-        exact, steering, laplace.whitening, settings, _reader(problem, laplace), screen, f"split HMC{suffix}", walls
-    )
+    reader, stand_in = _reader(problem, laplace), stand_in_maker(posterior, laplace)
+    yield SplitHMC(exact, steering, laplace.whitening, settings, reader, screen, f"split HMC{suffix}", walls, stand_in)
 
 
 def _reader(problem: Problem, laplace: Laplace) -> Callable[[Array], Parameters]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.inference.chains import Screen, Settings, Trace, overdispersed
+from bayesglm.inference.leaps import Leaps
 from bayesglm.inference.walls import Walls, rotate
 from bayesglm.inference.whitening import Target, Whitening
 from bayesglm.model.model import Parameters
@@ -23,10 +24,7 @@ ROUNDS = (4, 6, 10, 16, 8, 8, 5)
 """Transitions in each round of warm-up. After each, the step count is revised; after some, the whitening."""
 ROUNDS_THAT_REWHITEN = (1, 2, 3)
 STEPS_FOR_LEAPS = 8
-WIDE = 1.4
-MOST_SLOW = 12
-LEAP_SIZE = 1.4
-LEAPS_FOR_EACH_STEP = 1.5
+STRIDE = 4
 SHORT_SHARE = 0.08
 
 
@@ -34,17 +32,17 @@ def trajectory(
     z: Array,
     momentum: Array,
     force: Array,
-    kick: Callable[[Array], Array],
+    kick: Callable[[Array, int], Array],
     angles: Array,
     steps: int,
     walls: Walls | None = None,
 ) -> tuple[Array, Array, Array]:
-    """The end point, its force and its momentum. `kick` is the remainder's gradient, and `force` its value at z."""
+    """The end point, its force and its momentum. `kick` gives the remainder's force at a step, `force` that at z."""
     size, drift = angles[:, None] / steps, rotate if walls is None else walls.rotate
     momentum = momentum + size / 2 * force
     for step in range(steps):
         z, momentum = drift(z, momentum, size[:, 0])
-        force = kick(z)
+        force = kick(z, step + 1)
         momentum += (size if step < steps - 1 else size / 2) * force
     return z, force, momentum
 
@@ -79,26 +77,33 @@ class SplitHMC:
         screen: Screen | None = None,
         name: str = "split HMC",
         walls: Walls | None = None,
+        make_stand_in: Callable[[Array], Target] | None = None,
     ) -> None:
-        """`rough` steers the trajectories, and `target` alone decides whether they are accepted."""
+        """`rough` and any stand-in steer the trajectories, and `target` alone decides whether they are accepted."""
+        self._make_stand_in, self._quick = make_stand_in, rough
         self.target, self.rough, self.whitening, self.parameters = target, rough, whitening, parameters
         self.rng, self.screen, self.name, self.steps = settings.rng, screen, name, 2
         self.walls = walls and walls.whitened(whitening)
-        self._laplace, self._leaps = whitening.root, np.zeros((0, len(whitening)))
+        self._laplace = whitening
+        self._leaps: Leaps | None = None
         self._warm_up(max(WALKERS, settings.chains))
         self._place(self.z[: settings.chains])
         self.run(10, 1)
 
-    def _kick(self, z: Array) -> Array:
-        return self.whitening.gradient(self.rough, z, False)[1] + z
+    def _kick(self, z: Array, step: int = 0) -> Array:
+        """What a stand-in leaves out is smooth, so it kicks only every few steps, and that much harder."""
+        force = self.whitening.gradient(self._quick, z, False)[1]
+        if self._quick is not self.rough and not step % STRIDE:
+            force += STRIDE * (self.whitening.gradient(self.rough, z, False)[1] - force)
+        return force + z
 
     def _place(self, z: Array) -> None:
         self.z, self.value, self.force = z, self.target.value(self.whitening.outward(z)), self._kick(z)
 
     def _transition(self, angles: Array, screen: Screen | None) -> Array:
         """Returns each chain's chance of acceptance."""
-        if len(self._leaps):
-            self._leap()
+        if self._leaps:
+            self._leap(self._leaps)
         start = self.rng.standard_normal(self.z.shape)
         z, force, end = trajectory(self.z, start, self.force, self._kick, angles, self.steps, self.walls)
         value = self.target.value(self.whitening.outward(z))
@@ -139,37 +144,21 @@ class SplitHMC:
                 if number in ROUNDS_THAT_REWHITEN:
                     self._rewhiten(np.vstack(draws[1:]), np.vstack(gradients[1:]))
                 elif number and not self.screen and self.steps >= STEPS_FOR_LEAPS:
-                    self._aim_leaps(np.array([self.whitening.outward(z) for z in draws]))
+                    self._adapt_to_stiffness(self.whitening.outward(np.vstack(draws)))
+                if self._quick is not self.rough:
+                    self.steps = STRIDE * -(-self.steps // STRIDE)  # or the trajectory could not be reversed
 
-    def _aim_leaps(self, draws: Array) -> None:
-        """A coefficient that is free on one side of a steep wall is crossed slowly by steps that the wall keeps small.
+    def _adapt_to_stiffness(self, draws: Array) -> None:
+        self._leaps = Leaps.aimed(draws, self.whitening, self._laplace)
+        if self._make_stand_in:
+            self._quick = self._make_stand_in(draws)
+            self._place(self.z)
 
-        Random-walk leaps do not mind the wall. Each moves one wide coordinate with its closest partner, and the others
-        follow as the Laplace approximation says.
-        """
-        width = draws.var(axis=(0, 1)) / squared_norms(self.whitening.root)
-        pooled, leaps = draws.reshape(-1, len(width)), []
-        pooled = (pooled - pooled.mean(axis=0)) / np.sqrt(len(pooled))
-        unit = pooled / np.linalg.norm(pooled, axis=0)
-        for slow in np.argsort(-width)[: min((width > WIDE).sum(), MOST_SLOW)]:
-            pair = np.argsort(-np.abs(unit[:, slow] @ unit))[:2]
-            covariance, spread = self._laplace[pair] @ self._laplace.T, np.linalg.qr(pooled[:, pair], mode="r")
-            leaps.append(LEAP_SIZE * spread @ np.linalg.solve(covariance[:, pair], covariance))
-        self._leaps = np.array(leaps)
-
-    def _leap(self) -> None:
-        """Several leaps on the rough density, and one test of where they end, which corrects it to the target."""
-        start = self.whitening.outward(self.z)
-        x, first = start.copy(), self.rough.value(start)
-        height = first.copy()
-        for _ in range(round(self.steps * LEAPS_FOR_EACH_STEP)):
-            pair = self._leaps[self.rng.integers(len(self._leaps), size=len(x))]
-            proposed = x + np.einsum("ck,ckp->cp", self.rng.standard_normal(pair.shape[:2]), pair)
-            reached = self.rough.value(proposed)
-            moved = reached - height + self.rng.standard_exponential(len(x)) > 0
-            x[moved], height[moved] = proposed[moved], reached[moved]
+    def _leap(self, leaps: Leaps) -> None:
+        """On the quickest density, with one test of where they end, which corrects it to the target."""
+        x, rise = leaps.walk(self._quick, self.whitening.outward(self.z), self.rng)
         value = self.target.value(x)
-        kept = (value - height) - (self.value - first) + self.rng.standard_exponential(len(x)) > 0
+        kept = value - self.value - rise + self.rng.standard_exponential(len(x)) > 0
         self.z = np.where(kept[:, None], self.whitening.inward(x), self.z)
         self.value, self.force = np.where(kept, value, self.value), self._kick(self.z)
 

@@ -11,13 +11,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayesglm.design.rows import Block, StoredRows
+from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.inference.chains import Settings
 from bayesglm.inference.laplace import Laplace
 from bayesglm.model.density import Posterior
-from bayesglm.model.kernel import Kernel, QuadraticKernel, RowKernel, SumKernel
+from bayesglm.model.kernel import RowKernel
 from bayesglm.numerics import Array, scaled, squared_norms
 
 TRIAL_ROWS = 4096
@@ -127,7 +127,10 @@ class Subsampling:
     ) -> None:
         self.posterior, self.expansion, self.threshold, self.span, self.rng = posterior, expansion, threshold, span, rng
         self.laplace, self._whitener = laplace, np.linalg.inv(expansion.root).T
-        self.surrogate = posterior.with_kernel(self._surrogate_kernel(self._refill(span)))
+        influential = self._refill(span)
+        self.surrogate = posterior.with_kernel(
+            self._kernel.expanded_but_for(influential, expansion.centre, expansion.aux)
+        )
 
     @property
     def _kernel(self) -> RowKernel:
@@ -143,15 +146,6 @@ class Subsampling:
         directions, details, counts = map(np.concatenate, sample)
         self._pool = _Pool(self.expansion, directions, details, counts, self.rng)
         return Block.concatenate(influential)
-
-    def _surrogate_kernel(self, influential: Block) -> Kernel:
-        centre, aux = self.expansion.centre, self.expansion.aux
-        whole = self._kernel.curvature(centre, aux)
-        if not len(influential):
-            return QuadraticKernel(centre, *whole)
-        exact = RowKernel(self.expansion.family, StoredRows(influential), len(centre))
-        height, slope, information = exact.curvature(centre, aux)
-        return SumKernel(QuadraticKernel(centre, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
 
     def vetoes(self, before: Array, after: Array) -> Array:
         x = np.stack([self.laplace.outward(before), self.laplace.outward(after)], axis=1)

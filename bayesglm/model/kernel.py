@@ -125,6 +125,15 @@ class RowKernel:
             self._latest[key] = self.rows.sum(lambda block: block_curvature(family, block, coef, aux, expected))
         return self._latest[key]
 
+    def expanded_but_for(self, kept: Block, centre: Array, aux: Array) -> Kernel:
+        """Some of the rows in full, and a second-order expansion of all the others."""
+        whole = self.curvature(centre, aux)
+        if not len(kept):
+            return QuadraticKernel(centre, *whole)
+        exact = replace(self, rows=StoredRows(kept))
+        height, slope, information = exact.curvature(centre, aux)
+        return SumKernel(QuadraticKernel(centre, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
+
     def rough(self) -> Kernel:
         fits = self.rows.in_memory and self.rows.count * self.columns <= MOST_SINGLE_CELLS
         if not fits or self.cost < LEAST_COST_FOR_SINGLE or self.family.dispersed:

@@ -145,13 +145,9 @@ class Alternating:
     def _move_z(self, stage: Stage, tuning: _Tuning, state: _State, caution: Array | float) -> tuple[_State, Array]:
         hyper, conditional, start = state.hyper, state.conditional, self.rng.standard_normal(state.z.shape)
 
-        def kick(z: Array) -> Array:
-            return (
-                conditional.pull(
-                    self.joint.gradient(stage.placed(self.u, conditional.outward(z)), hyper)[:, stage.places]
-                )
-                + z
-            )
+        def kick(z: Array, step: int = 0) -> Array:
+            gradient = self.joint.gradient(stage.placed(self.u, conditional.outward(z)), hyper)
+            return conditional.pull(gradient[:, stage.places]) + z
 
         if self.joint.exact:
             return self._at(stage, state.h, start, hyper, conditional), np.ones(len(start))
