@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from pathlib import Path
 
 
@@ -17,6 +18,12 @@ class BayesGLMWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn at the line of the user's code that called the package."""
     warnings.warn(message, BayesGLMWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def require_count(name: str, count: object) -> int:
+    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < 1:
+        raise BayesGLMError(f"{name} must be a whole number of 1 or more, not {count!r}.")
+    return int(count)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

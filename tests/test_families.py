@@ -130,7 +130,7 @@ def test_draws_have_the_mean_variance_and_cdf(family):
     precision = case.observed.precision
     many = np.broadcast_to(case.eta, (count, *case.eta.shape))
     draws = family.sample(np.random.default_rng(0), many, np.tile(case.aux, (count, 1)), precision)
-    values, mu = family.start_statistics(draws), family.expectation(case.eta, case.aux)
+    values, mu = family.shares(draws), family.expectation(case.eta, case.aux)
     variance = (
         family.unit_variance(mu, case.aux) * family.dispersion(case.aux) / (1 if precision is None else precision)
     )

@@ -52,3 +52,11 @@ def test_a_threshold_must_be_a_probability(threshold):
     fit = bg.fit("passed ~ study", bg.datasets.exams(), "bernoulli", method="mle")
     with pytest.raises(bg.BayesGLMError, match="threshold must be a probability"):
         fit.classify(threshold=threshold)
+
+
+def test_new_shares_need_their_trials():
+    data = {"share": [0.2, 0.5, 0.25, 0.8], "n": [5, 4, 8, 5], "x": [0.0, 1, 2, 3]}
+    fit = bg.fit("share ~ x", data, "binomial", weights="n", method="mle")
+    with pytest.raises(bg.BayesGLMError, match=r"share of trials.*Pass them as weights="):
+        fit.score(data)
+    assert fit.score(data, weights="n")["deviance"] == pytest.approx(fit.deviance)

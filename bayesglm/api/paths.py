@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.api.fitting import Functions, design_for
+from bayesglm.api.fitting import design_for
 from bayesglm.design.design import Design
 from bayesglm.design.formula import mentioned
+from bayesglm.design.functions import Functions
 from bayesglm.design.table import aligned, as_pandas, is_dask, require_columns
 from bayesglm.errors import BayesGLMError, warn
 from bayesglm.families import Family

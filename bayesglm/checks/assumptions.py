@@ -15,7 +15,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
-from bayesglm.numerics import Array, product
+from bayesglm.numerics import Array
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.page import Displayed, Page, number
 
@@ -116,16 +116,14 @@ def _has_jumps(model: Model) -> bool:
 
 def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool, list[str]]:
     """Each row as often as it occurred; whether any repeats; and a note if they had to be sampled."""
-    observed, repeating = fitted.observed, fitted.family.weights_repeat
-    repeats = product(observed.frequency, observed.weights if repeating else None)
+    repeats = fitted.family.repeats(fitted.observed)
     if repeats is None:
         return fitted, False, []
     ends = np.cumsum(repeats)
     count = min(round(ends[-1]), max(MOST_OCCURRENCES, len(repeats)))
     chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) * (ends[-1] / max(count, 1)))
     rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
-    taken = rows.encoded.observed
-    once = replace(taken, frequency=None, weights=None if repeating else taken.weights)
+    once = fitted.family.once(rows.encoded.observed)
     notes = [f"The tests use {count:,} of the {ends[-1]:,.0f} occurrences, evenly spread."] * (count < round(ends[-1]))
     return replace(fitted, rows=with_observed(rows, once)), bool((np.diff(chosen) == 0).any()), notes
 

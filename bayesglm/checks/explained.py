@@ -26,7 +26,7 @@ def bayesian_r2(family: Family, parameters: Parameters, rows: FormulaRows, prob:
         observed, mu, aux = block.observed, means(block, draws), parameters.aux[draws, None]
         noise = family.unit_variance(mu, aux) * family.dispersion(aux)
         # A row's variance is divided by its trials or weight, and the row then counts that much more.
-        repeats = scaled(scaled(noise, observed.frequency), observed.weights if family.weights_repeat else None)
+        repeats = scaled(noise, family.repeats(observed))
         shifted = mu - centre
         return np.stack(
             [weighted_sum(shifted, observed.mass), weighted_sum(shifted**2, observed.mass), repeats.sum(-1)]
@@ -50,8 +50,7 @@ def classical_r2(family: Family, point: Parameters, rows: FormulaRows) -> pd.Ser
     coef = rows.basis.from_coef(point.coef[0])
 
     def shares(block: Block) -> Array:
-        y = block.observed.y
-        return 1.0 * (y == np.arange(len(family.levels))[:, None]) if family.ordered else np.atleast_2d(y)
+        return np.atleast_2d(family.shares(block.observed.y))
 
     def totals(block: Block) -> tuple[Array, Array]:
         return weighted_sum(np.ones(len(block)), block.observed.mass), weighted_sum(shares(block), block.observed.mass)

@@ -9,7 +9,7 @@ from scipy import linalg
 from bayesglm.checks.loo import log_likelihood
 from bayesglm.design.design import Design
 from bayesglm.design.rows import Block, EncodedRows
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, require_count
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
@@ -19,7 +19,8 @@ from bayesglm.priors.distributions import Distribution, Prior
 from bayesglm.priors.resolved import JointNormal, Penalised, Shrinkage
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.predictors import Predictors
-from bayesglm.results.prior_draws import prior_draws, require_count
+from bayesglm.results.prior_draws import prior_draws
+from bayesglm.results.sampling import draw_responses
 from bayesglm.results.tree import data_tree, draws_dataset
 
 MOST_VALUES = 50_000_000
@@ -30,7 +31,7 @@ MOST_PRIOR_DRAWS = 1000
 def full_tree(
     model: Model, estimate: Estimate, design: Design, rows: EncodedRows, draws: int | None, rng: np.random.Generator
 ) -> xr.DataTree:
-    estimate = estimate if draws is None else _thinned(estimate, require_count("draws", draws))
+    estimate = estimate if draws is None else estimate.thinned(require_count("draws", draws))
     family, parameters, observed = model.family, estimate.parameters, rows.encoded.observed
     count = rows.count if observed.frequency is None else round(observed.frequency.sum())
     if len(parameters) * (each := count * (len(family.predictor_names) + 1)) > MOST_VALUES:
@@ -70,23 +71,12 @@ def full_tree(
     return tree
 
 
-def _thinned(estimate: Estimate, draws: int) -> Estimate:
-    length = len(estimate.parameters) // estimate.chains
-    chosen = np.arange(min(draws, length)) * length // min(draws, length)
-    parameters = estimate.parameters.take((length * np.arange(estimate.chains)[:, None] + chosen).ravel())
-    statistics = {name: values[:, chosen] for name, values in estimate.sample_stats.items()}
-    return replace(estimate, parameters=parameters, sample_stats=statistics)
-
-
 def _replicated(family: Family, parameters: Parameters, rows: EncodedRows, rng: np.random.Generator) -> Array:
     """A response for each draw and row. The draws keep their order, as LOO-PIT pairs them with their weights."""
     seed = int(rng.integers(2**62))
 
     def draw(tile: Block, eta: Array) -> Array:
-        trials = tile.observed.trials
-        precision = trials if family.weights_repeat else tile.observed.weights
-        y = family.sample(np.random.default_rng([seed, *tile.position]), eta, parameters.aux, precision)
-        y = np.round(y * trials) if trials is not None else y.argmax(axis=-2) if family.predictor_names else y
+        y = draw_responses(family, np.random.default_rng([seed, *tile.position]), tile, eta, parameters.aux)
         # ArviZ tells counts by their type. A wide prior can give counts beyond any integer.
         return np.minimum(y, 2.0**62).astype(np.int64) if family.discrete else y
 

@@ -79,7 +79,9 @@ class Checking(Predicting):
         influence, parameters = Influence(self._model, self._estimate, fitted), self._estimate.parameters
         kinds = {
             "deviance": fitted.deviance,
-            "response": lambda: fitted.shares(fitted.observed.y) - posterior_mean(self.family, parameters, fitted.rows),
+            "response": lambda: (
+                self.family.shares(fitted.observed.y) - posterior_mean(self.family, parameters, fitted.rows)
+            ),
             "pearson": fitted.pearson,
             "working": fitted.working,
             "standardized": influence.standardized,

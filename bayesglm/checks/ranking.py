@@ -1,7 +1,6 @@
 """Which of several fits predicts best: scores on the same rows, and LOO."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -78,12 +77,12 @@ def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
 
 def log_loss(fit: Checking, rows: EncodedRows) -> float:
     """Minus the average log predictive density, which judges the spread of P(t|x) as well as its mean."""
-    observed, repeating = rows.encoded.observed, fit.family.weights_repeat
+    observed = rows.encoded.observed
     if np.isnan(fit._estimate.parameters.aux).any():
         return np.nan
-    once = with_observed(rows, replace(observed, weights=None)) if repeating else rows
+    once = with_observed(rows, fit.family.once(observed))
     densities = mixture_of(fit._model, fit._estimate, once)[0].logpdf(observed.y[None])[0]
-    return -float(np.average(densities, weights=observed.mass if repeating else observed.frequency))
+    return -float(np.average(densities, weights=fit.family.repeats(observed)))
 
 
 def same_measure(fits: Fits) -> bool:

@@ -1,6 +1,6 @@
 """The training rows at one value of the parameters, and their residuals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,18 +53,17 @@ class Fitted:
     def eta_of(self, block: Block) -> Array:
         return self.eta[..., span(block)]
 
-    def shares(self, y: Array) -> Array:
-        """`y` in the shape of its mean: a class's number becomes an indicator for each class."""
-        return y if y.ndim == self.mean.ndim else 1.0 * (y == np.arange(len(self.mean))[:, None])
-
     def pearson(self) -> Array:
         """Not divided by √φ, as in R."""
-        errors, variance = self.shares(self.observed.y) - self.mean, self.family.unit_variance(self.mean, self.aux)
+        errors, variance = (
+            self.family.shares(self.observed.y) - self.mean,
+            self.family.unit_variance(self.mean, self.aux),
+        )
         return np.where(errors == 0, 0.0, errors * np.sqrt(scaled(1 / variance, self.observed.precision)))
 
     def chi_squares(self, y: Array) -> Array:
         """Each row's part of Pearson's χ² if its response were `y`, at φ = 1."""
-        errors = self.shares(y) - self.mean
+        errors = self.family.shares(y) - self.mean
         variance = self.mean if errors.ndim == 2 else self.family.unit_variance(self.mean, self.aux)
         squares = np.atleast_2d(np.where(errors == 0, 0.0, errors**2 / variance)).sum(axis=0)
         return scaled(squares, self.observed.precision)
@@ -95,8 +94,7 @@ class Fitted:
             family, y, eta = Binomial(), y[commonest], special.logit(self.mean[commonest])
 
         def cdf(values: Array) -> Array:
-            weights = None if family.weights_repeat else self.observed.weights
-            return family.cdf(Observations(values, trials, weights), eta, self.aux)
+            return family.cdf(replace(family.once(self.observed), y=values), eta, self.aux)
 
         upper = cdf(y)
         if family.discrete:

@@ -215,7 +215,7 @@ class Evidence:
     def _moment(self, term: Callable[[Array], Array], rng: np.random.Generator) -> tuple[float, float]:
         """The sum of a term whose mean is zero, and its simulated variance, allowing for the fitted coefficients."""
         fitted, family, observed, extra = self.fitted, self.fitted.family, self.fitted.observed, self._stand_ins
-        precision = observed.trials if family.weights_repeat else observed.weights
+        precision = family.once(observed).precision
         variance, pull = 0.0, np.zeros(fitted.eta.shape)
         for _ in range(self._replicates):
             values = term(y := family.sample(rng, fitted.eta, fitted.aux, precision))

@@ -92,14 +92,14 @@ _UFUNCS = {
     if isinstance(value, np.ufunc) and value.nout == 1 and value.signature is None
 }
 _BARE = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor ceil sin cos tan sinh cosh tanh asin acos atan asinh"
-_CONTRASTS: dict[str, Callable[..., Any]] = {
+_CONTRASTS: dict[str, Any] = {
     "Treatment": _treatment,
     **{name: partial(_contrasts, name.lower()) for name in ("Sum", "Helmert", "Poly", "Diff")},
     **{f"contr.{name}": partial(_contrasts, name) for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")},
 }
 FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
 
-_TAKING_LABELS: dict[str, Callable[..., Any]] = {
+_TAKING_LABELS: dict[str, Any] = {
     "I": lambda value: value,
     "c": lambda *items: list(items),
     **dict.fromkeys(FACTOR_FUNCTIONS, factor),

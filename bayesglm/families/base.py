@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.numerics import Array, product, scaled, weighted_sum
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
@@ -212,9 +212,9 @@ class Family(ABC):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         """The rest of each row's log density."""
 
+    @abstractmethod
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        """The kernel's greatest value over η. Most kernels are written so that it is zero."""
-        return np.zeros(y.shape)
+        """The kernel's greatest value over η."""
 
     def dispersion(self, aux: Array) -> Array:
         """φ, shaped to broadcast over rows."""
@@ -228,19 +228,27 @@ class Family(ABC):
     def unit_deviance(self, y: Array, eta: Array, aux: Array) -> Array:
         return np.maximum(2 * (self.saturated_kernel(y, aux) - self.kernel(y, eta, aux)), 0)
 
+    def once(self, observed: Observations) -> Observations:
+        """One occurrence of each row."""
+        return Observations(observed.y, observed.trials, None if self.weights_repeat else observed.weights)
+
+    def repeats(self, observed: Observations) -> Array | None:
+        """How many occurrences each row stands for."""
+        return product(observed.frequency, observed.weights if self.weights_repeat else None)
+
+    def shares(self, y: Array) -> Array:
+        """`y` in the shape of its `expectation`."""
+        return y
+
     def as_reported(self, observed: Observations) -> Observations:
         """The rows as R's `logLik` counts them."""
         return observed
 
     # Starting values.
 
-    def start_statistics(self, y: Array) -> Array:
-        """What to average over rows for `start`."""
-        return y
-
     @abstractmethod
     def start(self, average: Array, mass: float) -> tuple[Array, Array]:
-        """The predictor and aux of a model with an intercept only. A dispersion is left at zero."""
+        """From the average of `shares`: the predictor and aux of an intercept alone. A dispersion is left at zero."""
 
     def root_dispersion_scale(self, mean: Array, variance: Array) -> float:
         """The scale of the default prior on the family's own parameter, from the response's moments."""

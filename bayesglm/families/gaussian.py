@@ -40,6 +40,9 @@ class Gaussian(PowerVariance):
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return -0.5 * (y - self.expectation(eta, aux)) ** 2
 
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros(y.shape)
+
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return -0.5 * (LOG_2PI + np.log(self.row_dispersion(observed.weights, aux)))
 

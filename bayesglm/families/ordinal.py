@@ -116,7 +116,10 @@ class Ordinal(Classes):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return np.zeros(observed.y.shape[-1])
 
-    def start_statistics(self, y: Array) -> Array:
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros(y.shape)
+
+    def shares(self, y: Array) -> Array:
         return self._indicators(y)
 
     def start(self, average: Array, mass: float) -> tuple[Array, Array]:

@@ -101,6 +101,9 @@ class PositiveAmounts(PowerVariance):
     def canonical_link(self, mu: ArrayLike) -> Array:
         return self.links[0](mu)
 
+    def saturated_kernel(self, y: Array, aux: Array) -> Array:
+        return np.zeros(y.shape)
+
     def as_reported(self, observed: Observations) -> Observations:
         """A weight counts as that many rows."""
         return Observations(observed.y, frequency=product(observed.weights, observed.frequency))

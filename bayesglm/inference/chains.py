@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Protocol
 
 import numpy as np
 
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, require_count
 from bayesglm.inference.convergence import LEAST_ESS, Convergence, measure
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
@@ -28,9 +27,8 @@ class Settings:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        for name, value in (("draws", self.draws), ("chains", self.chains)):
-            if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-                raise BayesGLMError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        require_count("draws", self.draws)
+        require_count("chains", self.chains)
 
     @property
     def length(self) -> int:
@@ -131,12 +129,9 @@ def assess(model: Model, parameters: Parameters, chains: int, statistics: Trace,
 def _shortened(model: Model, estimate: Estimate, settings: Settings) -> Estimate:
     if settings.draws == settings.length:
         return estimate
-    kept = np.arange(1, settings.draws + 1) * settings.length // settings.draws - 1
-    parameters = estimate.parameters.take((settings.length * np.arange(settings.chains)[:, None] + kept).ravel())
-    statistics = {name: values[:, kept] for name, values in estimate.sample_stats.items()}
     assert estimate.convergence is not None
-    convergence = assess(model, parameters, settings.chains, estimate.sample_stats, estimate.convergence.objection)
-    return replace(estimate, parameters=parameters, sample_stats=statistics, convergence=convergence)
+    short, objection = estimate.thinned(settings.draws), estimate.convergence.objection
+    return replace(short, convergence=assess(model, short.parameters, short.chains, estimate.sample_stats, objection))
 
 
 def advised_thinning(pilot: Array, most: int = 16) -> int:

@@ -1,7 +1,9 @@
 """What every method returns: plain data, which a fit wraps and a file stores."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+import numpy as np
 
 from bayesglm.inference.convergence import Convergence
 from bayesglm.inference.statistics import Statistics
@@ -33,3 +35,11 @@ class Estimate:
     """The loss after each pass of a gradient optimiser."""
     cautions: tuple[str, ...] = ()
     """What the user is warned of when fitting, and again in the printed fit."""
+
+    def thinned(self, draws: int) -> "Estimate":
+        """With at most so many draws in each chain, evenly spaced. `convergence` is still that of them all."""
+        length = len(self.parameters) // self.chains
+        kept = np.arange(1, min(draws, length) + 1) * length // min(draws, length) - 1
+        parameters = self.parameters.take((length * np.arange(self.chains)[:, None] + kept).ravel())
+        statistics = {name: values[:, kept] for name, values in self.sample_stats.items()}
+        return replace(self, parameters=parameters, sample_stats=statistics)

@@ -46,7 +46,7 @@ def fit_baseline(design: Design) -> Baseline:
         first = np.atleast_2d(y)[0] - origin
         saturated = family.saturated_kernel(observed.y, np.zeros(1)) if family.dispersed else offset
         sums = weighted_sum(np.array([ones, first, first**2, offset, saturated]), observed.mass)
-        return weighted_sum(ones, observed.frequency), sums, weighted_sum(family.start_statistics(y), observed.mass)
+        return weighted_sum(ones, observed.frequency), sums, weighted_sum(family.shares(y), observed.mass)
 
     total, (mass, first, second, offset, saturated), statistics = rows.sum(moments)
     mean, spread = origin + first / mass, max(second - first**2 / mass, 0.0)

@@ -13,7 +13,6 @@ from bayesglm.design.rows import Block, EncodedRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Model
 from bayesglm.model.variables import CENTRED, ROW, Naming
-from bayesglm.numerics import product
 from bayesglm.priors.distributions import Distribution, Prior
 from bayesglm.priors.resolved import JointNormal, Penalised, Shrinkage
 
@@ -152,6 +151,6 @@ def _likelihood(naming: Naming, block: Block, eta: Any, own: Any) -> None:
     (distribution, arguments), values = family.pymc(pm, eta, own, observed), family.as_observed(observed)
     dims = ROW if values.ndim == 1 else (ROW, "level")
     response = distribution(naming.response, **arguments, observed=values, dims=dims)
-    repeats = product(observed.frequency, observed.weights if family.weights_repeat else None)
+    repeats = family.repeats(observed)
     if repeats is not None:
         pm.Potential("repeated_rows", ((repeats - 1) * pm.logp(response, values)).sum())

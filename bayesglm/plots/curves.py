@@ -130,7 +130,7 @@ def _series_of_rows(scene: Scene, by: str | None, splits: list[dict[str, Any]]) 
 
 
 def _typical_precision(scene: Scene) -> float:
-    given = scene.observed.trials if scene.fit.family.weights_repeat else scene.observed.weights
+    given = scene.fit.family.once(scene.observed).precision
     return 1.0 if given is None else float(np.quantile(given[given > 0], 0.5, method="lower"))
 
 

@@ -17,6 +17,7 @@ from bayesglm.numerics import Array, scaled
 from bayesglm.plots.decoration import setting
 from bayesglm.results.effects import explanatory, levels_of, require_predictor
 from bayesglm.results.result import Result
+from bayesglm.results.scores import by_class
 
 MOST_POINTS = 3000
 
@@ -94,10 +95,7 @@ class Scene:
 
     def shares(self) -> Array:
         """For classes: each class's share of every row."""
-        y, count = self.observed.y, len(self.fit.family.levels)
-        if y.ndim == 2:
-            return y
-        return np.stack([1 - y, y]) if count == 2 else 1.0 * (y == np.arange(count)[:, None])
+        return by_class(self.fit.family.shares(self.observed.y))
 
     def rows(self, varied: Mapping[str, Any], *, new_groups: bool = False) -> EncodedRows:
         """With the other columns at their typical values. A group that is not named is the population, or a new one."""

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array
@@ -41,7 +40,7 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
     if (kind := kind or suitable[0]) not in suitable:
         raise BayesGLMError(f"kind='{kind}' does not suit this response. Use {listing(suitable)}.")
     with numerical_work():
-        mixture, _ = mixture_of(fit._model, fit._estimate, _unrepeated(family, rows))
+        mixture, _ = mixture_of(fit._model, fit._estimate, with_observed(rows, family.once(rows.encoded.observed)))
         simulated = responses(mixture, REPLICATES[kind], rng)
     panels = _panels(fit, kind, observed, simulated)
     figure = _draw(family, kind, dict(list(panels.items())[:MOST_PANELS]), prob)
@@ -56,12 +55,6 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
         f"A random {len(chosen):,} of {total:,} rows." * (len(chosen) < total),
         f"The first {MOST_PANELS} classes only." * (len(panels) > MOST_PANELS),
     )
-
-
-def _unrepeated(family: Family, rows: EncodedRows) -> EncodedRows:
-    observed = rows.encoded.observed
-    weights = None if family.weights_repeat else observed.weights
-    return with_observed(rows, Observations(observed.y, observed.trials, weights))
 
 
 def _suitable_kinds(family: Family, rows: Observations, observed: Array) -> list[str]:

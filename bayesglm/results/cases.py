@@ -54,8 +54,7 @@ def kept(new: NewRows, values: Array) -> Array:
 
 def one_occurrence(model: Model, new: NewRows, trials: Array | None) -> NewRows:
     """Rows that each stand for one future observation. One with unknown trials, or no weight, counts as incomplete."""
-    weights = None if model.family.weights_repeat else new.frame.weights
-    rows = with_observed(new.rows, Observations(np.zeros(new.rows.count), trials, weights))
+    rows = with_observed(new.rows, model.family.once(Observations(np.zeros(new.rows.count), trials, new.frame.weights)))
     precision = rows.encoded.observed.precision
     if precision is None or (usable := precision > 0 if trials is None else precision >= 0).all():
         return replace(new, rows=rows)

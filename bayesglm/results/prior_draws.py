@@ -1,14 +1,12 @@
 """Independent draws of every parameter from a model's priors."""
 
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesglm.design.design import Design
 from bayesglm.design.rows import Block
-from bayesglm.errors import BayesGLMError, listing
+from bayesglm.errors import BayesGLMError, listing, require_count
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
@@ -18,12 +16,6 @@ from bayesglm.priors.resolved import JointNormal, Penalised, PriorSet, Shrinkage
 MOST_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
 SCREENING_ROWS = 24
-
-
-def require_count(name: str, count: Any) -> int:
-    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < 1:
-        raise BayesGLMError(f"{name} must be a whole number of 1 or more, not {count!r}.")
-    return int(count)
 
 
 def prior_draws(model: Model, design: Design | None, count: int, rng: np.random.Generator) -> Parameters:
@@ -111,11 +103,10 @@ def _shrunk(
     prior: Shrinkage, phi: Array, shape: tuple[int, int], rng: np.random.Generator
 ) -> tuple[Array, dict[str, Array]]:
     hyper = {"shrinkage": _draw(prior.hyperprior, shape[:1], rng)}
-    scale = hyper["shrinkage"][:, None] * prior.unit * np.sqrt(phi)
     if prior.name == "horseshoe":
         hyper["local"] = np.abs(rng.standard_cauchy(shape))
-        scale = ((scale * hyper["local"]) ** -2 + prior.slab**-2) ** -0.5
-    return _draw(Laplace() if prior.name == "lasso" else Normal(), shape, rng) * scale / prior.spread, hyper
+    scales = prior.scales(hyper["shrinkage"][:, None], phi, hyper.get("local"))
+    return _draw(Laplace() if prior.name == "lasso" else Normal(), shape, rng) * scales, hyper
 
 
 def _group(

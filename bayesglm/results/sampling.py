@@ -1,32 +1,31 @@
 """Random responses and latent scores. The rows of one sample share one draw of the parameters."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from bayesglm.design.rows import Block
-from bayesglm.errors import BayesGLMError
-from bayesglm.numerics import Array, scaled
+from bayesglm.errors import BayesGLMError, require_count
+from bayesglm.families import Family
+from bayesglm.numerics import Array
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictors import Predictors
-from bayesglm.results.prior_draws import require_count
 
 MOST_VALUES = 250_000_000
 
 
 def responses(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
     """(n, rows), or (n, classes, rows) for counts of several classes, in the numbers that a `Mixture` uses."""
-    family = mixture.family
+    return _sampled(mixture, n, rng, partial(draw_responses, mixture.family))
 
-    def draw(own: np.random.Generator, tile: Block, eta: Array, aux: Array) -> Array:
-        trials = tile.observed.trials
-        precision = tile.observed.weights if trials is None else np.maximum(trials, 1)
-        y = family.sample(own, eta, aux, precision)
-        if trials is not None:
-            return np.round(scaled(y, trials))
-        return y.argmax(axis=-2) if family.predictor_names else y
 
-    return _sampled(mixture, n, rng, draw)
+def draw_responses(family: Family, rng: np.random.Generator, tile: Block, eta: Array, aux: Array) -> Array:
+    """One for each η."""
+    if (trials := tile.observed.trials) is not None:
+        return np.round(family.sample(rng, eta, aux, np.maximum(trials, 1)) * trials)
+    y = family.sample(rng, eta, aux, family.once(tile.observed).weights)
+    return y.argmax(axis=-2) if family.predictor_names else y
 
 
 def latent_scores(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:

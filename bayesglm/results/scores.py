@@ -20,7 +20,7 @@ def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Seri
     if not total:
         raise BayesGLMError("There is no complete row, with its response, to score.")
     if family.levels:
-        return _of_classes(_chances(family, parameters, rows), observed, total)
+        return _of_classes(_chances(family, parameters, rows), by_class(family.shares(observed.y)), observed, total)
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
     errors, deviances = observed.y - mu, family.unit_deviance(observed.y, family.link(mu), parameters.average().aux[0])
@@ -33,10 +33,8 @@ def _chances(family: Family, parameters: Parameters, rows: EncodedRows) -> Array
     """(classes, rows). A failure's chance is not taken as 1 − μ, which would round a confident miss to impossible."""
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
-    if mu.ndim == 2:
-        return mu
-    if not (mu > 1 - 1e-6).any() or family.constrained:
-        return np.stack([1 - mu, mu])
+    if mu.ndim == 2 or not (mu > 1 - 1e-6).any() or family.constrained:
+        return by_class(mu)
 
     def failure(_: Block, eta: Array) -> Array:
         return average_valid(np.exp(family.link.log_complement(eta)))
@@ -44,15 +42,18 @@ def _chances(family: Family, parameters: Parameters, rows: EncodedRows) -> Array
     return np.stack([Predictors(parameters, rows).collect(failure), mu])
 
 
-def _of_classes(chances: Array, observed: Observations, total: Array) -> pd.Series:
-    y, binary = observed.y, len(chances) == 2
-    shares = y if y.ndim == 2 else np.stack([1 - y, y]) if binary else 1.0 * (y == np.arange(len(chances))[:, None])
+def by_class(shares: Array) -> Array:
+    """(classes, rows), where a binary response gives only its successes'."""
+    return shares if shares.ndim == 2 else np.stack([1 - shares, shares])
+
+
+def _of_classes(chances: Array, shares: Array, observed: Observations, total: Array) -> pd.Series:
     loss = -special.xlogy(shares, chances).sum(axis=0)
     each = {
         "log_loss": loss,
         "accuracy": np.take_along_axis(shares, chances.argmax(axis=0)[None], 0)[0] + 0 * chances[0],
         # For two classes, the usual Brier score counts one of them.
-        "brier": (shares * (1 - 2 * chances) + chances**2).sum(axis=0) / (1 + binary),
+        "brier": (shares * (1 - 2 * chances) + chances**2).sum(axis=0) / (1 + (len(chances) == 2)),
     }
     deviance = 2 * weighted_sum(loss + special.xlogy(shares, shares).sum(axis=0), observed.mass)
     averages = {name: weighted_sum(values, observed.mass) / total for name, values in each.items()}
