@@ -1,6 +1,5 @@
 """Independent draws of every parameter from a model's priors."""
 
-
 import numpy as np
 from scipy import special
 

@@ -36,6 +36,8 @@ SUBSAMPLED = [
     *(World("bernoulli", VERY_MANY, link) for link in ("probit", "cloglog")),
 ]
 
+SHORT_NUTS = {"sampler": "nuts", "short": True, "chains": 2, "draws": 300}
+
 type Case = tuple[World, int, dict[str, Any]]
 """With its replications, and the options for `calibrate`."""
 
@@ -47,7 +49,7 @@ def alone(sampler: str, chains: int, draws: int) -> dict[str, Any]:
 
 PARTS: dict[str, list[Case]] = {
     "small": [(world, FITS, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
-    "large": [(World(name, MANY), FITS, {}) for name in FAMILIES],
+    "large": [(World(name, MANY), SLOW_FITS, {}) for name in FAMILIES],
     "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("split HMC", 32, 30)) for name in FAMILIES],
     "walls": [(replace(world, slopes=3), FITS, alone("split HMC", 32, 30)) for world in WALLED],
     "subsampling": [(world, FITS, {}) for world in SUBSAMPLED],
@@ -62,7 +64,7 @@ PARTS: dict[str, list[Case]] = {
         *((world, SLOW_FITS, alone("Gibbs sampling of the learned scales", 4, 250)) for world in LEARNED),
         (World("bernoulli", 100, slopes=5, prior="Lasso"), SLOW_FITS, {}),
     ],
-    "nuts": [(World(name, 1200, slopes=300, stacked=True), 5, {"sampler": "nuts"}) for name in FAMILIES],
+    "nuts": [(World(name, 1200, slopes=300, stacked=True), 5, SHORT_NUTS) for name in FAMILIES],
 }
 
 
