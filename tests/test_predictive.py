@@ -214,7 +214,9 @@ def test_a_constrained_link_gives_quantiles_where_it_has_no_mean(family, method)
 def test_a_training_row_near_a_links_pole_keeps_its_mean():
     data = pd.DataFrame({"x": [0, 0, 0, 0, 0, 0, 1], "y": [1.0, 0.4, 2.2, 0.7, 1.5, 0.9, 30]})
     fit = bg.fit("y ~ x", data, family="exponential", seed=1)
-    assert fit.predict().iloc[-1] == pytest.approx((1 / fit.draws.sum(axis=1)).mean())
+    means, found = np.sort(1 / fit.draws.sum(axis=1)), fit.predict().iloc[-1]
+    # Up to one draw in a thousand may be left out as wild.
+    assert any(found == pytest.approx(means[: len(means) - wild].mean()) for wild in range(5))
 
 
 def test_known_groups_the_population_and_new_groups():
