@@ -1,6 +1,7 @@
 """The Gaussian regression t ~ Normal(B·θ, σ²) that stands for a likelihood in the sweeps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -36,7 +37,7 @@ class Factor:
         weights, rows = self.columns.shape
         return weights * (120 + 0.25 * rows)
 
-    @property
+    @cached_property
     def sweeps_in_a_call(self) -> int:
         return int(np.clip(NANOSECONDS_FOR_A_CALL / self.sweep_cost, 2, 10))
 

@@ -49,7 +49,7 @@ class Reweighted:
     def _extend(self, length: int) -> tuple[Array, Array]:
         """Further states of every chain's sweeps, laid out as `ShrinkageGibbs` does, and their log weights."""
         gibbs, factor, size = self.gibbs, self.factor, self._weights.shape[1]
-        model, t = gibbs.regression(factor, 1.0), self.t[factor.first :]
+        model, t = gibbs.regression(factor), self.t[factor.first :]
 
         def advance(chain: int) -> Array:
             rng, state = self._streams[chain], (self._weights[chain], self._local[chain], self._scales[chain])

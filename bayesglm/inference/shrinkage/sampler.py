@@ -92,19 +92,20 @@ class ShrinkageGibbs:
         theta, aux = self.theta.mean(axis=0), self.aux.mean(axis=0)
         self.factor, height, step = self.factor_at(theta)
         self.t, self.residual = self.factor.B @ theta + step, max(-2 * height - step @ step, 0.0)
-        self._evaluated = self._evaluate(self.theta, self.aux)
+        self._model, self._evaluated = self.regression(self.factor), self._evaluate(self.theta, self.aux)
         if self.free_aux and not self.gaussian:
             x = self._x(theta[None], aux[None])[0, self.posterior.prior.extra :]
             self._aux_information = np.diag(self.problem.likelihood.curvature(x)[2])[-self.free_aux :]
 
-    def regression(self, factor: Factor, root_phi: float) -> Regression:
+    def regression(self, factor: Factor) -> Regression:
+        """At φ = 1, unless the sweeps sample it."""
         prior, baseline, sampled = self.prior, self.problem.baseline, self.gaussian and self.free_aux > 0
         (width,), heavy_tailed = astuple(prior.hyperprior), isinstance(prior.hyperprior, HalfCauchy)
         return Regression(
             kind=KINDS[prior.name],
             slab=prior.slab,
             heavy_tailed=heavy_tailed,
-            tau_scale=float((width if heavy_tailed else 1 / width) * prior.unit * (1 if sampled else root_phi)),
+            tau_scale=float((width if heavy_tailed else 1 / width) * prior.unit),
             sigma_scale=float(baseline.root_dispersion * sampled),
             rows=float(baseline.total - self.intercepts),
             residual=float(self.residual),
@@ -134,7 +135,9 @@ class ShrinkageGibbs:
         factor, count, chains = self.factor, repeats * self.factor.sweeps_in_a_call, range(len(sigma))
 
         def advance(chain: int) -> None:
-            model, state = self.regression(factor, root_phi[chain]), (theta[chain, first:], local[chain], scales[chain])
+            model, state = self._model, (theta[chain, first:], local[chain], scales[chain])
+            if not model.sigma_scale:
+                model = model._replace(tau_scale=model.tau_scale * float(root_phi[chain]))
             sweep(model, factor.columns, factor.lengths, t[chain, first:], *state, count, self.streams[chain])
 
         list((in_threads if count * factor.sweep_cost > NANOSECONDS_FOR_THREADS else map)(advance, chains))
