@@ -8,8 +8,8 @@ factor's transpose solved against the members' residuals: half of a Newton step,
 """
 
 import numpy as np
-from numba import njit
 
+from bayesglm.compilation import compiler
 from bayesglm.numerics import Array
 
 LEAST_PIVOT = 1e-12
@@ -17,7 +17,7 @@ LEAST_PIVOT = 1e-12
 ROUNDING = 1e-12
 MOST_ROUNDS = 200
 
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = compiler(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @_compiled

@@ -7,15 +7,15 @@ reversible too, so a Metropolis test can correct it to another likelihood or oth
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from bayesglm.compilation import compiler
 from bayesglm.numerics import Array
 
 RIDGE, LASSO, HORSESHOE = range(3)
 KINDS = {"ridge": RIDGE, "lasso": LASSO, "horseshoe": HORSESHOE}
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+compiled = compiler(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class Regression(NamedTuple):
