@@ -12,7 +12,7 @@ def test_a_lasso_is_fitted_where_no_cache_folder_can_be_written(tmp_path):
     }
     script = (
         "import bayesglm as bg, bayesglm.inference.shrinkage.sweeps;"
-        "print(bg.fit('Sales ~ .', bg.datasets.advertising(), prior=bg.Lasso(0.5), method='map').coef['Newspaper'])"
+        "print(bg.fit('Sales ~ .', bg.datasets.advertising(), prior=bg.Lasso(5.0), method='map').coef['Newspaper'])"
     )
     done = subprocess.run([sys.executable, "-c", script], env=os.environ | nowhere, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
