@@ -12,7 +12,7 @@ from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.design.functions import Functions, users_functions
 from bayesglm.design.learning import Tally, informative, learn_schema
 from bayesglm.design.rows import EncodedRows, FormulaRows
-from bayesglm.design.schema import Schema
+from bayesglm.design.schema import KeptGroups, Schema
 from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, is_single, read_frame, require_columns
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.families import Family, Observations
@@ -161,7 +161,7 @@ def new_rows(
     data: Any,
     *,
     response: bool = False,
-    groups: bool = True,
+    groups: KeptGroups = True,
     weights: Any = None,
     frequency: Any = None,
 ) -> NewRows:

@@ -1,7 +1,7 @@
 """What a formula learned from its training data, which new data is then held to."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,19 @@ import numpy as np
 
 from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
 from bayesglm.design.expression import Evaluator, Expression, callee
-from bayesglm.design.formula import Formula, Term, term_name, variables_of
+from bayesglm.design.formula import Formula, GroupTerm, Term, term_name, variables_of
 from bayesglm.design.functions import FACTOR_FUNCTIONS, Columns
 from bayesglm.design.layout import Factor, Layout, lay_out
 from bayesglm.design.rows import Encoded, Membership
 from bayesglm.design.table import Frame
-from bayesglm.errors import BayesGLMError, listing
+from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array
 
 MOST_GROUP_EFFECTS = 50
+
+type KeptGroups = bool | str | Collection[str]
+"""The grouping factors whose effects count: all, none, or those named. The others' effects are zero."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,27 @@ class Schema:
         """The table's columns that prediction needs."""
         return self.columns_of(self.formula.expressions[1:])
 
-    def needed(self, *, groups: bool) -> list[str]:
-        """`predictors`, or only those of a prediction that sets every group effect to zero."""
-        return self.predictors if groups else self.columns_of([*self.formula.fixed.factors, *self.formula.offsets])
+    def needed(self, *, groups: KeptGroups) -> list[str]:
+        """Those of `predictors` that a prediction needs if it keeps only some group effects."""
+        by = [factor for term in self._kept(groups) for factor in term.by]
+        return self.columns_of([*self._factors(groups), *self.formula.offsets, *by])
+
+    def _kept(self, groups: KeptGroups) -> list[GroupTerm]:
+        if isinstance(groups, bool | np.bool_):
+            return list(self.formula.groups) if groups else []
+        names: Any = [groups] if isinstance(groups, str) else groups
+        if not isinstance(names, Collection) or isinstance(names, Mapping) or getattr(names, "ndim", 1) != 1:
+            raise BayesGLMError(f"groups must be True, False, a grouping factor or a list of them, not {groups!r:.80}.")
+        known = list(dict.fromkeys(term_name(term.by) for term in self.formula.groups))
+        for name in names:
+            if not isinstance(name, str) or name not in known:
+                advice = suggestion(name, known) or "It has no group terms: leave groups= out."
+                raise BayesGLMError(f"groups= names '{name}', which is not a grouping factor of this model. {advice}")
+        return [term for term in self.formula.groups if term_name(term.by) in set(names)]
+
+    def _factors(self, groups: KeptGroups) -> list[Expression]:
+        varying = [factor for term in self._kept(groups) for factor in term.effects.factors]
+        return list(dict.fromkeys([*self.formula.fixed.factors, *varying]))
 
     @cached_property
     def layout(self) -> Layout:
@@ -106,20 +127,24 @@ class Schema:
             columns = {name: conform(name, column, self.kinds[name]) for name, column in columns.items()}
         return Evaluator(columns, len(frame), self.constants, self.functions, self.states)
 
-    def encode(self, evaluator: Evaluator, observed: Observations, *, groups: bool = True) -> Encoded:
-        factors = self.formula.factors if groups else self.formula.fixed.factors
+    def encode(self, evaluator: Evaluator, observed: Observations, *, groups: KeptGroups = True) -> Encoded:
+        factors, kept = self._factors(groups), {term_name(term.by) for term in self._kept(groups)}
         values = {factor.name: self._values(factor.name, evaluator.factor(factor)) for factor in factors}
         offsets = [single_column(offset.name, evaluator.factor(offset)) for offset in self.formula.offsets]
-        members = tuple(self._membership(group, evaluator, values) for group in self.groups if groups)
+        members = tuple(
+            self._membership(group, evaluator, values) if group.name in kept else _no_effect(group, evaluator.rows)
+            for group in self.groups
+            if kept
+        )
         return Encoded(evaluator.rows, values, observed, np.sum(offsets, axis=0) if offsets else None, members)
 
-    def encode_nothing(self, *, groups: bool = True) -> Encoded:
+    def encode_nothing(self, *, groups: KeptGroups = True) -> Encoded:
         """No rows, whose columns' types then say nothing."""
         values = {
             name: np.zeros(0, np.int32) if factor.levels else np.zeros((factor.width, 0))
             for name, factor in self.factors.items()
         }
-        members = tuple(Membership(np.zeros(0, np.intp), np.zeros((len(g.effects), 0))) for g in self.groups if groups)
+        members = tuple(_no_effect(group, 0) for group in self.groups) if self._kept(groups) else ()
         return Encoded(0, values, Observations(np.zeros(0)), None, members)
 
     def observe(self, evaluator: Evaluator, family: Family, frame: Frame) -> Observations:
@@ -146,6 +171,10 @@ class Schema:
         basis = group.layout.plain_basis
         columns = group.layout.matrix(values, slice(None), evaluator.rows, basis).to_dense()
         return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)])
+
+
+def _no_effect(group: Group, rows: int) -> Membership:
+    return Membership(np.zeros(rows, np.intp), np.zeros((len(group.effects), rows)))
 
 
 def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesglm.checks.methods import Checking
+from bayesglm.design.schema import KeptGroups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +79,7 @@ class Plotting(Checking):
         return plot_fit(Scene.of(self, data, at), predictor, by, prob, adjust)
 
     def plot_predictive(
-        self, new: Any, *, prob: float = 0.95, trials: Any = None, weights: Any = None, groups: bool = True
+        self, new: Any, *, prob: float = 0.95, trials: Any = None, weights: Any = None, groups: KeptGroups = True
     ) -> "Figure":
         """P(t|x) at each of a few rows."""
         from bayesglm.plots.distributions import plot_predictive

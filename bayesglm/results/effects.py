@@ -15,7 +15,7 @@ from bayesglm.design.design import NewRows
 from bayesglm.design.expression import Expression, callee
 from bayesglm.design.functions import FACTOR_FUNCTIONS
 from bayesglm.design.rows import Block, EncodedRows, add_up
-from bayesglm.design.schema import Schema
+from bayesglm.design.schema import KeptGroups, Schema
 from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, suggestion, warn
 from bayesglm.families import Observations
@@ -84,7 +84,7 @@ class Effects:
     estimate: Estimate
     new: NewRows
     training: Frame | None
-    groups: bool
+    groups: KeptGroups
 
     def table(self, names: Sequence[str], values: Sequence[Any] | None, prob: float) -> pd.DataFrame:
         ends = tail_probabilities(prob)

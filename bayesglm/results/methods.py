@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bayesglm.design.design import NewRows
+from bayesglm.design.schema import KeptGroups
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 from bayesglm.results.approximate import mixture_of
@@ -23,13 +24,13 @@ from bayesglm.runtime import generator, numerical_work
 
 class Predicting(Result):
     def predictive(
-        self, new: Any = None, *, trials: Any = None, weights: Any = None, groups: bool = True
+        self, new: Any = None, *, trials: Any = None, weights: Any = None, groups: KeptGroups = True
     ) -> Predictive:
         """P(t|x) for each row of `new`, or of the training data.
 
         It averages over the posterior draws. For a Gaussian MLE it is Student's t, as in R, and for other point
         estimates it averages over the approximation that gives their standard errors. `trials` and `weights` are a
-        number, a column's name or a value for each row. `groups=False` sets every group effect to zero.
+        number, a column's name or a value for each row. `groups` is as in `predict`.
         """
         rows = self._future_rows(new, trials, weights, groups)
         with numerical_work():
@@ -44,7 +45,7 @@ class Predicting(Result):
         seed: Any = None,
         trials: Any = None,
         weights: Any = None,
-        groups: bool = True,
+        groups: KeptGroups = True,
     ) -> Predictive:
         """What the priors alone say of the response, with the methods of `predictive`. A flat prior is refused."""
         with numerical_work():
@@ -53,7 +54,9 @@ class Predicting(Result):
         mixture = Mixture(self.family, parameters, rows.rows)
         return Predictive(mixture, rows, self._model.schema.response, f"averaged over {draws:,} prior draws")
 
-    def score(self, new: Any = None, *, weights: Any = None, frequency: Any = None, groups: bool = True) -> pd.Series:
+    def score(
+        self, new: Any = None, *, weights: Any = None, frequency: Any = None, groups: KeptGroups = True
+    ) -> pd.Series:
         """How well `predict` matches the responses in `new`, or in the training data. Incomplete rows are left out.
 
         Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
@@ -72,7 +75,7 @@ class Predicting(Result):
         values: Sequence[Any] | None = None,
         prob: float = 0.95,
         frequency: Any = None,
-        groups: bool = True,
+        groups: KeptGroups = True,
     ) -> pd.DataFrame:
         """The average marginal effect of a column (or of each) on the mean, over the training rows or those of `new`.
 
@@ -80,7 +83,7 @@ class Predicting(Result):
         sets any values against the first of them. With several classes there is a row for each class's probability.
         """
         schema = self._model.schema
-        known = explanatory(schema) if groups else schema.needed(groups=False)
+        known = [column for column in explanatory(schema) if column in schema.needed(groups=groups)]
         if name is not None:
             require_predictor(schema, name, known)
         elif values is not None or not known:
@@ -91,7 +94,7 @@ class Predicting(Result):
             effects = Effects(self._model, self._estimate, rows, training, groups)
             return effects.table(known if name is None else [name], values, prob)
 
-    def latent(self, new: Any = None, n: int = 1000, *, seed: Any = None, groups: bool = True) -> Array:
+    def latent(self, new: Any = None, n: int = 1000, *, seed: Any = None, groups: KeptGroups = True) -> Array:
         """n × rows draws of a binary fit's latent score, η + noise, which is above zero for a success.
 
         The noise is logistic under the logit, normal under the probit, and Gumbel under the cloglog.
@@ -111,7 +114,7 @@ class Predicting(Result):
         """How far each level's coefficients lie from the population's, for every grouping factor or for one."""
         return level_effects(self._model, self._estimate.parameters, group, prob)
 
-    def _future_rows(self, new: Any, trials: Any, weights: Any, groups: bool) -> NewRows:
+    def _future_rows(self, new: Any, trials: Any, weights: Any, groups: KeptGroups) -> NewRows:
         family = self.family
         if trials is not None and not family.has_trials:
             raise BayesGLMError(f"The {family.name} family has no trials. They suit 'binomial' and 'multinomial'.")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesglm.design.design import Design, NewRows, new_rows
 from bayesglm.design.learning import Tally
+from bayesglm.design.schema import KeptGroups
 from bayesglm.design.table import is_dask
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
@@ -156,10 +157,11 @@ class Result(Displayed):
     def page(self) -> Page:
         return describe(self._model, self._estimate, self._tally, self.summary())
 
-    def predict(self, new: Any = None, *, groups: bool = True) -> Any:
+    def predict(self, new: Any = None, *, groups: KeptGroups = True) -> Any:
         """E[t|x] for each row of `new`, or of the training data: a Series, or a DataFrame of class probabilities.
 
-        An incomplete row gets NaN. `groups=False` sets every group effect to zero. A Dask frame gives a lazy result.
+        An incomplete row gets NaN. A Dask frame gives a lazy result. `groups` names the grouping factors whose effects
+        are kept, and False sets them all to zero.
         """
         if is_dask(new):
             return self._lazily("predict", new, groups=groups)
@@ -171,7 +173,7 @@ class Result(Displayed):
             return pd.Series(rows.restore(means), rows.frame.index, name=self._model.schema.response)
         return pd.DataFrame(rows.restore(means).T, rows.frame.index, list(self.family.levels))
 
-    def classify(self, new: Any = None, threshold: float | None = None, *, groups: bool = True) -> Any:
+    def classify(self, new: Any = None, threshold: float | None = None, *, groups: KeptGroups = True) -> Any:
         """The most probable class, in the response's own labels; of two, the success where P exceeds `threshold`."""
         family = self.family
         if not family.levels:
@@ -204,9 +206,7 @@ class Result(Displayed):
             if frame is None:
                 raise BayesGLMError("This fit's rows are in a Dask frame. Pass the rows that you want, as `new`.")
             new = frame.to_pandas()
-            options = {"weights": frame.weights, "frequency": frame.frequency} | {
-                k: v for k, v in options.items() if v is not None
-            }
+            options |= {role: getattr(frame, role) for role in ("weights", "frequency") if options.get(role) is None}
         elif is_dask(new):
             raise BayesGLMError(
                 "Only predict() and classify() take a Dask frame. Pass a sample, such as data.head(1000)."
