@@ -1,6 +1,7 @@
 """The rows that a question is asked about: choosing among them, and giving them their trials and weights."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from bayesglm.design.table import read_extra, read_frame
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Observations
 from bayesglm.model.model import Model
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, scaled
 from bayesglm.runtime import Progress, in_threads
 
 CHUNK_ROWS = 512
@@ -90,3 +91,12 @@ def implied_trials(model: Model, new: NewRows) -> Array:
             "Pass trials=, as a number or a column's name; trials=1 gives probabilities."
         )
     return given_trials(new, np.where(first == second, np.round(first, 6), np.nan))
+
+
+def observation_counts(model: Model, new: NewRows) -> Array:
+    """How many single observations each row stands for: by its frequency, a weight that repeats it, and its trials."""
+    counts = scaled(np.ones(new.rows.count), model.family.repeats(new.rows.encoded.observed))
+    if model.schema.counted:
+        with suppress(BayesGLMError):  # New rows need not give their trials, and then count alike.
+            counts = counts * np.nan_to_num(implied_trials(model, new))
+    return counts

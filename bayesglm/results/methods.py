@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesglm.design.design import NewRows
 from bayesglm.design.schema import KeptGroups
 from bayesglm.errors import BayesGLMError
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, scaled
 from bayesglm.results.approximate import mixture_of
-from bayesglm.results.cases import given_trials, implied_trials, one_occurrence
+from bayesglm.results.averages import Averager
+from bayesglm.results.cases import given_trials, implied_trials, observation_counts, one_occurrence
 from bayesglm.results.effects import Effects, explanatory, require_predictor
 from bayesglm.results.levels import level_effects
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.prior_draws import prior_draws
+from bayesglm.results.quantities import MeanResponse
 from bayesglm.results.result import Result
 from bayesglm.results.sampling import latent_scores
 from bayesglm.results.scores import scores
@@ -74,24 +77,35 @@ class Predicting(Result):
         *,
         values: Sequence[Any] | None = None,
         prob: float = 0.95,
+        weights: Any = None,
         frequency: Any = None,
-        groups: KeptGroups = True,
+        groups: KeptGroups | None = None,
     ) -> pd.DataFrame:
         """The average marginal effect of a column (or of each) on the mean, over the training rows or those of `new`.
 
         A number gets the average slope, and a factor or two-valued column each level against the first. `values`
         sets any values against the first of them. With several classes there is a row for each class's probability.
+
+        A row counts by its trials, its frequency and any weight that repeats it, unless `weights` says otherwise.
+        The training rows stand for the population of groups, and the rows of `new` for the groups that they name.
+        `groups=True` keeps to the rows' own groups, and other values are as in `predict`.
         """
-        schema = self._model.schema
+        schema, population = self._model.schema, groups is None and new is None
+        groups = True if groups is None else groups
         known = [column for column in explanatory(schema) if column in schema.needed(groups=groups)]
         if name is not None:
             require_predictor(schema, name, known)
         elif values is not None or not known:
             raise BayesGLMError("values= needs the name of one column." if known else "This model has no predictors.")
-        rows = self._rows(new, frequency=frequency, groups=groups)
+        rows = self._rows(new, weights=weights, frequency=frequency, groups=groups)
         training = self._design.frame if self._design else None
         with numerical_work():
-            effects = Effects(self._model, self._estimate, rows, training, groups)
+            if weights is None:
+                counts = observation_counts(self._model, rows)
+            else:
+                counts = scaled(np.asarray(rows.frame.weights), None if frequency is None else rows.frame.frequency)
+            averager = Averager(self._model, self._estimate, MeanResponse(self.family, population))
+            effects = Effects(averager, rows, counts, training, groups)
             return effects.table(known if name is None else [name], values, prob)
 
     def latent(self, new: Any = None, n: int = 1000, *, seed: Any = None, groups: KeptGroups = True) -> Array:

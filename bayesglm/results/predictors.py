@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import special
 
+from bayesglm.design.matrix import Basis
 from bayesglm.design.rows import TILE_CELLS, Block, FormulaRows, Membership
 from bayesglm.errors import warn
 from bayesglm.families import Family
@@ -22,34 +23,59 @@ class Predictors:
     parameters: Parameters
     rows: FormulaRows
     seed: int | None = None
+    """As in `Predictor`."""
+
+    def collect(self, function: Callable[[Block, Array], Array]) -> Array:
+        """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
+        predictor, batch = Predictor(self.parameters, self.rows.basis, self.seed), self.parameters.coef[..., 0].size
+        size = max(2 * TILE_CELLS // batch, 16)
+
+        def in_tiles(block: Block) -> Array:
+            starts = range(0, max(len(block), 1), size)
+            tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
+            return np.concatenate([function(tile, predictor.eta(tile)) for tile in tiles], axis=-1)
+
+        return self.rows.collect(in_tiles, batch)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """η under each draw, for blocks in one basis, whose groups may be new."""
+
+    parameters: Parameters
+    basis: Basis
+    seed: int | None = None
     """For joint draws, in which each new group has its own effects, shared by its rows wherever they are.
 
     Without it only each row's own distribution is right: all new groups share one evenly spread set of effects, so
     their answers agree, whatever they are called.
     """
 
-    def collect(self, function: Callable[[Block, Array], Array]) -> Array:
-        """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
-        coef, effects = self.rows.basis.from_coef(self.parameters.coef), self.parameters.effects
-        batch = coef[..., 0].size
-        size = max(2 * TILE_CELLS // batch, 16)
+    @cached_property
+    def _coef(self) -> Array:
+        return self.basis.from_coef(self.parameters.coef)
 
-        def in_tiles(block: Block) -> Array:
-            starts = range(0, max(len(block), 1), size)
-            tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
-            return np.concatenate([function(tile, self._eta(tile, coef, effects)) for tile in tiles], axis=-1)
-
-        return self.rows.collect(in_tiles, batch)
-
-    def _eta(self, block: Block, coef: Array, effects: list[Array]) -> Array:
-        groups, values = list(block.groups), list(effects)
+    def eta(self, block: Block) -> Array:
+        groups, effects = list(block.groups), self.parameters.effects
+        values = list(effects)
         for term, group in enumerate(groups):
             if group.codes.max(initial=0) >= effects[term].shape[-2]:
                 codes = np.minimum(group.codes, effects[term].shape[-2]) if self.seed is None else group.codes
                 levels, codes = np.unique(codes, return_inverse=True)
                 groups[term] = Membership(codes, group.columns)
                 values[term] = np.stack([self._effects_of(term, level, effects[term]) for level in levels], axis=-2)
-        return replace(block, groups=tuple(groups)).predictor(coef, values)
+        return replace(block, groups=tuple(groups)).predictor(self._coef, values)
+
+    def summed_effects(self, term: int, group: Membership, weights: Array) -> Array:
+        """Sums over rows of one group term's part of η: (sums, predictors, rows) of weights give (draws, sums)."""
+        known, effects = self.parameters.groups[term].effects, self.parameters.effects[term]
+        levels = max(known.shape[1], group.codes.max(initial=0) + 1)
+        by_row = (weights[:, :, None] * group.columns).reshape(len(weights), -1, len(group.codes))
+        by_level = np.array([[np.bincount(group.codes, row, levels) for row in rows] for rows in by_row]).T
+        total = np.tensordot(known, by_level[: known.shape[1]], 2)
+        for level in range(known.shape[1], levels):
+            total += self._effects_of(term, level, effects).reshape(len(known), -1) @ by_level[level]
+        return total
 
     def _effects_of(self, term: int, level: int, known: Array) -> Array:
         if level < known.shape[-2]:

@@ -1,0 +1,205 @@
+"""Weighted averages of a quantity over rows, and contrasts between them, for every draw or by the delta method.
+
+An average is split into its tangent at the estimate, and a remainder. The tangent takes one pass over the rows however
+many draws there are, and is all that the delta method or a linear model needs. The remainder is of second order, so
+where rows × draws is large a weighted sample of the rows gives it. A few pilot draws, which are computed for every
+row, choose that sample and test that it is large enough.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.design.rows import TILE_CELLS, Block, EncodedRows, add_up
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model, Parameters
+from bayesglm.numerics import Array
+from bayesglm.results.cases import span
+from bayesglm.results.mixture import draw_quantiles
+from bayesglm.results.predictors import Predictor
+from bayesglm.results.quantities import MeanResponse
+from bayesglm.results.tables import displaced, wald_freedom
+from bayesglm.results.uncertainty import evenly
+from bayesglm.runtime import Progress, in_threads
+
+EXACT_CELLS = 2**22
+"""Of rows × draws × contrasts, up to which every row is used."""
+TOLERANCE = 0.005
+"""For a draw's error, in posterior sds. The mean of 4,000 independent draws has a Monte Carlo error of 0.016."""
+PILOT_DRAWS = 8
+MIN_SAMPLE = 16
+STEP = 1e-4
+"""In a parameter other than a coefficient, for the delta method."""
+
+
+@dataclass(frozen=True)
+class _Tangents:
+    """Each row's quantity, to first order in its η."""
+
+    rows: EncodedRows
+    weights: Array
+    intercept: Array
+    """(outputs, rows)."""
+    slope: Array
+    """(outputs, predictors, rows)."""
+
+
+@dataclass(frozen=True)
+class Average:
+    """Not yet evaluated, so that the difference of two loses no digits to what they share. Their rows must pair up."""
+
+    tangents: tuple[_Tangents, ...]
+    gradient: Array
+    """(outputs, coefficients)."""
+    rest: Array
+    """(draws or 1, outputs): the part of the tangent that the coefficients do not give."""
+    pilot: Array
+    """(pilot draws, outputs, rows): each row's weighted remainder."""
+    position: Array
+    """Each row's first η at the estimate. Rows that are near in it have similar remainders."""
+
+    def __sub__(self, other: "Average") -> "Average":
+        tangents = (*self.tangents, *(replace(each, weights=-each.weights) for each in other.tangents))
+        return Average(
+            tangents, self.gradient - other.gradient, self.rest - other.rest, self.pilot - other.pilot, self.position
+        )
+
+
+@dataclass(frozen=True)
+class Averager:
+    model: Model
+    estimate: Estimate
+    quantity: MeanResponse
+
+    def average(self, rows: EncodedRows, weights: Array) -> Average:
+        """The sum over the rows of weight × quantity."""
+        centre, pilot = Predictor(self._centre, rows.basis), Predictor(self._pilot, rows.basis, self._draws.seed)
+
+        def expand(block: Block) -> tuple[Array, ...]:
+            eta, weight = self._eta(centre, block), weights[span(block)]
+            slope = self.quantity.derivatives(block, eta, self._centre)
+            intercept = self.quantity.values(block, eta, self._centre)[0] - (slope * eta).sum(axis=1)
+            remainder = np.zeros((0, *intercept.shape))
+            if len(self._pilot) and not self.quantity.linear:
+                remainder = self._remainder(pilot, block, intercept, slope) * weight
+            return block.X.transpose_times(slope * weight), intercept, slope, remainder, eta[0, 0]
+
+        gradients, *by_row = zip(*rows.map(expand, PILOT_DRAWS), strict=True)
+        intercept, slope, remainder, position = (np.concatenate(parts, axis=-1) for parts in by_row)
+        gradient = add_up(gradients)[..., np.argsort(rows.basis.order)].reshape(len(slope), -1)
+        tangents = _Tangents(rows, weights, intercept, slope)
+        return Average((tangents,), gradient, self._rest(tangents), remainder, position)
+
+    def evaluate(self, average: Average, among: int = 1) -> Array:
+        """(draws, outputs). A point estimate gives its value, and then its derivative along each column of `root`.
+
+        `among` is how many such averages are asked for together.
+        """
+        parameters, root = self.estimate.parameters, self.estimate.root
+        values = parameters.coef.reshape(len(parameters), -1) @ average.gradient.T + average.rest
+        if self.estimate.method == "mcmc":
+            return values if self.quantity.linear else values + self._summed_remainder(average, values, among)
+        if root is None:
+            return np.vstack([values, np.full_like(values, np.nan)])
+        above, below = np.split(average.pilot.sum(axis=-1), 2)
+        gradient = np.vstack([average.gradient.T, (above - below) / (2 * STEP)])
+        return np.vstack([values, root[: len(gradient)].T @ gradient])
+
+    def summarise(self, values: Array, ends: Array) -> dict[str, Array]:
+        """The columns of a table, with a row for each column of what `evaluate` gave."""
+        if self.estimate.method == "mcmc":
+            table, (lower, upper) = pd.DataFrame(values), draw_quantiles(values, ends)
+            return {"mean": table.mean().to_numpy(), "sd": table.std().to_numpy(), "lower": lower, "upper": upper}
+        error = np.linalg.norm(values[1:], axis=0)
+        lower, upper = values[0] + special.stdtrit(wald_freedom(self.model, self.estimate), ends)[:, None] * error
+        return {"estimate": values[0], "se": error, "lower": lower, "upper": upper}
+
+    @cached_property
+    def _centre(self) -> Parameters:
+        return self.estimate.parameters.average()
+
+    @cached_property
+    def _pilot(self) -> Parameters:
+        """A few draws; or a point estimate with each parameter after the coefficients moved up, and then down."""
+        parameters, root = self.estimate.parameters, self.estimate.root
+        if self.estimate.method == "mcmc":
+            return evenly(parameters, PILOT_DRAWS)
+        size = parameters.coef.size
+        if root is None or len(root) == size:
+            return parameters.take(slice(0))
+        steps = STEP * np.eye(len(root) - size, len(root), size)
+        return displaced(parameters, np.vstack([steps, -steps]))
+
+    @cached_property
+    def _draws(self) -> Predictor:
+        """Each new level has its own draws of effects. Under a point estimate they are zero."""
+        seed = 0 if self.estimate.method == "mcmc" else None
+        return Predictor(self.estimate.parameters, self.model.schema.layout.plain_basis, seed)
+
+    def _eta(self, predictor: Predictor, block: Block) -> Array:
+        eta = predictor.eta(replace(block, groups=()) if self.quantity.population else block)
+        return eta.reshape(len(eta), -1, len(block))
+
+    def _remainder(self, predictor: Predictor, block: Block, intercept: Array, slope: Array) -> Array:
+        eta = self._eta(predictor, block)
+        return (
+            self.quantity.values(block, eta, predictor.parameters) - np.einsum("opi,dpi->doi", slope, eta) - intercept
+        )
+
+    def _rest(self, tangents: _Tangents) -> Array:
+        encoded, slope = tangents.rows.encoded, tangents.slope * tangents.weights
+        rest = (tangents.intercept @ tangents.weights)[None]
+        if encoded.offset is not None:
+            rest = rest + slope.sum(axis=1) @ encoded.offset
+        for term, group in enumerate(() if self.quantity.population else encoded.groups):
+            rest = rest + self._draws.summed_effects(term, group, slope)
+        return rest
+
+    def _summed_remainder(self, average: Average, tangent: Array, among: int) -> Array:
+        count, draws = len(average.position), len(tangent)
+        chosen, multiples = np.arange(count), np.ones(count)
+        if count * draws * among > EXACT_CELLS and np.isfinite(average.pilot).all():
+            chosen, multiples = _sample(average.pilot, average.position, TOLERANCE * tangent.std(axis=0))
+        size = max(2 * TILE_CELLS // draws, MIN_SAMPLE)
+
+        def of_tile(start: int) -> Array:
+            rows, multiple = chosen[start : start + size], multiples[start : start + size]
+            return add_up(
+                self._remainder(
+                    self._draws,
+                    each.rows.encoded.block(each.rows.layout, each.rows.basis, rows),
+                    each.intercept[..., rows],
+                    each.slope[..., rows],
+                )
+                @ (each.weights[rows] * multiple)
+                for each in average.tangents
+            )
+
+        total, starts = np.zeros_like(tangent), range(0, len(chosen), size)
+        with Progress("Averaging", len(starts)) as progress:
+            for part in in_threads(of_tile, starts):
+                total += part
+                progress.advance()
+        return total
+
+
+def _sample(pilot: Array, position: Array, tolerance: Array) -> tuple[Array, Array]:
+    """Rows, and how many each stands for, whose sum is within `tolerance` of all the rows' on the pilot draws.
+
+    The sample is systematic along `position`, with chances that grow with the remainder, so no far row is missed.
+    """
+    order, total = np.argsort(position), pilot.sum(axis=-1)
+    sizes = np.sqrt(np.einsum("doi,doi,o->i", pilot, pilot, np.where(tolerance > 0, tolerance**-2.0, 1)))[order]
+    shares = (sizes / sizes.sum() + 1 / len(sizes)) / 2 if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+    count = MIN_SAMPLE
+    while count < len(order):
+        chances = np.minimum(count * shares, 1)
+        taken = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+        rows, multiples = order[taken], 1 / chances[taken]
+        if (((pilot[..., rows] @ multiples - total) ** 2).mean(axis=0) <= tolerance**2).all():
+            return rows, multiples
+        count *= 2
+    return order, np.ones(len(order))

@@ -1,0 +1,95 @@
+"""What is averaged over rows: a quantity that follows from each row's linear predictors, under each draw."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from bayesglm.design.rows import Block, add_up
+from bayesglm.families import Family
+from bayesglm.families.links import IDENTITY
+from bayesglm.model.model import Parameters
+from bayesglm.numerics import Array
+
+STEP = 1e-4
+"""In a linear predictor, for the derivatives of classes' probabilities."""
+NORMAL_REACH = 5.0
+MAX_SD = 30.0
+"""Quadrature's nodes stop multiplying at this sd of the group effects."""
+MIN_SOBOL_PAIRS = 32
+
+
+@dataclass(frozen=True)
+class MeanResponse:
+    """E[y]. `eta` is (draws, predictors, rows), and there is an output for each class, or else one."""
+
+    family: Family
+    population: bool = False
+    """Whether η lacks the group effects, and the mean is over their distribution."""
+
+    @property
+    def linear(self) -> bool:
+        return self.family.link == IDENTITY and not self.family.constrained
+
+    def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
+        """(draws, outputs, rows)."""
+        spread, nodes, weights = self._quadrature(block, parameters)
+        if spread is None:
+            return self._mean(eta, parameters.aux)
+        means = (self._mean(eta + np.tensordot(node, spread, 1), parameters.aux) for node in nodes)
+        return add_up(weight * mean for weight, mean in zip(weights, means, strict=True))
+
+    def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
+        """In η, at one draw: (outputs, predictors, rows)."""
+        if self.family.support == "classes":
+            steps = STEP * np.eye(eta.shape[1])[..., None]
+            changes = [self.values(block, eta + s, point) - self.values(block, eta - s, point) for s in steps]
+            return np.stack(changes, axis=2)[0] / (2 * STEP)
+        spread, nodes, weights = self._quadrature(block, point)
+        if spread is None:
+            return self.family.link.slope(eta)
+        return np.tensordot(weights, self.family.link.slope(eta + np.tensordot(nodes, spread, 1)), 1)
+
+    def _mean(self, eta: Array, aux: Array) -> Array:
+        mean = self.family.expectation(eta if self.family.predictor_names else eta[:, 0], aux)
+        return mean.reshape(len(eta), -1, eta.shape[-1])
+
+    def _quadrature(self, block: Block, parameters: Parameters) -> tuple[Array | None, Array, Array]:
+        """How η moves with each of some standard normals, and the nodes and weights that integrate over them.
+
+        A linear mean needs none. Where a link limits η, normal effects cross the limit and there is no mean over
+        groups, so the median group stands for the population.
+        """
+        if not (self.population and block.groups) or self.linear or self.family.constrained:
+            return None, np.zeros(0), np.zeros(0)
+        draws, predictors = len(parameters), len(self.family.predictor_names) or 1
+        spread = np.concatenate(
+            [
+                np.moveaxis(term.cholesky.reshape(draws, predictors, len(group.columns), -1), -1, 0) @ group.columns
+                for term, group in zip(parameters.groups, block.groups, strict=True)
+            ]
+        )
+        if predictors > 1:
+            return spread, *_sobol_rule(len(spread))
+        sd = np.sqrt((spread**2).sum(axis=0, keepdims=True))
+        return sd, *_trapezoid_rule(min(float(sd.max(initial=0)), MAX_SD), bounded=self.family.link.is_cdf)
+
+
+def _trapezoid_rule(sd: float, *, bounded: bool) -> tuple[Array, Array]:
+    """Its error falls exponentially once the steps resolve both the normal and the link, and it needs fewer nodes than
+    Gauss-Hermite's for a large sd. A mean that grows as exp(sd·z) has its mass near z = sd."""
+    step = 1 / np.hypot(1, sd)
+    nodes = step * np.arange(-np.ceil(NORMAL_REACH / step), (NORMAL_REACH + sd * (not bounded)) / step + 1)
+    return nodes[:, None], special.softmax(-(nodes**2) / 2)
+
+
+@lru_cache(maxsize=8)
+def _sobol_rule(dimensions: int) -> tuple[Array, Array]:
+    """Opposite pairs of quasi-random normals, whose covariance is made exactly the identity."""
+    from scipy.stats import qmc
+
+    pairs = max(MIN_SOBOL_PAIRS, 4 * dimensions)
+    half = special.ndtri(qmc.Sobol(dimensions, rng=0).random_base2(int(np.ceil(np.log2(pairs)))))
+    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
