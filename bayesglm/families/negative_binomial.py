@@ -9,7 +9,11 @@ from bayesglm.families.base import POSITIVE, UNLIMITED, Auxiliary, Family, formu
 from bayesglm.families.links import IDENTITY, LOG, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.poisson import poisson_draws
-from bayesglm.numerics import Array, scaled, stirling_error, weighted_sum
+from bayesglm.numerics import Array, scaled, softplus, stirling_error, weighted_sum
+
+LARGE_COUNT = 1e4
+"""Above it, y·log(1/y + 1/r) moves from the normaliser to the kernel, where it cancels in closed form. Otherwise
+both parts are of the size of y·log y, and their sum loses its digits."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +46,7 @@ class NegativeBinomial(Family):
         return -size * np.log(-np.expm1(self.T(theta)))
 
     def c(self, y: ArrayLike, phi: ArrayLike = 1.0, *, size: float = 1.0) -> Array:
-        return self.normaliser(Observations(self.T(y)), -np.log(size)) + self.T(y) * np.log(size)
+        return -np.log(self.T(y) + size) - special.betaln(size, self.T(y) + 1)
 
     def mean(self, theta: ArrayLike, *, size: float = 1.0) -> Array:
         return size / np.expm1(-self.T(theta))
@@ -58,11 +62,15 @@ class NegativeBinomial(Family):
         return mu + mu * mu * np.exp(aux)
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
-        size = np.exp(-aux)
-        return y * self.link.log_mean(eta) - (y + size) * np.log1p(self.expectation(eta, aux) / size)
+        size, log_mean = np.exp(-aux), self.link.log_mean(eta)
+        excess = np.log1p(self.expectation(eta, aux) / size)
+        each = log_mean - excess
+        if (large := y > LARGE_COUNT).any():
+            each = np.where(large, np.log1p(size / np.maximum(y, 1)) - softplus(-aux - log_mean), each)
+        return y * each - size * excess
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if self.link != LOG:
+        if self.link != LOG or observed.y.max(initial=0) > LARGE_COUNT:
             return super().kernel_sum(observed, eta, aux)
         weighted = observed.weighted_y
         linear = eta @ weighted
@@ -81,8 +89,11 @@ class NegativeBinomial(Family):
 
     def aux_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
         size, mu = np.exp(-aux), self.expectation(eta, aux)
-        each = size * np.log1p(mu / size) - (observed.y + size) * mu / (size + mu)
-        return weighted_sum(each, observed.mass)[..., None]
+        y, each = observed.y, size * np.log1p(mu / size)
+        pull = (y + size) * mu
+        if (large := y > LARGE_COUNT).any():
+            pull = np.where(large, size * (mu + y * (mu - y) / (y + size)), pull)
+        return weighted_sum(each - pull / (size + mu), observed.mass)[..., None]
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         mu, slope = self.expectation(eta, aux), self.link.slope(eta)
@@ -94,11 +105,15 @@ class NegativeBinomial(Family):
         # log(Γ(y + r) / (Γ(r)·rʸ·y!)), in a form that keeps its digits as r grows without bound.
         y, rows = np.unique(observed.y, return_inverse=True)
         size = np.exp(-aux)
-        rising = (y + size - 0.5) * np.log1p(y / size) - y + stirling_error(y + size) - stirling_error(size)
-        return scaled((rising - special.gammaln(y + 1))[..., rows], observed.weights)
+        large, safe = y > LARGE_COUNT, np.maximum(y, 1)
+        rising = (np.where(large, 0, y) + size - 0.5) * np.log1p(y / size)
+        rising = rising + stirling_error(y + size) - stirling_error(size)
+        factorial = np.where(large, np.log(2 * np.pi * safe) / 2 + stirling_error(safe), special.gammaln(y + 1) + y)
+        return scaled((rising - factorial)[..., rows], observed.weights)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return y * np.log(np.maximum(y, 1)) - (y + np.exp(-aux)) * np.log1p(y * np.exp(aux))
+        small = np.where(y > LARGE_COUNT, 0, y)
+        return small * np.log(np.maximum(y, 1)) - (small + np.exp(-aux)) * np.log1p(y * np.exp(aux))
 
     def start(self, average: Array, mass: float) -> tuple[Array, Array]:
         return self.link(average if average > 0 else 0.5 / (mass + 1)), np.zeros(1)
