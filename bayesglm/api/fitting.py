@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesglm import families
 from bayesglm.api.fitted import Fit
+from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.design.functions import Functions
 from bayesglm.errors import BayesGLMError, listing, warn
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pymc
 
 
+@explains_arguments
 def fit(
     formula: str,
     data: Any = None,
@@ -122,6 +124,7 @@ def fit(
     return Fit(problem.model, estimate, design.tally, problem.design)
 
 
+@explains_arguments
 def build(
     formula: str,
     data: Any = None,
@@ -166,7 +169,7 @@ def design_for(
 ) -> Design:
     """To be called directly by a public function, whose caller's variables stand in for absent data."""
     if data is None:
-        caller = sys._getframe(2)
+        caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
     design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted

@@ -11,6 +11,7 @@ from typing import Any
 from bayesglm import datasets, families, priors
 from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
+from bayesglm.arguments import FOREIGN_ARGUMENTS
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.inference.sandwich import Clustered
 from bayesglm.storage.atomic import PathLike, local_path
@@ -111,7 +112,8 @@ def _keys(content: str) -> dict[str, Any]:
 def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
     for key, value in keys.items():
         if key not in KEY_TYPES:
-            raise BayesGLMError(f"the key '{key}' is unknown. {suggestion(key, KEY_TYPES)}")
+            advice = FOREIGN_ARGUMENTS.get(key) or suggestion(key, KEY_TYPES, len(KEY_TYPES))
+            raise BayesGLMError(f"the key '{key}' is unknown. {advice}")
         kind = KEY_TYPES[key]
         if type(value) is not kind and (key, type(value)) != ("prior", dict) and (kind, type(value)) != (float, int):
             raise BayesGLMError(f"{key} must be {TYPE_NAMES[kind]}, not {value!r}.")
@@ -132,10 +134,13 @@ def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     """`OPTIONS` as `fit` takes them."""
     arguments = {key: _priors(key, value) if key.endswith("prior") else value for key, value in options.items()}
     arguments |= {key: arguments[key].strip().lower() for key in ("family", "link", "method") if key in arguments}
-    if "(" in arguments.get("family", ""):
-        arguments["family"] = _construct(arguments["family"], "family", families.BUILT_IN, "tweedie(1.5)")
-    elif arguments.get("family") == families.Tweedie.name:
+    name, bracket, rest = (part.strip() for part in arguments.get("family", "").partition("("))
+    if name == families.Tweedie.name and not bracket:
         raise BayesGLMError("The tweedie family needs its power, as in 'tweedie(1.5)'.")
+    if bracket and name != families.Tweedie.name and (rest != ")" or name not in families.BUILT_IN):
+        raise families.unknown(arguments["family"])
+    if bracket:
+        arguments["family"] = _construct(arguments["family"], "family", families.BUILT_IN, "tweedie(1.5)")
     if "cluster" in arguments:
         if "covariance" in arguments:
             raise BayesGLMError("Give covariance or cluster, not both.")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.api.fitting import design_for
+from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design
 from bayesglm.design.formula import mentioned
 from bayesglm.design.functions import Functions
@@ -65,6 +66,7 @@ class Path(PathResult):
         return finished(figure)
 
 
+@explains_arguments
 def path(
     formula: str,
     data: Any = None,

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.arguments import require_arguments
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, spelling
 from bayesglm.design.functions import CONSTANTS, FUNCTIONS, NEAREST, TAKE_LABELS, Columns, call_users_function
 from bayesglm.design.tokens import Tokens, is_name, quoted, spelt
-from bayesglm.design.transforms import TRANSFORMS
+from bayesglm.design.transforms import TRANSFORMS, Transform
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
 
@@ -107,7 +108,7 @@ def _require_function(name: str, functions: Collection[str], term: str) -> None:
         raise BayesGLMError(f"offset() must be a term of its own, added to the others, not part of '{term}'.")
     advice = NEAREST.get(name) or suggestion(name, [*functions, *TRANSFORMS, *FUNCTIONS])
     raise BayesGLMError(
-        f"Unknown function '{name}' in '{term}'. {advice} Pass your own as functions={{'{name}': ...}}."
+        f"Unknown function '{name}' in '{term}'. {advice} In Python, pass your own as functions={{'{name}': ...}}."
     )
 
 
@@ -165,6 +166,12 @@ class Evaluator:
         keywords = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
         return [self.value(argument) for argument in call.args[skip:]], keywords
 
+    def transform(self, call: ast.Call) -> Transform:
+        name, (arguments, keywords) = str(callee(call)).strip("`"), self.arguments(call, skip=1)
+        if any(isinstance(argument, np.ndarray | Labels) for argument in arguments):
+            raise BayesGLMError(f"'{ast.unparse(call)}' takes one column. Write a term for each, joined by + or *.")
+        return _called(call, TRANSFORMS[name], arguments, keywords)
+
     def transform_input(self, call: ast.Call) -> Array:
         values = self.numbers(call.args[0]) if call.args else None
         if not isinstance(values, np.ndarray) or values.ndim != 1:
@@ -197,17 +204,16 @@ class Evaluator:
         if name in self.functions:
             return call_users_function(ast.unparse(call), self.functions[name], *self.arguments(call))
         if name in TRANSFORMS:
-            arguments, keywords = self.arguments(call, skip=1)
-            transform = TRANSFORMS[name](*arguments, **keywords)
-            return transform.apply(self.transform_input(call), self.states[ast.unparse(call)])
+            return self.transform(call).apply(self.transform_input(call), self.states[ast.unparse(call)])
         if name in TAKE_LABELS:
             arguments, keywords = self.arguments(call)
             if name != "I" and arguments and isinstance(arguments[0], np.ndarray):
                 require_finite(ast.unparse(call.args[0]), arguments[0], allow_infinite=True)
-            result = FUNCTIONS[name](*arguments, **keywords)
+            result = _called(call, FUNCTIONS[name], arguments, keywords)
         else:
             numbers = [self.numbers(argument) for argument in call.args]
-            result = FUNCTIONS[name](*numbers, **{str(word.arg): self.numbers(word.value) for word in call.keywords})
+            keywords = {str(word.arg): self.numbers(word.value) for word in call.keywords}
+            result = _called(call, FUNCTIONS[name], numbers, keywords)
             if result.dtype == bool and not name.startswith("np.is"):
                 require_finite(ast.unparse(call), np.broadcast_arrays(*numbers), allow_infinite=True)
         if name == "cbind":
@@ -235,6 +241,14 @@ class Evaluator:
         return compare(self.defined(left), self.defined(right))
 
 
+def _called(call: ast.Call, function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    try:
+        require_arguments(str(callee(call)), function, arguments, keywords)
+    except BayesGLMError as error:
+        raise BayesGLMError(f"Cannot evaluate '{ast.unparse(call)}': {error}") from None
+    return function(*arguments, **keywords)
+
+
 def _compare_with_text(name: str, column: Column, compare: Callable[..., Any], text: str, op: ast.cmpop) -> Array:
     if not isinstance(column, Labels):
         if kind_of(column) != "dates":
@@ -254,6 +268,6 @@ def require_finite(name: str, values: Any, *, allow_infinite: bool = False) -> A
             rows = int(np.atleast_2d(invalid).any(axis=0).sum())
             raise BayesGLMError(
                 f"'{name}' is {listing(np.unique(np.asarray(values)[invalid]), 2)} in {rows:,} of the rows. "
-                "Leave those rows out, or change the term (log1p, for one, allows zeros)."
+                "Leave those rows out, or change the term" + (" (log1p allows zeros)." if "log(" in name else ".")
             )
     return values

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesglm.arguments import require_arguments
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, read_column, to_pandas
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.numerics import Array
@@ -68,7 +69,8 @@ def _where(condition: Array, yes: Any, no: Any) -> Column:
 def _contrasts(kind: str, /, *arguments: Any, **keywords: Any) -> Any:
     from formulaic.transforms.contrasts import ContrastsRegistry
 
-    return getattr(ContrastsRegistry, kind)(*arguments, **keywords)
+    require_arguments(f"contr.{kind}", contrasts := getattr(ContrastsRegistry, kind), arguments, keywords)
+    return contrasts(*arguments, **keywords)
 
 
 def _treatment(reference: Any = None) -> Any:
@@ -77,13 +79,7 @@ def _treatment(reference: Any = None) -> Any:
 
 def _exactly(function: np.ufunc) -> Callable[..., Array]:
     """A ufunc takes a further argument as the array to overwrite, which here would be the user's column."""
-
-    def call(*arguments: Any) -> Array:
-        if len(arguments) != function.nin:
-            raise TypeError(f"{function.__name__} takes {function.nin} argument(s)")
-        return function(*arguments)
-
-    return call
+    return (lambda x: function(x)) if function.nin == 1 else (lambda x1, x2: function(x1, x2))
 
 
 _UFUNCS = {
@@ -127,6 +123,10 @@ NEAREST = {
     "relevel": "For another reference level, write C(g, Treatment('b')).",
     "Q": "Put odd column names in `back-ticks`.",
     "as.numeric": "Convert the column before fitting.",
+    "ordered": "For classes in order, write C(g, levels=['low', 'mid', 'high']).",
+    "te": "For a surface, write cr(x, df=4) * cr(z, df=4).",
+    "ln": "For the natural logarithm, write log(x).",
+    **dict.fromkeys(("p", "prop", "trials"), "For successes out of trials, write the response as cbind(y, n - y)."),
     "cut": "Bin the column before fitting, with pandas.cut.",
 }
 """Advice for functions that users know from R or patsy."""

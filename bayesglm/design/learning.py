@@ -130,8 +130,7 @@ def _summarise(schema: Schema, calls: dict[str, ast.Call], shorten: bool, frame:
     evaluator, found = schema.evaluator(frame), {}
     counts = np.ones(len(frame)) if frame.frequency is None else frame.frequency
     for name, call in calls.items() if len(frame) else ():
-        x, (arguments, keywords) = evaluator.transform_input(call), evaluator.arguments(call, skip=1)
-        transform = _naming(name, TRANSFORMS[str(callee(call))], *arguments, **keywords)
+        x, transform = evaluator.transform_input(call), evaluator.transform(call)
         found[name] = (transform, *(_naming(name, transform.summarise, x, counts) if shorten else (x, counts)))
     return found
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
 from bayesglm.design.expression import Evaluator, Expression, callee
 from bayesglm.design.formula import Formula, GroupTerm, Term, term_name, variables_of
-from bayesglm.design.functions import FACTOR_FUNCTIONS, Columns
+from bayesglm.design.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
 from bayesglm.design.layout import Factor, Layout, lay_out
 from bayesglm.design.rows import Encoded, Membership
 from bayesglm.design.table import Frame
@@ -180,13 +180,12 @@ def _no_effect(group: Group, rows: int) -> Membership:
 def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Any:
     from formulaic.transforms.contrasts import Contrasts
 
-    try:
+    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    if names <= {*CONSTANTS, *FUNCTIONS, *evaluator.constants}:
         given = evaluator.value(node)
         contrasts = given() if callable(given) else given
         if contrasts is None or isinstance(contrasts, Contrasts):
             return contrasts
-    except BayesGLMError:
-        pass  # It names a column.
     raise BayesGLMError(f"The second argument of '{term}' must be contrasts, such as Treatment('a') or Sum.")
 
 

@@ -7,6 +7,7 @@ from bayesglm.families.binomial import Binomial
 from bayesglm.families.categorical import Categorical
 from bayesglm.families.custom import from_cumulant
 from bayesglm.families.exponential import Exponential
+from bayesglm.families.foreign import foreign_family
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.gaussian import Gaussian
 from bayesglm.families.inverse_gaussian import InverseGaussian
@@ -28,6 +29,17 @@ def get(family: "str | Family", link: str | None = None) -> Family:
         raise BayesGLMError("The tweedie family needs its power: family=bayesglm.families.Tweedie(1.5).")
     if isinstance(family, str) and family in BUILT_IN:
         family = BUILT_IN[family]()
+    if isinstance(family, type) and issubclass(family, Family):
+        raise BayesGLMError(f"family= takes a name or an object, not a class. Write {family.__name__}().")
     if not isinstance(family, Family):
-        raise BayesGLMError(f"Unknown family {family!r}. {suggestion(family, BUILT_IN)}")
+        raise unknown(family if isinstance(family, str) else getattr(family, "__name__", type(family).__name__))
     return family if link is None else family.with_link(link)
+
+
+def unknown(written: str) -> BayesGLMError:
+    name, bracket, _ = (part.strip() for part in written.partition("("))
+    if bracket and name.lower() in BUILT_IN.keys() - {Tweedie.name}:
+        advice = f"Write family='{name.lower()}', and give any link apart, as in link='log'."
+    else:
+        advice = foreign_family(name) or suggestion(name, BUILT_IN, len(BUILT_IN))
+    return BayesGLMError(f"Unknown family '{written}'. {advice}")

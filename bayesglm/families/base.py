@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
@@ -37,7 +38,7 @@ class Auxiliary:
 
 
 @dataclass(frozen=True)
-class Family(ABC):
+class Family(CheckedArguments, ABC):
     """A response distribution, p(y) = exp((T(y)·θ − b(θ)) / a(φ) + c(y, φ)), with a link."""
 
     chosen_link: Link | None = field(default=None, kw_only=True)
@@ -59,6 +60,11 @@ class Family(ABC):
     """Whether a weight raises the density to a power. Otherwise it divides φ."""
     absorbs_intercept: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
+    _internal_arguments = ("chosen_link", "levels", "trials_in_weights")
+    _argument_advice: ClassVar[dict[str, str]] = {
+        "link": "Give the link to fit(), as in link='log'.",
+        **dict.fromkeys(("alpha", "theta", "size"), "The family's own parameter is estimated. Leave it out."),
+    }
 
     # The family's mathematics, for users.
 

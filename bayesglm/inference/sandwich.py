@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from bayesglm.arguments import CheckedArguments
 from bayesglm.design.columns import as_labels
 from bayesglm.design.rows import Block, Rows
 from bayesglm.design.table import Frame, as_pandas, read_extra
@@ -23,13 +24,17 @@ LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
-class Clustered:
+class Clustered(CheckedArguments):
     """For `covariance=`: standard errors that allow any correlation among the rows of a cluster.
 
     `column` is a column's name, or an array or Series with a label for each row.
     """
 
-    column: Any
+    column: Any = None
+
+    def __post_init__(self) -> None:
+        if self.column is None:
+            raise BayesGLMError("Clustered() needs the column that holds the clusters, as in Clustered('school').")
 
 
 def with_robust_covariance(problem: Problem, estimate: Estimate, covariance: str | Clustered, data: Any) -> Estimate:

@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 
 
 @dataclass(frozen=True)
-class Prior:
+class Prior(CheckedArguments):
     """Anything that `fit` takes as a prior."""
 
     def __repr__(self) -> str:
