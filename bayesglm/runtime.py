@@ -1,6 +1,7 @@
 """How work runs: threads over blocks of rows, with BLAS held to one thread, and a progress bar when it takes long."""
 
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -10,13 +11,22 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import joblib
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, require_count
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+def _cores() -> int:
+    """As BAYESGLM_CORES says, or else those that the process's affinity and its container's quota allow."""
+    if not (given := os.environ.get("BAYESGLM_CORES", "").strip()):
+        return joblib.cpu_count()
+    return require_count("BAYESGLM_CORES", int(given) if given.isdecimal() else given)
+
+
+CORES = _cores()
 SECONDS_BEFORE_A_BAR = 1.0
 
 _lock = threading.Lock()
@@ -29,11 +39,24 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _release_blas() -> None:
+    """A thread that sets OpenBLAS's limit is the only one that can, until it leaves a `with` block of threadpoolctl's.
+
+    Overlapping fits begin on one thread and end on another, so none may keep that control.
+    """
+    with _blas().limit(limits=None):
+        pass
+
+
 @contextmanager
 def numerical_work() -> Iterator[None]:
     """One BLAS thread for each of ours, and no floating-point warnings: NaN and −∞ mark impossible parameters."""
     with _lock:
-        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
+        if not _limits:
+            _limits.append(_blas().limit(limits=1))
+            _release_blas()
+        else:
+            _limits.append(_limits[0])
     try:
         with np.errstate(all="ignore"):
             yield
@@ -42,6 +65,7 @@ def numerical_work() -> Iterator[None]:
             limit = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
+                _release_blas()
 
 
 @cache
@@ -88,6 +112,11 @@ def generator(seed: Any) -> np.random.Generator:
         raise BayesGLMError(f"seed must be a whole number of zero or more, not {seed!r}.") from error
 
 
+def _may_draw() -> bool:
+    """A windowed program, or a service, has no standard error."""
+    return sys.stderr is not None and not getattr(_thread, "is_worker", False)
+
+
 class Progress:
     """A bar on standard error that appears only once the work has taken a second, and leaves no trace."""
 
@@ -103,7 +132,7 @@ class Progress:
         self.done += steps
         if self._bar is not None:
             self._bar.update(steps)
-        elif time.monotonic() - self._started > SECONDS_BEFORE_A_BAR and not getattr(_thread, "is_worker", False):
+        elif time.monotonic() - self._started > SECONDS_BEFORE_A_BAR and _may_draw():
             from tqdm import tqdm
 
             self._bar = tqdm(desc=self.label, total=self.total, initial=self.done, leave=False, mininterval=0.25)

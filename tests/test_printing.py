@@ -1,3 +1,6 @@
+import io
+import sys
+
 import numpy as np
 import pytest
 from simulation import MODELS, fit_family, simulate
@@ -23,7 +26,7 @@ def test_dropped_rows_are_counted():
 
 
 def test_an_estimate_far_from_zero_shows_its_interval():
-    data = simulate().eval("real = real + 1e6")
+    data = simulate().assign(real=lambda rows: rows["real"] + 1e6)
     row = next(line for line in repr(fit_family("gaussian", data)).splitlines() if line.startswith("Intercept"))
     _, mean, _, lower, upper, *_ = row.split()
     assert float(lower) < float(mean) < float(upper)
@@ -44,3 +47,17 @@ def test_what_a_fit_returns_cannot_change_it():
     fit.idata["posterior"]["beta"].values[:] = 99.0
     assert repr(fit) == before[0]
     assert fit.params.equals(before[1])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "cp437"])
+def test_every_report_prints_in_any_encoding(encoding, monkeypatch):
+    data = simulate().rename(columns={"z": "größe_量"})
+    posterior = bg.fit("count ~ x + größe_量", data, "poisson", seed=1)
+    ridge = bg.fit("real ~ x + größe_量", data, method="map", prior=bg.Ridge(0.1))
+    checks, path = posterior.check_assumptions(), bg.path("real ~ x + w", data, l1_ratio=0, seed=1)
+    reports = [posterior, ridge, posterior.diagnose(), checks, checks.table, path, ridge.predictive()]
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(*reports, bg.compare([posterior, ridge], scores=False), flush=True)
+    text = output.buffer.getvalue().decode(encoding)
+    assert "lambda" in text and "\\u91cf" in text and "\\u03" not in text and "\\u22" not in text
+    assert ("größe" in text) == (encoding != "ascii")

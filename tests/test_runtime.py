@@ -1,14 +1,16 @@
 import _thread
+import os
 import signal
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from simulation import fit_family, simulate
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 import bayesglm as bg
 from bayesglm import runtime
@@ -78,3 +80,42 @@ def test_the_result_does_not_depend_on_the_number_of_cores(monkeypatch):
     threaded = fit_family("gamma", data).draws
     monkeypatch.setattr(runtime, "CORES", 1)
     pd.testing.assert_frame_equal(fit_family("gamma", data).draws, threaded, check_exact=True)
+
+
+def run(script, **environment):
+    return subprocess.run([sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True)
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_work_that_overlaps_on_other_threads_limits_blas_and_restores_it():
+    controller = ThreadpoolController().select(user_api="blas")
+    original = controller.limit(limits=3)
+    try:
+        fit_family("poisson", simulate())
+        with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+            first, second = runtime.numerical_work(), runtime.numerical_work()
+            one.submit(first.__enter__).result()
+            assert blas_threads() == {1}
+            other.submit(second.__enter__).result()
+            one.submit(first.__exit__, None, None, None).result()
+            assert blas_threads() == {1}
+            other.submit(second.__exit__, None, None, None).result()
+            assert blas_threads() == {3}
+    finally:
+        with original:
+            pass
+
+
+def test_the_number_of_cores_can_be_set():
+    script = "from bayesglm import runtime; print(runtime.CORES)"
+    assert run(script, BAYESGLM_CORES="5").stdout.strip() == "5"
+    assert "BAYESGLM_CORES must be a whole number" in run(script, BAYESGLM_CORES="all").stderr
+
+
+def test_long_work_needs_no_standard_error(monkeypatch):
+    monkeypatch.setattr(runtime, "SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert fit_family("poisson", simulate()).diagnose().ok

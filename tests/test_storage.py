@@ -205,6 +205,16 @@ def test_arviz_opens_the_file_and_may_write_it_again(path):
     assert_alike(fit, bg.load(again))
 
 
+def test_arviz_reads_the_latest_save_to_a_name(path):
+    import arviz as az
+
+    trees = []
+    for response in ("real", "size"):
+        (fit := bg.fit(f"{response} ~ x", DATA, method="mle")).save(path)
+        trees.append(az.from_netcdf(path))
+        assert trees[-1].posterior["beta"].item() == pytest.approx(fit.coef["x"])
+
+
 def test_a_file_loads_while_xarray_has_it_open(path):
     fit = bg.fit("real ~ x", DATA, method="mle")
     fit.save(path)

@@ -238,7 +238,7 @@ class _Judge:
         advice = f"The data are {kind}: their variance is {number(outcome.statistic, 3)} times the model's, so "
         advice += "intervals are too "
         advice += f"narrow. Try {remedy}, or" if outcome.statistic > 1 else "wide. Try"
-        return self._verdict("dispersion", "Pearson χ²/df", outcome, f"{advice} covariance='HC3' for the MLE.")
+        return self._verdict("dispersion", "Pearson chi2/df", outcome, f"{advice} covariance='HC3' for the MLE.")
 
     def _zeros(self, outcome: Outcome) -> Row:
         seen, expected = self.evidence.zero_counts

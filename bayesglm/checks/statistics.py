@@ -17,7 +17,7 @@ from bayesglm.checks.residuals import Fitted
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Block
 from bayesglm.inference.leverage import expected_information
-from bayesglm.numerics import Array, scaled
+from bayesglm.numerics import Array, scaled, squared_norms
 from bayesglm.results.cases import span
 
 MOST_COLUMNS = 1_500
@@ -160,7 +160,6 @@ class Evidence:
 
     def durbin_watson(self) -> Outcome:
         """Two-sided, by a beta distribution with the statistic's own moments. The size is the autocorrelation."""
-        from statsmodels.stats.stattools import durbin_watson
 
         def roughness(block: Block) -> tuple[Array, Array]:
             columns, ones = self._columns(block, self._stand_ins), np.ones(len(block) - 1)
@@ -182,7 +181,8 @@ class Evidence:
         mean, variance = trace / freedom / 4, 2 * (squares - trace**2 / freedom) / (freedom * (freedom + 2)) / 16
         # Those are the moments for least-squares residuals, which any others are made into.
         residuals = self.errors if self.fitted.family.quadratic and self.spent else self._orthogonal
-        statistic, shape = float(durbin_watson(residuals)), mean * (1 - mean) / variance - 1
+        statistic = float(squared_norms(np.diff(residuals)) / squared_norms(residuals))
+        shape = mean * (1 - mean) / variance - 1
         tails = (tail(shape * mean, shape * (1 - mean), statistic / 4) for tail in (special.betainc, special.betaincc))
         return Outcome(statistic, 2 * min(tails), abs(statistic / 2 - 2 * mean))
 

@@ -19,7 +19,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    if words is None and not sys.stderr.isatty():
+    if words is None and sys.stderr is not None and not sys.stderr.isatty():
         os.environ.setdefault("TQDM_DISABLE", "1")  # a log has no use for progress bars
     arguments = parser().parse_args(words)
     try:

@@ -13,7 +13,8 @@ from bayesglm.storage.container import escaped
 
 def tell(message: str) -> None:
     """On one line, whatever the values that it quotes hold."""
-    print(f"bayesglm: {escaped(message.strip())}", file=sys.stderr)
+    if sys.stderr is not None:  # `print` would fall back on standard output, among the results
+        print(f"bayesglm: {escaped(message.strip())}", file=sys.stderr)
 
 
 def require_safe_outputs(outputs: dict[str, str | None], inputs: list[PathLike]) -> None:

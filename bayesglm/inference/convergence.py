@@ -104,7 +104,5 @@ def missed_tail(log_weights: Array) -> str | None:
     # Weights this even can do no harm, whatever the shape of their tail.
     if not weights.mean() < 1 / max(8, len(weights) / 1000):
         return None
-    k = float(
-        array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right", log_weights=True)
-    )
+    k = float(array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right"))
     return None if k <= MOST_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"

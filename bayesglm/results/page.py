@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.printing import printable
+
 MOST_ROWS = 60
 WIDTH = 110
 DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "shrinkage": 3}
@@ -67,7 +69,7 @@ class Displayed:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self.page().text()
+        return printable(self.page().text())
 
     def _repr_html_(self) -> str:
         return self.page().html()
@@ -127,7 +129,7 @@ def _is_text(table: pd.DataFrame) -> list[bool]:
 
 
 def _text_table(table: pd.DataFrame) -> str:
-    rows, is_text = _cells(table, " "), _is_text(table)
+    rows, is_text = [list(map(printable, row)) for row in _cells(table, " ")], _is_text(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

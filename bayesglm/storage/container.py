@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -39,6 +40,18 @@ def write_container(path: PathLike, record: Record, tree: "xarray.DataTree") -> 
     # Made in memory, because HDF5 does not recover from a failed write, as on a full disk.
     with xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf") as content, replacing(path) as file:
         file.write(content)
+        _close_readers(path)
+
+
+def _close_readers(path: PathLike) -> None:
+    """xarray shares one handle among a path's readers, so while any is alive, it would go on opening the old file."""
+    from xarray.backends.file_manager import FILE_CACHE
+
+    target = os.path.realpath(local_path(path))
+    for key in list(FILE_CACHE):
+        _, arguments, *_ = key
+        if any(isinstance(name, str) and os.path.realpath(name) == target for name in arguments):
+            FILE_CACHE.pop(key).close()
 
 
 @contextmanager
