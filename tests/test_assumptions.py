@@ -196,3 +196,35 @@ def test_refusals():
         bg.fit("real ~ x", data[:4], method="mle").check_assumptions()
     with pytest.raises(bg.BayesGLMError, match="no residuals"):
         bg.fit("I(1 + 2 * x) ~ x", data, method="mle").check_assumptions()
+
+
+@pytest.mark.parametrize("curve", [lambda z: z**2 - 1.3, lambda z: 1.5 * np.sin(2.5 * z)], ids=["U", "wave"])
+@pytest.mark.parametrize(
+    ("family", "respond"),
+    [
+        ("gaussian", lambda rng, eta: rng.normal(eta, 2)),
+        ("bernoulli", lambda rng, eta: rng.binomial(1, special.expit(eta))),
+        ("poisson", lambda rng, eta: rng.poisson(np.exp(eta / 3))),
+        ("ordinal", lambda rng, eta: np.digitize(rng.logistic(eta), [-1, 1])),
+        ("categorical", lambda rng, eta: rng.gumbel([0 * eta, eta, -eta / 2]).argmax(axis=0)),
+    ],
+)
+def test_a_curve_in_a_predictor_without_a_slope_is_found_and_named(family, respond, curve):
+    found = report(lambda rng, x, z: respond(rng, 1.5 * x + curve(z)), family)
+    assert "linearity" in found.failed and found.curved == "z"
+    assert "'z'" in found.table.loc["linearity", "advice"]
+
+
+def test_a_curve_among_many_predictors_is_drawn_and_a_spline_mends_it():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(2000, 160))).add_prefix("x")
+    data["y"] = rng.normal(data.iloc[:, 1:].sum(axis=1) / 5 + data["x0"] ** 2 / 2)
+    assert bg.fit("y ~ .", data, method="mle").plot_assumptions().axes[0].get_xlabel() == "x0"
+    assert bg.fit("y ~ . - x0 + bs(x0, df=5)", data, method="mle").check_assumptions().curved is None
+
+
+def test_the_default_seed_gives_each_table_its_own_randomisation():
+    """With a strong signal the residuals are mostly the random numbers, so shared ones would share their verdict."""
+    tables = (table_of(lambda rng, x, z: rng.binomial(1, special.expit(7 * x)), 300, seed) for seed in range(100))
+    found = [bg.fit("y ~ x + z", table, "bernoulli", method="mle").check_assumptions().table for table in tables]
+    assert stats.kstest([table.loc["independence", "p_value"] for table in found], "uniform").pvalue > 0.01

@@ -1,6 +1,7 @@
 """The report on a model's assumptions: which checks suit it, their verdicts, and what to do about each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -45,8 +46,10 @@ class Assumptions(Displayed):
     notes: list[str]
     predictor_label: str
     panels: dict[str, Array]
-    """For the plot: each row's `predictor` and `residual`, and the `zeros` seen and expected."""
+    """For the plot: each row's `predictor` and `residual`, any `curved` one, and the `zeros` seen and expected."""
     vif: pd.Series | None
+    curved: str | None
+    """The predictor in which the residuals follow a curve, if there is one."""
 
     @property
     def ok(self) -> bool:
@@ -102,11 +105,21 @@ def check_assumptions(
     several = len(evidence.predictor) > 1
     predictor = fitted.mean[fitted.mean.sum(axis=1).argmax()] if several else evidence.predictor[0]
     panels = {"predictor": predictor, "residual": residuals / (residuals.std() if family.quadratic else 1)}
+    if judge.curved:
+        panels["curved"] = evidence.numeric_predictors[judge.curved[0]]
     if "zeros" in rows:
         panels["zeros"] = np.array(evidence.zero_counts)
     axis = "Chance of the commonest class" if several else "Fitted value" if family.quadratic else "Linear predictor"
     return Assumptions(
-        table.astype({"ok": "boolean"}), model.schema.formula.text, alpha, kind, notes, axis, panels, vif
+        table.astype({"ok": "boolean"}),
+        model.schema.formula.text,
+        alpha,
+        kind,
+        notes,
+        axis,
+        panels,
+        vif,
+        judge.curved[0] if judge.curved else None,
     )
 
 
@@ -173,7 +186,25 @@ class _Judge:
     def linearity(self) -> Row:
         last = "a transformed response" if self.model.family.quadratic else "another link"
         advice = f"The residuals follow a curve. Try poly(x, 2), bs(x, df=5), log(x), an interaction, or {last}."
-        return self._verdict("linearity", "RESET", self.evidence.reset(), advice)
+        reset = self.evidence.reset()
+        if self.curved is None:
+            return self._verdict("linearity", "RESET", reset, advice)
+        name, curve = self.curved
+        advice = (
+            f"The residuals follow a curve in '{name}' (p = {max(curve.p_value, 1e-300):.2g} for a spline in it, "
+            f"which is tested beside RESET). Try poly(x, 2), bs(x, df=5) or log(x) for that predictor, or {last}."
+        )
+        return "RESET", reset.statistic, reset.p_value, np.fmax(reset.size, curve.size), False, advice
+
+    @cached_property
+    def curved(self) -> tuple[str, Outcome] | None:
+        """The predictor with the greatest curve, if any fails. It is a second test, so it is held to half of alpha."""
+        failing = [
+            (name, curve)
+            for name, curve in self.evidence.curves().items()
+            if curve.p_value < self.alpha / 2 and curve.size > LIMITS["linearity"]
+        ]
+        return max(failing, key=lambda pair: pair[1].size, default=None)
 
     def independence(self, repeated: bool) -> Row:
         if repeated:

@@ -1,5 +1,6 @@
 """The methods that this layer adds to a fit."""
 
+import zlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ class Checking(Predicting):
         """
         fitted, design = self._fitted("check_assumptions"), self._training("check_assumptions")
         with numerical_work():
-            return check_assumptions(self._model, self._estimate, design, fitted, alpha, _own_stream(seed))
+            return check_assumptions(self._model, self._estimate, design, fitted, alpha, _own_stream(seed, fitted))
 
     def vif(self, *, by_predictor: bool = False) -> pd.Series:
         """How many times each slope's variance is inflated by its correlation with the other columns.
@@ -75,7 +76,8 @@ class Checking(Predicting):
 
         They are a Series, except that several classes have a column each of "response" and "pearson" residuals.
         """
-        fitted, rng = self._fitted("residuals"), _own_stream(seed)
+        fitted = self._fitted("residuals")
+        rng = _own_stream(seed, fitted)
         influence, parameters = Influence(self._model, self._estimate, fitted), self._estimate.parameters
         kinds = {
             "deviance": fitted.deviance,
@@ -143,6 +145,10 @@ class Checking(Predicting):
         return self._design.frame.kept_index
 
 
-def _own_stream(seed: Any) -> np.random.Generator:
-    """Data simulated under the same seed would otherwise share its random numbers with the residuals."""
-    return np.random.default_rng(generator(seed).integers(2**62, size=2))
+def _own_stream(seed: Any, fitted: Fitted) -> np.random.Generator:
+    """One for each seed and set of responses.
+
+    A stream shared by all data would bring the same accident, such as a run of high numbers, to every check of that
+    many rows; and data simulated under the same seed would share its random numbers with the residuals.
+    """
+    return np.random.default_rng([*generator(seed).integers(2**62, size=2), zlib.crc32(fitted.observed.y.tobytes())])

@@ -27,6 +27,10 @@ NEGLIGIBLE = 1e-11
 SIMULATED_VALUES = 200_000
 MOST_REPLICATES = 100
 AUX_STEP = 0.01
+KNOTS = np.array([0.05, 0.275, 0.5, 0.725, 0.95])
+"""The quantiles that Harrell advises for a natural spline."""
+MAX_CURVE_WORK = 1e10
+"""Of arithmetic, beyond which η stands for the model's columns in each predictor's test. That costs only power."""
 
 
 class Outcome(NamedTuple):
@@ -53,6 +57,17 @@ def _standardised(values: Array) -> Array:
     centred = values - values.mean(axis=-1, keepdims=True)
     sd = centred.std(axis=-1, keepdims=True)
     return np.where(sd > 1e-12 * np.abs(values).max(axis=-1, keepdims=True), centred / sd, 0.0)
+
+
+def _natural_spline(x: Array, weights: Array) -> Array:
+    """The curved columns of a natural cubic spline. Its knots lie where the weight is, and it is straight beyond."""
+    knots = np.unique(np.quantile(x, KNOTS, weights=weights, method="inverted_cdf"))
+    if len(knots) < len(KNOTS):  # Ties, such as a spike at zero, have taken some.
+        knots = np.unique(np.quantile(np.unique(x), KNOTS, method="inverted_cdf"))
+    beyond = np.maximum(x - knots[:, None], 0)
+    cubes = beyond * beyond * beyond
+    divided = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+    return divided[:-1] - divided[-1:]
 
 
 @dataclass(frozen=True)
@@ -83,9 +98,9 @@ class Evidence:
         columns = self.fitted.point.coef.shape[-1]
         return columns * len(self.predictor) > MOST_COLUMNS or (self.shrunk and 2 * columns > self.count)
 
-    def _columns(self, block: Block, extra: Array) -> Matrix:
-        """The given columns, a constant, and the model's own."""
-        own = Matrix(np.zeros((0, len(block)))) if self._wide else block.X
+    def _columns(self, block: Block, extra: Array, *, alone: bool = False) -> Matrix:
+        """The given columns, a constant, and unless they are to be `alone`, the model's own."""
+        own = Matrix(np.zeros((0, len(block)))) if self._wide or alone else block.X
         return Matrix(np.vstack([extra[:, span(block)], np.ones(len(block)), own.dense]), own.wide)
 
     @cached_property
@@ -110,14 +125,14 @@ class Evidence:
     def errors(self) -> Array:
         return self._orthogonal if self.shrunk else self.residuals
 
-    def _information(self, extra: Array) -> tuple[Array, Array, int]:
+    def _information(self, extra: Array, *, alone: bool = False) -> tuple[Array, Array, int]:
         """The score and information of the model with extra columns first, and the columns of each predictor."""
         fitted = self.fitted
-        columns = len(extra) + 1 + (0 if self._wide else fitted.point.coef.shape[-1])
+        columns = len(extra) + 1 + (0 if self._wide or alone else fitted.point.coef.shape[-1])
         zeros = np.zeros(columns * len(self.predictor))
 
         def of_block(block: Block) -> tuple[Array, Array]:
-            widened = Block(self._columns(block, extra), block.observed, fitted.eta_of(block))
+            widened = Block(self._columns(block, extra, alone=alone), block.observed, fitted.eta_of(block))
             return expected_information(fitted.family, widened, zeros, fitted.aux)
 
         score, information = fitted.rows.sum(of_block)
@@ -136,9 +151,46 @@ class Evidence:
         base = (column >= (4 if through_origin else 2 * predictors)) | (owner >= predictors)
         own_powers = (column < 2 * predictors) & (column % predictors == owner)
         (before, rank), (after, full_rank) = (explained(score, information, part) for part in (base, base | own_powers))
-        return self._reset_outcome(after - before, full_rank - rank, after, full_rank)
+        return self._curve_outcome(after - before, full_rank - rank, after, full_rank)
 
-    def _reset_outcome(self, gain: float, added: int, total: float, rank: int) -> Outcome:
+    @cached_property
+    def numeric_predictors(self) -> dict[str, Array]:
+        """The numbers of more than two values that the terms are made of. A basis gives its first column."""
+        rows = self.fitted.rows
+        names = dict.fromkeys(part.name for piece in rows.layout.pieces for part in piece.parts if part.is_numeric)
+        columns = {name: np.atleast_2d(rows.encoded.values[name])[0] for name in names}
+        return {name: x for name, x in columns.items() if ((x > x.min()) & (x < x.max())).any()}
+
+    def curves(self) -> dict[str, Outcome]:
+        """Whether a spline in each predictor would improve the fit, with p multiplied by their number.
+
+        RESET sees only a curve along η, and so misses one in a predictor that has little slope.
+        """
+        predictors, found = self.numeric_predictors, {}
+        size = self.fitted.point.coef.size
+        alone = self._wide or len(predictors) * size**2 * (10 * size + self.count) > MAX_CURVE_WORK
+        stand_ins = _standardised(self.predictor)[: len(self.predictor) * alone]
+        if (len(KNOTS) + len(stand_ins)) * len(self.predictor) > MOST_COLUMNS:
+            return {}
+        for name, values in predictors.items():
+            curved = _natural_spline(x := _standardised(values), self._weights.sum(axis=0))
+            score, information, columns = self._information(np.vstack([curved, x, stand_ins]), alone=alone)
+            owner, column = np.divmod(np.arange(len(score)), columns)
+            base = (column >= len(curved)) | (owner >= len(self.predictor))
+            (before, rank), (after, full_rank) = explained(score, information, base), explained(score, information)
+            outcome = self._curve_outcome(after - before, full_rank - rank, after, full_rank)
+            found[name] = outcome._replace(p_value=np.minimum(outcome.p_value * len(predictors), 1.0))
+        return found
+
+    @cached_property
+    def _weights(self) -> Array:
+        """(predictors, rows): the information about η."""
+        fitted, observed = self.fitted, self.fitted.observed
+        information = fitted.family.information(observed.y, fitted.eta, fitted.aux, expected=True)
+        weights = scaled(np.einsum("aai->ai", information) if information.ndim > 1 else information, observed.precision)
+        return np.broadcast_to(weights, self.predictor.shape)
+
+    def _curve_outcome(self, gain: float, added: int, total: float, rank: int) -> Outcome:
         fitted, observed, gain = self.fitted, self.fitted.observed, max(gain, 0.0)
         if added <= 0:
             return Outcome(0.0, 1.0, 0.0)
@@ -151,11 +203,8 @@ class Evidence:
             p_value = special.fdtrc(added, freedom, statistic)
         else:
             return Outcome()
-        information = fitted.family.information(observed.y, fitted.eta, fitted.aux, expected=True)
-        weights = scaled(np.einsum("aai->ai", information) if information.ndim > 1 else information, observed.precision)
-        weights = np.broadcast_to(weights, self.predictor.shape)
-        centre = np.average(self.predictor, axis=1, weights=weights)[:, None]
-        signal = (weights * (self.predictor - centre) ** 2).sum() / scale
+        centre = np.average(self.predictor, axis=1, weights=self._weights)[:, None]
+        signal = (self._weights * (self.predictor - centre) ** 2).sum() / scale
         return Outcome(statistic, p_value, np.sqrt(max(gain / scale - added, 0) / min(self.count, max(signal, 1))))
 
     def durbin_watson(self) -> Outcome:

@@ -26,7 +26,8 @@ def plot_assumptions(report: Assumptions) -> Figure:
         PANELS[str(name)](panel, report)
         p_value = "" if pd.isna(p := row["p_value"]) else ", p < 0.001" if p < 0.001 else f", p = {p:.2g}"
         verdict = f"{str(name).capitalize()}: {'ok' if row['ok'] else 'FAILS'}"
-        title = f"{verdict}\n{row['test']} {number(row['statistic'], 3)}{p_value}"
+        evidence = f"{row['test']} {number(row['statistic'], 3)}{p_value}"
+        title = f"{verdict}\n{'A curve in one predictor' if name == 'linearity' and report.curved else evidence}"
         panel.set_title(title, fontsize=10, color="black" if row["ok"] else FAILING)
     for panel in panels[len(table) :]:
         panel.set_visible(False)
@@ -52,8 +53,8 @@ def _scatter(panel: Axes, x: Array, y: Array, expected: float) -> None:
 
 
 def _linearity(panel: Axes, report: Assumptions) -> None:
-    _scatter(panel, report.panels["predictor"], report.panels["residual"], 0)
-    panel.set(xlabel=report.predictor_label, ylabel="Standardised residual")
+    _scatter(panel, report.panels["curved" if report.curved else "predictor"], report.panels["residual"], 0)
+    panel.set(xlabel=label(report.curved or report.predictor_label, 40), ylabel="Standardised residual")
 
 
 def _independence(panel: Axes, report: Assumptions) -> None:
