@@ -137,3 +137,32 @@ def test_bad_arguments(fits):
         bg.compare(fits["MLE"], fits["lasso"])
     with pytest.raises(bg.BayesGLMError, match="new="):
         bg.compare(fits, weights="w")
+
+
+CASES = DATA.sort_values("hit")
+
+
+def logit(formula, data):
+    return mle(formula, data=data, family="bernoulli")
+
+
+def test_rows_that_differ_are_not_paired_because_their_responses_agree():
+    shuffled = CASES.sample(frac=1, random_state=0).sort_values("hit")
+    gappy = CASES.assign(
+        x=CASES["x"].mask(CASES.index == CASES.index[0]), z=CASES["z"].mask(CASES.index == CASES.index[5])
+    )
+    for sign, pair in [
+        ("'x'", [logit("hit ~ x", CASES.reset_index()), logit("hit ~ x + z", shuffled.reset_index())]),
+        ("labels", [logit("hit ~ x", CASES), logit("hit ~ z", shuffled)]),
+        ("labels", [logit("hit ~ x", gappy), logit("hit ~ z", gappy)]),
+    ]:
+        with pytest.raises(bg.BayesGLMError, match=f"different rows.*{sign}"):
+            bg.compare(pair)
+        assert "aic" not in bg.compare(pair, NEW).table
+
+
+def test_the_same_rows_are_paired_under_other_labels_units_and_codes():
+    recoded = CASES.assign(x=np.exp(-CASES["x"]), g=CASES["g"].map({"a": "z", "b": "y", "c": "y"}))
+    for formula, data in [("hit ~ z", CASES.reset_index()), ("hit ~ x + g", recoded)]:
+        assert "aic" in bg.compare([logit("hit ~ x + g", CASES), logit(formula, data)]).table
+    assert "aic" in bg.compare([mle("real ~ x"), mle("real ~ x", data=DATA.assign(x=DATA["z"]))]).table

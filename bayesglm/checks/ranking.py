@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 
 from bayesglm.checks.loo import total_and_error
 from bayesglm.checks.methods import Checking
+from bayesglm.checks.pairing import mismatch
 from bayesglm.design.rows import EncodedRows
+from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
@@ -39,8 +42,7 @@ def common_rows(fits: Fits, new: Any, weights: Any, frequency: Any) -> dict[str,
 
 def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
     """Why the fits' scores on these rows could not be set against each other, if they could not."""
-    (first, own), *others = rows.items()
-    for name, theirs in others:
+    for (first, own), (name, theirs) in combinations(rows.items(), 2):
         pair, responses = f"'{first}' and '{name}'", [fits[key]._model.schema.response for key in (first, name)]
         if own.count != theirs.count:
             return f"{pair} use different rows ({own.count:,} and {theirs.count:,}), perhaps through missing values."
@@ -52,7 +54,15 @@ def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
             one, other = (scaled(np.ones(own.count), getattr(each.encoded.observed, role)) for each in (own, theirs))
             if not np.array_equal(one, other):
                 return f"{pair} differ in their rows' {role}."
+        frames = _training_frame(fits[first], own), _training_frame(fits[name], theirs)
+        if frames[0] and frames[1] and (sign := mismatch(frames[0], frames[1], own.encoded.observed.y)):
+            return f"{pair} use different rows, or the same rows in another order: {sign} differ."
     return None
+
+
+def _training_frame(fit: Checking, rows: EncodedRows) -> Frame | None:
+    """None for new rows, which come from one table."""
+    return fit._design.frame if fit._design and fit._design.rows is rows else None
 
 
 def _responses(family: Family, rows: EncodedRows) -> Array:
