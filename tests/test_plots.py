@@ -157,3 +157,30 @@ def test_what_cannot_be_drawn_is_refused(call, message):
     with pytest.raises(bg.BayesGLMError, match=message):
         call(fitted("gaussian"))
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("scale", [0.02, 1000])
+def test_an_exposure_is_drawn_as_rates(scale):
+    rng, safe = np.random.default_rng(0), np.arange(400) % 2 == 0
+    years = scale * np.where(safe, 20, 1) * rng.uniform(1, 2, 400)
+    data = pd.DataFrame({"g": np.where(safe, "safe", "wild"), "years": years})
+    data["n"] = rng.poisson(np.where(safe, 1, 4) * years)
+    fit = bg.fit("n ~ g + offset(log(years))", data, "poisson", method="mle")
+    totals = data.groupby("g").sum()
+    rates = (totals["n"] / totals["years"]).to_numpy()
+    for at, unit in [(None, 1), ({"years": 100}, 100)]:
+        panel = fit.plot_fit("g", at=at).axes[0]
+        np.testing.assert_allclose(panel.lines[0].get_ydata(), unit * rates, rtol=0.02)
+        drawn = panel.collections[-1].get_offsets()[:, 1]
+        np.testing.assert_allclose(drawn, unit * (rates if scale < 1 else data["n"] / years))
+        assert panel.get_ylabel() == ("n" if at else "n per unit of years")
+    assert fit.plot_fit("years").axes[0].get_ylabel() == "n"
+
+
+def test_a_hazards_points_are_moved_to_one_exposure():
+    rng, safe = np.random.default_rng(0), np.arange(2000) % 2 == 0
+    data = pd.DataFrame({"g": np.where(safe, "safe", "wild"), "years": np.where(safe, 10.0, 1.0)})
+    data["died"] = rng.exponential(np.where(safe, 10, 4)) < data["years"]
+    fit = bg.fit("died ~ g + offset(log(years))", data, "bernoulli", link="cloglog", method="mle")
+    drawn = fit.plot_fit("g", at={"years": 1}).axes[0].collections[-1].get_offsets()[:, 1]
+    np.testing.assert_allclose(drawn, 1 - np.exp([-1 / 10, -1 / 4]), atol=0.03)

@@ -16,6 +16,7 @@ from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
 from bayesglm.plots.decoration import captioned, colour, label, legend_above, panel_grid, percent, setting
 from bayesglm.plots.dots import Dots
+from bayesglm.plots.exposure import Exposure
 from bayesglm.plots.observed import Scene
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
@@ -43,6 +44,10 @@ class Curve:
     inner: Array
     outer: Array | None
 
+    def over(self, divisor: float, *, wide: bool) -> "Curve":
+        outer = self.outer / divisor if wide and self.outer is not None else None
+        return Curve(self.name, self.mean / divisor, self.inner / divisor, outer)
+
 
 def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, adjust: bool) -> Figure:
     schema, family, ends = scene.fit._model.schema, scene.fit.family, tail_probabilities(prob)
@@ -55,8 +60,12 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
         raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MOST_LEVELS}.")
     grid = levels or scene.sweep(predictor, CURVE_POINTS)
     with numerical_work():
+        exposure = Exposure.of(scene, {predictor: grid[:1], **splits[0]})
         by_split = [_curves(scene, {predictor: grid, **split}, split, ends) for split in splits]
-        dots = _dots(scene, predictor, by, splits, adjust)
+        dots = _dots(scene, predictor, by, splits, exposure, adjust)
+    # One row's band, over its short exposure, would dwarf the pooled rates.
+    wide = not (dots.pooled and exposure.columns)
+    by_split = [[curve.over(exposure.divisor, wide=wide) for curve in curves] for curves in by_split]
     # Groups, many levels, and levels that each have a curve for every class all get a panel each.
     if by is not None and (by not in explanatory(schema) or len(splits) > len(COLOURS) or len(by_split[0]) > 1):
         columns, size = (6, (1.7, 1.6)) if len(splits) > 8 else (4, (2.8, 2.6))
@@ -68,15 +77,17 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
     else:
         figure, panels = new_figure(size=(6.8, 4.6))
         _draw(panels[0], grid, curves := [curve for curves in by_split for curve in curves], dots)
-    _label_axes(figure, len(splits), scene, predictor)
+    _label_axes(figure, len(splits), scene, predictor, exposure.unit)
     _legend(figure, curves, prob, filled=bool(levels) or len(curves) == 1)
-    held, sampled = scene.notes(predictor, by)
+    held, sampled = scene.notes(predictor, by, *exposure.columns)
     moved = "The points are moved there, keeping their residuals." if adjust else "adjust=True moves the points there."
     unnamed = any(not set(schema.columns_of(list(term.by))) <= {by, *scene.at} for term in schema.groups)
+    pooled = "shares" if family.levels else "rates" if exposure.unit else "means"
     return captioned(
         figure,
-        f"The points are observed {'shares' if family.levels else 'means'}, in bins." if dots.pooled else sampled,
+        f"The points are observed {pooled}, in bins." if dots.pooled else sampled,
         held and f"{held} {moved}",
+        exposure.note(wide=wide),
         "The curve is the population's, and a new response is a new group's." * unnamed,
         f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not dots.pooled else "",
     )
@@ -100,17 +111,19 @@ def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]
     return [{by: value} for value in levels or values.quantile([0.25, 0.5, 0.75], "nearest").drop_duplicates()]
 
 
-def _dots(scene: Scene, predictor: str, by: str | None, splits: list[dict[str, Any]], adjust: bool) -> Dots:
+def _dots(
+    scene: Scene, predictor: str, by: str | None, splits: list[dict[str, Any]], exposure: Exposure, adjust: bool
+) -> Dots:
     family, levels = scene.fit.family, scene.levels(predictor)
     if family.support == "classes" or (family.levels and scene.observed.trials is None):
         rows, y, weights = np.arange(scene.data.rows.count), scene.shares(), scene.weights
         y = y[1] if family.support == "binary" else y
-    elif family.support == "counts" and np.average(scene.observed.y, weights=scene.weights) < RARE_COUNT:
+    elif _is_rare(scene, exposure):
         rows, y, weights = np.arange(scene.data.rows.count), scene.observed.y, scene.weights
     else:
         rows, y, weights = scene.points, scene.observed.y[scene.points], None
-    if adjust:
-        own, held = _own_and_held_means(scene, rows, predictor, by)
+    if adjust or exposure.columns:
+        own, held = _own_and_held_means(scene, rows, predictor, by) if adjust else exposure.own_and_held_means(rows)
         if family.support == "real" or family.levels:
             y = y + held - own
         else:
@@ -118,7 +131,17 @@ def _dots(scene: Scene, predictor: str, by: str | None, splits: list[dict[str, A
             y, weights = y * held / own, None if weights is None else weights * own / held
     x = scene.values(predictor, rows)
     x = pd.Index(levels).get_indexer(x) if levels else x
-    return Dots(x, y, _series_of_rows(scene, by, splits)[rows], weights, 1.0 if family.levels else np.inf)
+    return Dots(
+        x, y / exposure.divisor, _series_of_rows(scene, by, splits)[rows], weights, 1.0 if family.levels else np.inf
+    )
+
+
+def _is_rare(scene: Scene, exposure: Exposure) -> bool:
+    """Whether single rows say little: many are zero, and over a short exposure the others have enormous rates."""
+    y, support = scene.observed.y, scene.fit.family.support
+    if support == "nonnegative":
+        return bool(exposure.columns) and np.average(y == 0, weights=scene.weights) > 0.5
+    return support == "counts" and np.average(y, weights=scene.weights) * exposure.shortness < RARE_COUNT
 
 
 def _series_of_rows(scene: Scene, by: str | None, splits: list[dict[str, Any]]) -> Array:
@@ -187,7 +210,7 @@ def _draw_ranges(panel: Any, x: Array, curve: Curve, shade: str) -> None:
     panel.plot(x, curve.mean, "_", color=shade, markersize=14, markeredgewidth=2)
 
 
-def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str) -> None:
+def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str, unit: str) -> None:
     """The first `used` panels, along their left and lower edges. The rest are hidden."""
     family, response = scene.fit.family, scene.fit._model.schema.response
     if family.support == "classes":
@@ -196,6 +219,7 @@ def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str) -> None
         response = f"P({response} = {family.levels[1]})"
     elif scene.fit._model.schema.counted:
         response = f"{family.levels[0]}, as a share of trials"
+    response += unit
     panels, levels = figure.axes, scene.levels(predictor)
     columns = panels[0].get_gridspec().ncols  # type: ignore[union-attr]
     room = int(10 * figure.get_figwidth() / columns)
