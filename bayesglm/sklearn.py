@@ -1,18 +1,20 @@
 """A regressor and a classifier for scikit-learn's pipelines and searches."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from bayesglm import families
 from bayesglm.api.fitting import fit
-from bayesglm.design.formula import mentioned
+from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.model.default_prior import WIDTH
@@ -64,19 +66,25 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, table: pd.DataFrame, y: Any, sample_weight: Any, family: str | Family) -> Self:
         check_consistent_length(table, y)
-        weights = _check_sample_weight(sample_weight, table, dtype=np.float64, ensure_non_negative=True)
-        prior, total, repeats = self.prior, float(weights.sum()), not (weights % 1).any()
-        if isinstance(prior, str) and prior == "weak":
-            prior = None if self.method == "mle" else Ridge(1 / (WIDTH**2 * total), standardize=True)
-        if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
-            # The loss stays a weighted mean, as it is for whole weights.
-            prior = replace(prior, lam=prior.lam * total / np.count_nonzero(weights))
         response = "y"
         while response in table:
             response += "_"
+        formula, weights = f"{response} ~ {self.terms or '.'}", _sample_weights(sample_weight, len(table))
+        are_exposures = families.get(family).support == "counts" and bool((y % 1).any())
+        repeats = not (weights % 1).any() and not are_exposures
+        if not (repeats or are_exposures) and self.dispersion is None:
+            # Otherwise their scale would set how much data there seems to be, and how noisy a new row is.
+            weights = weights / weights[weights > 0].mean()
+        prior, total = self.prior, float(weights.sum())
+        if isinstance(prior, str) and prior == "weak":
+            grouped = self.terms is not None and parse_formula(formula, [response, *table], ()).groups
+            prior = None if self.method == "mle" or grouped else Ridge(1 / (WIDTH**2 * total), standardize=True)
+        if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
+            # The loss stays a weighted mean, as it is for whole weights.
+            prior = replace(prior, lam=prior.lam * total / np.count_nonzero(weights))
         weighting: dict[str, Any] = {} if sample_weight is None else {"frequency" if repeats else "weights": weights}
         self.fit_ = fit(
-            f"{response} ~ {self.terms or '.'}",
+            formula,
             table.assign(**{response: y}),
             family,
             link=self.link,
@@ -91,6 +99,7 @@ class _Estimator(BaseEstimator):
             seed=self._seed(),
             **weighting,
         )
+        self._keep_coefficients(list(table.columns))
         return self
 
     def _seed(self) -> int:
@@ -102,12 +111,35 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self, "fit_")
         return self._table(X, reset=False)
 
-    def _coefficients(self) -> tuple[Array, Array]:
-        """The intercept and the slopes, a row for each linear predictor."""
-        values = self.fit_.coef.to_numpy().reshape(max(len(self.fit_.family.predictor_names), 1), -1)
-        if values.shape[1] == len(self.fit_._model.slope_names):
-            return np.zeros(len(values)), values.copy()
-        return values[:, 0].copy(), values[:, 1:].copy()
+    def _keep_coefficients(self, features: list[str]) -> None:
+        """A row for each linear predictor. Slopes follow X's columns, with a zero for one that has none of its own."""
+        model, schema = self.fit_._model, self.fit_._model.schema
+        values = self.fit_.coef.to_numpy().reshape(max(len(model.family.predictor_names), 1), -1)
+        first = values.shape[1] - len(model.slope_names)
+        variables = {factor.name: schema.columns_of([factor]) for factor in schema.formula.fixed.factors}
+        pieces = [piece for piece in schema.layout.pieces if piece.parts for _ in piece.names]
+        own: dict[str, list[int]] = {name: [] for name in features}
+        joint: list[int] = []
+        for place, piece in enumerate(pieces):
+            sources = {name for part in piece.parts for name in variables[part.name]}
+            (own[sources.pop()] if len(sources) == 1 else joint).append(place)
+        entries = [(name, place) for name, places in own.items() for place in places or [-1]] + [("", k) for k in joint]
+        self.coef_names_ = np.array([name if k < 0 else model.slope_names[k] for name, k in entries], object)
+        self.coef_: Any = np.pad(values[:, first:], [(0, 0), (0, 1)])[:, [place for _, place in entries]]
+        self.intercept_: Any = values[:, 0].copy() if first else np.zeros(len(values))
+
+
+def _sample_weights(given: Any, rows: int) -> Array:
+    if given is None or np.isscalar(given):
+        given = np.full(rows, 1.0 if given is None else given)
+    weights = check_array(
+        given, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise BayesGLMError(f"sample_weight has the shape {weights.shape}, but X has {rows:,} rows.")
+    if not weights.any():
+        raise BayesGLMError("Every sample_weight is zero. At least one must be above zero.")
+    return weights
 
 
 class BayesGLMRegressor(RegressorMixin, _Estimator):
@@ -120,12 +152,12 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole-number weights repeat their rows. Others divide the variance."""
+        """Whole-number weights repeat their rows. Others are scaled to a mean of 1, and divide the variance."""
         family = families.get(self.family or "gaussian")
         if family.support in ("binary", "classes"):
             raise BayesGLMError(f"The {family.name} family is for classes. Use BayesGLMClassifier.")
         self._fit(self._table(X, reset=True), self._targets(y, "numeric"), sample_weight, family)
-        (self.intercept_,), (self.coef_,) = self._coefficients()
+        (self.intercept_,), (self.coef_,) = self.intercept_, self.coef_
         return self
 
     def predict(self, X: Any) -> Array:
@@ -148,28 +180,65 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
 class BayesGLMClassifier(ClassifierMixin, _Estimator):
     """Logistic regression for two classes and softmax for more, or `family="ordinal"` for ordered classes.
 
-    The arguments are those of `BayesGLMRegressor`, and `fit_` is the whole fit.
+    `order` lists an ordinal response's classes, from the lowest to the highest. The other arguments are those of
+    `BayesGLMRegressor`, and `fit_` is the whole fit.
     """
 
+    def __init__(
+        self,
+        family: str | Family | None = None,
+        *,
+        order: Sequence[Any] | None = None,
+        link: str | None = None,
+        terms: str | None = None,
+        method: str = "map",
+        prior: Prior | dict[str, Prior] | str | None = "weak",
+        intercept_prior: Prior | None = None,
+        aux_prior: Prior | None = None,
+        group_prior: Prior | None = None,
+        dispersion: float | None = None,
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+    ) -> None:
+        # scikit-learn reads an estimator's parameters from this signature, so it cannot take **options.
+        super().__init__(
+            family,
+            link=link,
+            terms=terms,
+            method=method,
+            prior=prior,
+            intercept_prior=intercept_prior,
+            aux_prior=aux_prior,
+            group_prior=group_prior,
+            dispersion=dispersion,
+            draws=draws,
+            chains=chains,
+            random_state=random_state,
+        )
+        self.order = order
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole-number weights repeat their rows. Others multiply their log likelihood."""
+        """Whole-number weights repeat their rows. Others are scaled to a mean of 1, and multiply the log likelihood."""
         if self.family is not None and families.get(self.family).support not in ("binary", "classes"):
             raise BayesGLMError(f"The {families.get(self.family).name} family has no classes. Use BayesGLMRegressor.")
         table, labels = self._table(X, reset=True), self._targets(y, None)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        counted = _check_sample_weight(sample_weight, table, ensure_non_negative=True)
+        counted = _sample_weights(sample_weight, len(codes))
         self._fitted_classes = np.flatnonzero(np.bincount(codes, counted))
         if len(self._fitted_classes) < 2:
             raise BayesGLMError("y has only one class among the rows that have weight. A classifier needs two or more.")
         family = self.family or ("bernoulli" if len(self._fitted_classes) == 2 else "categorical")
         if families.get(family).ordered:
-            self._fitted_classes = self._fitted_classes[_ranking(y, self.classes_[self._fitted_classes])]
+            order = _own_order(y) if self.order is None else list(self.order)
+            self._fitted_classes = self._fitted_classes[_ranking(order, self.classes_[self._fitted_classes])]
+        elif self.order is not None:
+            raise BayesGLMError("order= is that of an ordinal response's classes. Give family='ordinal' with it.")
         names = np.array([str(label) for label in self.classes_], object)
-        order = [*self._fitted_classes, *np.setdiff1d(np.arange(len(names)), self._fitted_classes)]
-        responses = pd.Categorical.from_codes(codes, names).reorder_categories(names[order], ordered=True)
+        places = [*self._fitted_classes, *np.setdiff1d(np.arange(len(names)), self._fitted_classes)]
+        responses = pd.Categorical.from_codes(codes, names).reorder_categories(names[places], ordered=True)
         self._fit(table, responses, sample_weight, family)
-        self.intercept_, self.coef_ = self._coefficients()
         if len(self.coef_) > 1:
             self.intercept_, self.coef_ = np.insert(self.intercept_, 0, 0.0), np.insert(self.coef_, 0, 0.0, axis=0)
         return self
@@ -187,14 +256,30 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         return self.classes_[likeliest]
 
 
-def _ranking(y: Any, classes: Array) -> Array:
+def _own_order(y: Any) -> list[Any] | None:
+    """The levels of an ordered categorical or an Enum, alone or as a table's one column."""
+    column = nw.from_native(pd.Series(y) if isinstance(y, pd.Categorical) else y, allow_series=True, pass_through=True)
+    column = column[:, 0] if isinstance(column, nw.DataFrame) else column
+    if isinstance(column, nw.Series) and isinstance(column.dtype, nw.Enum):
+        return list(column.dtype.categories)
+    return None
+
+
+def _ranking(order: list[Any] | None, classes: Array) -> Array:
     """The places of an ordinal response's sorted classes, from the lowest class to the highest."""
-    dtype = getattr(y, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        return np.argsort(dtype.categories.get_indexer(pd.Index(classes)))
-    if any(isinstance(label, str) for label in classes):
-        raise BayesGLMError(
-            f"The ordinal family needs the order of y's classes ({listing(classes, 5)}), and the alphabet's may be "
-            "wrong. Make y numbers, or an ordered pandas categorical."
-        )
-    return np.arange(len(classes))
+    if order is None:
+        if any(isinstance(label, str) for label in classes):
+            raise BayesGLMError(
+                f"The ordinal family needs the order of y's classes ({listing(classes, 5)}), and the alphabet's may be "
+                "wrong. Give it as order=[lowest, ..., highest], or make y numbers or an ordered categorical."
+            )
+        return np.arange(len(classes))
+    if len(set(order)) < len(order):
+        raise BayesGLMError(f"order= must name each class once, not {listing(order)}.")
+    labels = classes.tolist()
+    if not set(labels) <= set(order) and set(labels) <= set(range(len(order))):
+        # cross_val_predict has replaced each class by its place among the sorted ones.
+        labels = [sorted(order)[int(code)] for code in labels]
+    if absent := [label for label in labels if label not in order]:
+        raise BayesGLMError(f"y has the class {listing(absent)}, which is not in order= ({listing(order)}).")
+    return np.argsort([order.index(label) for label in labels])

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from simulation import simulate
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -90,3 +91,42 @@ def test_a_family_for_the_other_estimator_is_refused():
     for estimator in (BayesGLMRegressor("bernoulli"), BayesGLMClassifier("poisson")):
         with pytest.raises(bg.BayesGLMError, match="Use BayesGLM"):
             estimator.fit(X, DATA["hit"])
+
+
+@pytest.mark.parametrize(("family", "response"), [("gaussian", "real"), ("gamma", "size"), ("poisson", "count")])
+def test_the_scale_of_fractional_weights_changes_nothing(family, response):
+    def interval(weights):
+        model = BayesGLMRegressor(family, link=None if family == "gaussian" else "log")
+        return model.fit(X, DATA[response], sample_weight=weights).predict_interval(X[:5])
+
+    np.testing.assert_allclose(interval(np.full(len(X), 1 / len(X))), interval(None), rtol=1e-6)
+    np.testing.assert_allclose(interval(DATA["wait"] / 1000), interval(DATA["wait"] * 1000), rtol=1e-6)
+
+
+def test_coefficients_follow_the_columns_of_x():
+    table = DATA[["x", "wait", "g", "z"]]
+    plain = BayesGLMRegressor(terms="z + x").fit(table, DATA["real"])
+    np.testing.assert_array_equal(plain.coef_, [plain.fit_.coef["x"], 0, 0, plain.fit_.coef["z"]])
+    rich = BayesGLMClassifier(terms="z * x + g + log(wait)").fit(table, DATA["choice"])
+    assert list(rich.coef_names_) == ["x", "log(wait)", "g[T.b]", "g[T.c]", "z", "z:x"]
+    np.testing.assert_array_equal(rich.coef_[2], rich.fit_.coef[[f"train|{name}" for name in rich.coef_names_]])
+
+
+def test_a_group_term_takes_the_default_prior():
+    ours = BayesGLMRegressor(terms="x + (1|clinic)", method="mcmc", random_state=3).fit(DATA, DATA["real"])
+    pd.testing.assert_series_equal(ours.fit_.coef, bg.fit("real ~ x + (1|clinic)", DATA, seed=3).coef)
+
+
+def test_an_ordinals_order_survives_cross_validation_and_other_containers():
+    names = ["poor", "fair", "good", "best"]
+    y, places = np.array(names)[DATA["grade"]], np.argsort(names)
+    expected = cross_val_predict(BayesGLMClassifier("ordinal"), X, DATA["grade"], method="predict_proba")
+    found = cross_val_predict(BayesGLMClassifier("ordinal", order=names), X, y, method="predict_proba")
+    np.testing.assert_allclose(found, expected[:, places])
+    slopes, ordered = BayesGLMClassifier("ordinal").fit(X, DATA["grade"]).coef_, pd.Categorical(y, names, ordered=True)
+    for labels in (pl.Series(y, dtype=pl.Enum(names)), ordered):
+        np.testing.assert_allclose(BayesGLMClassifier("ordinal").fit(X, labels).coef_, slopes)
+    falling = pd.Series(pd.Categorical(DATA["grade"], [3, 2, 1, 0], ordered=True))
+    np.testing.assert_allclose(BayesGLMClassifier("ordinal").fit(X, falling).coef_, -slopes, rtol=1e-5)
+    with pytest.raises(bg.BayesGLMError, match="'best'"):
+        BayesGLMClassifier("ordinal", order=names[:3]).fit(X, y)
