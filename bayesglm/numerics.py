@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 
 type Array = NDArray[Any]
 
@@ -66,3 +66,10 @@ def scaled(values: Array, weights: Array | None) -> Array:
 
 def squared_norms(rows: Array) -> Array:
     return np.einsum("...i,...i->...", rows, rows)
+
+
+def times_sparse(dense: Array, mostly_zero: Array) -> Array:
+    """dense @ mostly_zero, without the cubic cost where the second is little more than a permutation."""
+    if len(mostly_zero) < 200 or 50 * np.count_nonzero(mostly_zero) > mostly_zero.size:
+        return dense @ mostly_zero
+    return dense @ sparse.csc_array(mostly_zero)

@@ -36,7 +36,7 @@ def fit(
     prior: Prior | Mapping[str, Prior] | None = None,
     intercept_prior: Prior | None = None,
     aux_prior: Prior | None = None,
-    group_prior: Prior | None = None,
+    group_prior: Prior | Mapping[str, Prior] | None = None,
     dispersion: float | None = None,
     weights: Any = None,
     frequency: Any = None,
@@ -67,6 +67,7 @@ def fit(
         For the slopes: one prior, or a dict from terms or coefficients to priors.
     intercept_prior, aux_prior, group_prior
         For the intercept at the predictors' means, the family's own parameter, and each group standard deviation.
+        group_prior may be a dict from grouping factors to priors.
     dispersion
         A known φ (σ² for a Gaussian).
     weights, frequency
@@ -134,7 +135,7 @@ def build(
     prior: Prior | Mapping[str, Prior] | None = None,
     intercept_prior: Prior | None = None,
     aux_prior: Prior | None = None,
-    group_prior: Prior | None = None,
+    group_prior: Prior | Mapping[str, Prior] | None = None,
     dispersion: float | None = None,
     weights: Any = None,
     frequency: Any = None,

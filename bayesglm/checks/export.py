@@ -16,7 +16,7 @@ from bayesglm.model.model import Model, Parameters
 from bayesglm.model.variables import CENTRED, ROW, Naming
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.priors.distributions import Distribution, Prior
-from bayesglm.priors.resolved import JointNormal, Penalised, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shrinkage
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.predictors import Predictors
 from bayesglm.results.prior_draws import prior_draws
@@ -91,6 +91,8 @@ def _log_priors(model: Model, parameters: Parameters) -> list[tuple[str, Array]]
     def density(prior: Prior, values: Array) -> Array:
         if isinstance(prior, JointNormal):
             return -squared_norms(linalg.solve_triangular(prior.cholesky, (values - prior.mean).T, lower=True).T) / 2
+        if isinstance(prior, JointStudentT):
+            return prior.log_density(values)
         if isinstance(prior, Penalised):
             l1, l2 = prior.rates(phi)
             return -(l1 * np.abs(values) + l2 * values**2 / 2 + prior.log_normaliser(phi)).sum(axis=1)

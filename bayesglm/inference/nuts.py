@@ -50,7 +50,7 @@ def _compile(problem: Problem, pilot: Parameters) -> tuple[Any, dict[str, tuple[
     centre, size = flat.mean(axis=0), flat.shape[1]
     deviations = (flat - centre) / np.sqrt(len(flat))
     outputs = [output for output in model.unobserved_value_vars if output.name in values]
-    with pm.Model() as whitened, warnings.catch_warnings():
+    with pm.Model(model=None) as whitened, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         z = pm.Flat("whitened", shape=size)
         if size <= MOST_CORRELATED and len(flat) >= 2 * size:

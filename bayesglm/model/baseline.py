@@ -20,7 +20,7 @@ class Baseline:
     """One for each linear predictor, allowing for the offset."""
     aux: Array
     unit: float
-    """s: a large but plausible change in the predictor. It is 0 if the response does not vary."""
+    """s: a large but plausible change in the predictor. It is 0 if a response with a dispersion does not vary."""
     root_dispersion: float
     """The scale of the default prior on the family's own parameter."""
     total: float
@@ -59,7 +59,11 @@ def fit_baseline(design: Design) -> Baseline:
         raise BayesGLMError(
             f"The {family.link.name} link cannot give the mean of '{design.schema.response}', {mean:g}."
         )
-    unit = 1.0 if family.link.unitless else float(np.sqrt(spread / mass) / np.abs(family.link.slope(centre)))
+    unit = 1.0
+    if not family.link.unitless:
+        # A family with no dispersion has a spread of its own, even where the rows show none.
+        own = 0.0 if spread or family.dispersed else family.unit_variance(family.expectation(centre, aux), aux)
+        unit = float(np.sqrt(spread / mass + np.sum(own)) / np.abs(family.link.slope(centre)))
     scale = family.root_dispersion_scale(np.asarray(mean), np.asarray(spread / total)) if spread else 0.0
     return Baseline(intercept, aux, unit, scale, float(total), float(saturated))
 

@@ -1,6 +1,7 @@
 """The priors' log density as a function of x = (reference class's weights, working coefficients, free aux)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -8,9 +9,9 @@ from scipy import linalg
 
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
-from bayesglm.numerics import Array, squared_norms
-from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal
-from bayesglm.priors.resolved import JointNormal, Penalised, PriorSet
+from bayesglm.numerics import Array, squared_norms, times_sparse
+from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, StudentT
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet
 
 STEP = 1e-4
 
@@ -25,14 +26,14 @@ class Coordinates:
     extra: int
 
     @staticmethod
-    def of(design: Design, geometry: Geometry, *, all_classes: bool, free_aux: int) -> "Coordinates":
+    def of(design: Design, geometry: Geometry, priors: PriorSet, free_aux: int) -> "Coordinates":
         predictors, columns = np.eye(max(len(design.family.predictor_names), 1)), len(geometry.sums)
         first = int(design.schema.layout.intercept)
         slopes = design.rows.basis.to_coef(np.eye(columns)).T[first:]
-        weights, intercepts = (
-            np.kron(predictors, slopes),
-            np.kron(predictors, geometry.sums[None][:first] / geometry.total),
-        )
+        centre, all_classes = geometry.sums / geometry.total, priors.all_classes
+        if first:  # as a step from the plain means, which keeps its digits in any basis
+            centre = centre + (priors.means - design.rows.basis.to_columns(centre)[first:]) @ slopes
+        weights, intercepts = np.kron(predictors, slopes), np.kron(predictors, centre[None][:first])
         extra = len(slopes) if all_classes else 0
         if all_classes:
             reference = np.tile(np.eye(extra), (len(predictors) + 1, 1))
@@ -52,12 +53,45 @@ class Kink:
 
 
 @dataclass(frozen=True)
+class StudentRows:
+    """The term −(nu + k)/2·log1p(‖root·x − target‖²/nu) of a multivariate t, k being the number of rows."""
+
+    root: Array
+    target: Array
+    nu: float
+
+    @cached_property
+    def gram(self) -> Array:
+        return self.root.T @ self.root
+
+    def whitened(self, x: Array) -> Array:
+        return x @ self.root.T - self.target
+
+    def weight(self, squares: Array | float) -> Array:
+        """A t is a normal whose precision is random. This is its mean, given the whitened rows' sum of squares."""
+        return np.asarray((self.nu + len(self.root)) / (self.nu + squares))
+
+    def value(self, x: Array) -> Array:
+        return -(self.nu + len(self.root)) / 2 * np.log1p(squared_norms(self.whitened(x)) / self.nu)
+
+    def gradient(self, x: Array) -> Array:
+        whitened = self.whitened(x)
+        return -(self.weight(squared_norms(whitened))[:, None] * whitened) @ self.root
+
+    def information(self, x: Array) -> Array:
+        """That of the normal which touches the t from below at x."""
+        whitened = self.whitened(x)
+        return self.weight(whitened @ whitened) * self.gram
+
+
+@dataclass(frozen=True)
 class PriorDensity:
     """All Gaussian priors are gathered into −‖root·x − target‖²/2. A learned scale is left to its own sampler."""
 
     coordinates: Coordinates
     root: Array
     target: Array
+    students: tuple[StudentRows, ...]
     others: tuple[tuple[Array, Distribution], ...]
     kinks: tuple[Kink, ...]
     following: Penalised | None
@@ -71,8 +105,9 @@ class PriorDensity:
 
     @staticmethod
     def of(priors: PriorSet, design: Design, geometry: Geometry, free_aux: int) -> "PriorDensity":
-        maps = Coordinates.of(design, geometry, all_classes=priors.all_classes, free_aux=free_aux)
+        maps = Coordinates.of(design, geometry, priors, free_aux)
         roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
+        students: list[StudentRows] = []
         others, kinks, following = [], [], None
         for rows, prior in [
             (maps.intercepts, priors.intercept),
@@ -81,6 +116,11 @@ class PriorDensity:
             if isinstance(prior, JointNormal):
                 roots.append(linalg.solve_triangular(prior.cholesky, rows, lower=True, check_finite=False))
                 targets.append(linalg.solve_triangular(prior.cholesky, prior.mean, lower=True, check_finite=False))
+            elif isinstance(prior, JointStudentT):
+                root, target = times_sparse(prior.root, rows), prior.root @ prior.mean
+                students += [StudentRows(root[block], target[block], prior.nu) for block in prior.blocks]
+            elif isinstance(prior, StudentT) and len(rows) == 1:
+                students.append(StudentRows(rows / prior.sigma, np.array([prior.mu / prior.sigma]), prior.nu))
             elif isinstance(prior, Normal):
                 roots.append(rows / prior.sigma)
                 targets.append(np.full(len(rows), prior.mu / prior.sigma))
@@ -98,7 +138,9 @@ class PriorDensity:
         own = design.family.auxiliary
         power = 1.0 if own is None else own.default_power if priors.aux_is_default else own.power
         root, target = np.vstack(roots), np.concatenate(targets)
-        return PriorDensity(maps, root, target, tuple(others), tuple(kinks), following, priors.aux, power, free_aux)
+        return PriorDensity(
+            maps, root, target, tuple(students), tuple(others), tuple(kinks), following, priors.aux, power, free_aux
+        )
 
     @property
     def extra(self) -> int:
@@ -107,7 +149,7 @@ class PriorDensity:
     @property
     def gaussian(self) -> bool:
         """Whether the priors on coefficients are all Gaussian or flat."""
-        return not (self.others or self.kinks or self.following)
+        return not (self.students or self.others or self.kinks or self.following)
 
     def _absolute(self, scaled: Array) -> tuple[Array, Array, Array]:
         """|t| with its slope and a curvature. Newton's method gets the hyperbola √(1 + t²) in its place."""
@@ -137,6 +179,8 @@ class PriorDensity:
 
     def of_coefficients(self, x: Array) -> Array:
         total = -squared_norms(x @ self.root.T - self.target) / 2
+        for student in self.students:
+            total += student.value(x)
         for rows, prior in self.others:
             total += prior.log_density(x @ rows.T).sum(axis=1)
         for kink in self.kinks:
@@ -148,6 +192,8 @@ class PriorDensity:
 
     def gradient(self, x: Array) -> Array:
         total = (self.target - x @ self.root.T) @ self.root
+        for student in self.students:
+            total += student.gradient(x)
         for rows, prior in self.others:
             total += prior.gradient(x @ rows.T) @ rows
         for kink in self.kinks:
@@ -167,6 +213,8 @@ class PriorDensity:
     def information(self, x: Array) -> Array:
         """Minus the Hessian, with a positive stand-in wherever a prior is not concave or not smooth."""
         total = self.root.T @ self.root
+        for student in self.students:
+            total += student.information(x)
         weighted = [(rows, prior.curvature(rows @ x)) for rows, prior in self.others]
         weighted += [(k.map, self._absolute((k.map @ x - k.centre) * k.rate)[2] * k.rate**2) for k in self.kinks]
         if self.following:

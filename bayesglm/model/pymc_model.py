@@ -14,7 +14,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Model
 from bayesglm.model.variables import CENTRED, ROW, Naming
 from bayesglm.priors.distributions import Distribution, Prior
-from bayesglm.priors.resolved import JointNormal, Penalised, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shrinkage
 
 
 def build_pymc_model(model: Model, design: Design) -> pm.Model:
@@ -22,7 +22,7 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
         raise BayesGLMError("A PyMC model holds its rows in memory, so it cannot be built from a Dask frame.")
     naming, layout = Naming(model), model.schema.layout
     block = design.rows.rebased(layout.plain_basis).whole()
-    with pm.Model(coords=naming.coords) as built:
+    with pm.Model(coords=naming.coords, model=None) as built:
         built.add_coord(ROW, np.arange(len(block)))
         own, phi = _own_parameter(naming)
         eta, intercept = _fixed_effects(naming, block, phi)
@@ -41,9 +41,30 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
 def _variable(name: str, prior: Prior | None, dims: tuple[str, ...], *, positive: bool = False) -> Any:
     if isinstance(prior, JointNormal):
         return pm.MvNormal(name, mu=prior.mean, chol=prior.cholesky, dims=dims)
+    if isinstance(prior, JointStudentT):
+        return _joint_student_t(name, prior, dims)
     assert isinstance(prior, Distribution)
     distribution, arguments = prior.pymc(pm, positive=positive)
     return distribution(name, **arguments, dims=dims or None)
+
+
+def _joint_student_t(name: str, prior: JointStudentT, dims: tuple[str, ...]) -> Any:
+    if not prior.leading:
+        return pm.MvStudentT(name, nu=prior.nu, mu=prior.mean, chol=prior.cholesky, dims=dims)
+
+    # PyMC has no name for a linear map of two independent t's.
+    def random(mean: Any, rng: np.random.Generator, size: tuple[int, ...] | None) -> Any:
+        return prior.draw(rng, int(np.prod(size or ()))).reshape(*(size or ()), -1)
+
+    return pm.CustomDist(
+        name,
+        prior.mean,
+        logp=lambda value, mean: prior.log_density(value, pt),
+        random=random,
+        support_point=lambda variable, size, mean: pt.zeros_like(variable) + mean,
+        signature="(n)->(n)",
+        dims=dims,
+    )
 
 
 def _own_parameter(naming: Naming) -> tuple[Any, Any]:

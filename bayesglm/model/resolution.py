@@ -12,9 +12,9 @@ from bayesglm.design.geometry import Geometry, widest
 from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.model.baseline import Baseline
-from bayesglm.model.default_prior import WIDTH, default_intercept, default_slopes
+from bayesglm.model.default_prior import NU, WIDTH, default_intercept, default_slopes, weighted_geometry
 from bayesglm.numerics import Array, scaled
-from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, Prior
+from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, HalfStudentT, Prior
 from bayesglm.priors.penalties import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import Component, Penalised, PriorSet, Shrinkage
 
@@ -26,7 +26,7 @@ class PriorChoices:
     prior: Prior | Mapping[str, Prior] | None = None
     intercept_prior: Prior | None = None
     aux_prior: Prior | None = None
-    group_prior: Prior | None = None
+    group_prior: Prior | Mapping[str, Prior] | None = None
     dispersion: float | None = None
 
     def check(self, design: Design) -> None:
@@ -37,7 +37,7 @@ class PriorChoices:
         if not isinstance(self.prior, Mapping | ElasticNet | Horseshoe):
             _require("prior", self.prior, "real")
         _require("aux_prior", self.aux_prior, "positive")
-        _require("group_prior", self.group_prior, "positive")
+        self._check_group_prior(list(dict.fromkeys(group.name for group in schema.groups)))
         problems = {
             "intercept_prior was given, but the formula has no intercept.": self.intercept_prior
             and not schema.layout.intercept,
@@ -48,7 +48,6 @@ class PriorChoices:
             and not family.aux_size,
             "group_prior was given, but the formula has no group term such as (1|g).": self.group_prior
             and not schema.groups,
-            "group_prior cannot be Flat(): the posterior may then be improper.": isinstance(self.group_prior, Flat),
             f"The {family.name} family has no dispersion to fix.": phi is not None and not family.dispersed,
             f"dispersion must be a number above zero, not {phi!r}.": phi is not None
             and not (isinstance(phi, Real) and 0 < float(phi) < np.inf),
@@ -60,6 +59,27 @@ class PriorChoices:
         }
         for message in (message for message, found in problems.items() if found):
             raise BayesGLMError(message)
+
+    def _check_group_prior(self, factors: list[str]) -> None:
+        given = {"group_prior": self.group_prior}
+        if isinstance(self.group_prior, Mapping):
+            given = {f"group_prior['{name}']": prior for name, prior in self.group_prior.items()}
+            for name in self.group_prior:
+                if factors and _plainly(name) not in map(_plainly, factors):
+                    raise BayesGLMError(
+                        f"group_prior names '{name}', which is not a grouping factor of the model. "
+                        f"{suggestion(name, factors)}"
+                    )
+        for role, prior in given.items():
+            _require(role, prior, "positive")
+            if isinstance(prior, Flat):
+                raise BayesGLMError(f"{role} cannot be Flat(): the posterior may then be improper.")
+
+    def for_group(self, factor: str) -> Any:
+        """The prior given for a grouping factor's sds, if any."""
+        if not isinstance(self.group_prior, Mapping):
+            return self.group_prior
+        return next((prior for name, prior in self.group_prior.items() if _plainly(name) == _plainly(factor)), None)
 
 
 def _require(role: str, prior: Any, sign: str) -> None:
@@ -97,10 +117,12 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
     shrinks = isinstance(prior, ElasticNet | Horseshoe)
     penalised = isinstance(prior, ElasticNet) and prior.lam is not None
     all_classes = shrinks and len(family.predictor_names) > 0
-    if not baseline.unit or (family.dispersed and not baseline.root_dispersion and choices.dispersion is None):
-        raise BayesGLMError(
-            f"The response '{design.schema.response}' is constant in the rows used: there is nothing to fit."
-        )
+    if family.dispersed and choices.dispersion is None and choices.aux_prior is None:
+        _require_spread(design, baseline.root_dispersion, "dispersion= or aux_prior=")
+    if shrinks:
+        _require_spread(design, baseline.unit, "a prior such as Normal(0, 1) for the slopes")
+    if first and choices.intercept_prior is None:
+        _require_spread(design, baseline.unit, "intercept_prior=")
     if isinstance(prior, ElasticNet | Horseshoe):
         means, deviations = column_moments(design)
         spread = deviations[first:] if getattr(prior, "standardize", True) else np.ones(len(means) - first)
@@ -109,9 +131,12 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         slopes = [Component(np.arange(len(spread)), shared, "slopes")]
     else:
         assert geometry is not None
-        means = design.rows.basis.to_columns(geometry.sums / geometry.total)
-        slopes = _slope_components(prior, design, geometry, baseline)
-    intercept = choices.intercept_prior or (Flat() if penalised else default_intercept(baseline))
+        weighted = weighted_geometry(design, geometry)
+        # The default intercept is centred on the response's weighted mean, which lies at the columns' weighted means.
+        placed = geometry if choices.intercept_prior else weighted
+        means = design.rows.basis.to_columns(placed.sums / placed.total)
+        slopes = _slope_components(choices, design, weighted, baseline)
+    intercept = choices.intercept_prior or (Flat() if penalised or not first else default_intercept(baseline))
     free_aux = family.aux_size > 0 and choices.dispersion is None
     return PriorSet(
         slopes=tuple(slopes),
@@ -121,11 +146,20 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         aux_is_default=choices.aux_prior is None,
         dispersion=None if choices.dispersion is None else float(choices.dispersion),
         all_classes=all_classes,
-        groups=_group_priors(choices.group_prior, design, baseline),
+        groups=_group_priors(choices, design, baseline),
     )
 
 
-def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: Baseline) -> list[Component]:
+def _require_spread(design: Design, spread: float, remedy: str) -> None:
+    if not spread:
+        raise BayesGLMError(
+            f"The response '{design.schema.response}' is constant in the rows used, so it gives the default priors "
+            f"no scale. If that is as it should be, give {remedy}."
+        )
+
+
+def _slope_components(choices: PriorChoices, design: Design, geometry: Geometry, baseline: Baseline) -> list[Component]:
+    prior: Any = choices.prior
     layout, predictors = design.schema.layout, design.family.predictor_names
     first = int(layout.intercept)
     names, terms = np.array(layout.names[first:], object), np.array(layout.terms[first:], object)
@@ -151,10 +185,12 @@ def _slope_components(prior: Any, design: Design, geometry: Geometry, baseline: 
     if any(isinstance(component.prior, Flat) for component in components) and geometry.defect:
         geometry.require_full_rank()
     if (rest := np.flatnonzero(owners == "")).size:
-        if len(layout.names) >= baseline.total and not geometry.defect:
+        _require_spread(design, baseline.unit, "prior=")
+        unknown_noise = design.family.dispersed and choices.dispersion is None and choices.aux_prior is None
+        if unknown_noise and len(layout.names) >= baseline.total and not geometry.defect:
             raise BayesGLMError(
-                f"{widest(design)} With as many columns as there are rows, the default prior is undefined. "
-                "Use fewer terms, or Ridge(), Lasso() or Horseshoe()."
+                f"{widest(design)} With as many columns as there are rows, nothing is left to estimate the noise from. "
+                "Give dispersion=, or use fewer terms, or Ridge(), Lasso() or Horseshoe()."
             )
         components.append(
             Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes")
@@ -185,7 +221,7 @@ def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, 
     )
 
 
-def _group_priors(given: Any, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
+def _group_priors(choices: PriorChoices, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
     if not design.schema.groups:
         return ()
     # Where the predictor has the response's units, groups can only account for a part of the response's own sd.
@@ -201,5 +237,7 @@ def _group_priors(given: Any, design: Design, baseline: Baseline) -> tuple[tuple
             # The intercept is the effect at zero, which may lie far outside the data.
             beyond = np.maximum(columns.min(axis=1), 0) - np.minimum(columns.max(axis=1), 0)
             scale[0] = np.linalg.norm(beyond * scale)
-        found.append(tuple(given or Exponential(1 / value) for value in np.tile(scale, len(baseline.intercept))))
+        if (given := choices.for_group(group.name)) is None:
+            _require_spread(design, baseline.unit, "group_prior=")
+        found.append(tuple(given or HalfStudentT(NU, value) for value in np.tile(scale, len(baseline.intercept))))
     return tuple(found)

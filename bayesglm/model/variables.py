@@ -8,7 +8,7 @@ import numpy as np
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Flat
-from bayesglm.priors.resolved import Component, JointNormal, PriorSet, Shrinkage
+from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, PriorSet, Shrinkage
 
 CENTRED = "Intercept_centered"
 ROW = "row"
@@ -61,7 +61,9 @@ class Naming:
     def component(self, number: int) -> tuple[str, tuple[str, ...]]:
         """The variable that a prior on slopes is placed on, and its dimensions."""
         components = self.priors.slopes
-        if len(components) == 1 and not (self.by_class and isinstance(components[0].prior, JointNormal)):
+        if len(components) == 1 and not (
+            self.by_class and isinstance(components[0].prior, JointNormal | JointStudentT)
+        ):
             return "weights" if self.priors.all_classes else "beta", self.weight_dims
         return f"beta_{number + 1}", (f"coef_{number + 1}",)
 

@@ -5,10 +5,11 @@ penalty has a row for every class, the reference included, and reports differenc
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Distribution, Flat, Prior
@@ -21,6 +22,47 @@ class JointNormal(Prior):
     cholesky: Array
     """The lower factor of the covariance."""
     label: str
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True, repr=False)
+class JointStudentT(Prior):
+    """root·(x − mean) is a standard multivariate t."""
+
+    nu: float
+    mean: Array
+    root: Array
+    """Square. rootᵀ·root is the inverse of the scale matrix."""
+    label: str
+    leading: int = 0
+    """So many of the first rows are an independent t: the intercept's, where the slopes' columns span a constant."""
+
+    @property
+    def blocks(self) -> list[slice]:
+        """The rows of each independent t."""
+        return [slice(0, self.leading)] * (self.leading > 0) + [slice(self.leading, len(self.root))]
+
+    @cached_property
+    def cholesky(self) -> Array:
+        """The lower factor of the scale matrix."""
+        lower = np.linalg.qr(self.root[:, ::-1], mode="r")[::-1, ::-1]
+        return linalg.lapack.dtrtri(lower * np.sign(np.diag(lower))[:, None], lower=True)[0]
+
+    def log_density(self, x: Any, xp: Any = np) -> Any:
+        """Over the last axis and up to a constant, in NumPy or PyTensor."""
+        squares = ((x - self.mean) @ self.root.T) ** 2
+        return sum(
+            -(self.nu + rows.stop - rows.start) / 2 * xp.log1p(squares[..., rows].sum(axis=-1) / self.nu)
+            for rows in self.blocks
+        )
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        standard = rng.standard_normal((count, len(self.mean)))
+        for rows in self.blocks:
+            standard[:, rows] /= np.sqrt(rng.chisquare(self.nu, (count, 1)) / self.nu)
+        return self.mean + np.linalg.solve(self.root, standard.T).T
 
     def __repr__(self) -> str:
         return self.label
@@ -99,7 +141,7 @@ class Component:
 @dataclass(frozen=True)
 class PriorSet:
     slopes: tuple[Component, ...]
-    intercept: Distribution | JointNormal | None
+    intercept: Distribution | JointNormal | JointStudentT | None
     """At `means`."""
     means: Array
     """Of the slopes' columns."""
@@ -112,6 +154,10 @@ class PriorSet:
     all_classes: bool = False
     groups: tuple[tuple[Distribution, ...], ...] = ()
     """For each group term, a prior on each sd. Correlations are uniform: LKJ(1)."""
+    widened: tuple[str, ...] = ()
+    """The defaults that were made wider because the data contradicted them: any of slopes, intercept and aux."""
+    contradicted: tuple[str, ...] = ()
+    """The parameters whose priors the user gave, and the data contradict."""
 
     def shared[T: Prior](self, kind: type[T]) -> T | None:
         """The prior on all the slopes, if it is of that kind."""

@@ -10,7 +10,7 @@ from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Flat, Laplace, Normal, Positive, Prior, StudentT
-from bayesglm.priors.resolved import JointNormal, Penalised, PriorSet, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 
 MOST_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
@@ -76,6 +76,8 @@ def _draw(prior: Prior, shape: tuple[int, ...], rng: np.random.Generator) -> Arr
     match prior:
         case JointNormal():
             return (prior.mean + rng.standard_normal((shape[0], len(prior.mean))) @ prior.cholesky.T).reshape(shape)
+        case JointStudentT():
+            return prior.draw(rng, shape[0]).reshape(shape)
         case Positive():
             return np.abs(_draw(prior.unfolded, shape, rng))
         case Normal():

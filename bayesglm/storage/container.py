@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 type Record = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
 GROUP = "bayesglm"
 FORMAT_ATTRIBUTE = "bayesglm_format"
 MOST_COMPRESSION = 1100

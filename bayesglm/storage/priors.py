@@ -4,7 +4,7 @@ from typing import Any
 
 from bayesglm import priors
 from bayesglm.errors import BayesGLMError
-from bayesglm.priors.resolved import Component, JointNormal, Penalised, PriorSet, Shrinkage
+from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 from bayesglm.storage.container import Record
 
 PUBLIC_ARGUMENTS = {
@@ -34,6 +34,8 @@ def write_priors(chosen: PriorSet) -> Record:
         "dispersion_is_plug_in": chosen.plug_in,
         "all_classes": chosen.all_classes,
         "group_sds": [[_write(prior) for prior in sds] for sds in chosen.groups],
+        "widened": chosen.widened,
+        "contradicted": chosen.contradicted,
     }
 
 
@@ -48,6 +50,8 @@ def read_priors(record: Record) -> PriorSet:
         plug_in=record["dispersion_is_plug_in"],
         all_classes=record["all_classes"],
         groups=tuple(tuple(map(_read, sds)) for sds in record["group_sds"]),
+        widened=tuple(record.get("widened", ())),
+        contradicted=tuple(record.get("contradicted", ())),
     )
 
 
@@ -57,6 +61,9 @@ def _write(prior: priors.Prior | None) -> Record | None:
             return None
         case JointNormal():
             return {"kind": "joint_normal", "mean": prior.mean, "cholesky": prior.cholesky, "label": prior.label}
+        case JointStudentT():
+            shape = {"nu": prior.nu, "mean": prior.mean, "root": prior.root, "leading": prior.leading}
+            return {"kind": "joint_student_t", **shape, "label": prior.label}
         case Penalised():
             return {"kind": "penalty", "penalty": _write(prior.penalty), "rows": prior.rows, "spread": prior.spread}
         case Shrinkage():
@@ -74,6 +81,8 @@ def _read(record: Record | None) -> Any:
     match kind := record["kind"]:
         case "joint_normal":
             return JointNormal(record["mean"], record["cholesky"], record["label"])
+        case "joint_student_t":
+            return JointStudentT(record["nu"], record["mean"], record["root"], record["label"], record["leading"])
         case "penalty":
             return Penalised(_read(record["penalty"]), record["rows"], record["spread"])
         case "learned_scale":
