@@ -156,6 +156,13 @@ def test_a_response_far_from_zero_loses_no_digits(method):
     np.testing.assert_allclose(fit.effects().iloc[:, :2], np.column_stack([fit.coef, fit.se])[1:], rtol=1e-6)
 
 
+def test_nor_does_a_far_predictor_offset_or_mean_under_another_link():
+    expected, far = mle("real ~ x").effects(), DATA.assign(y=DATA["real"] + 1e9, base=1e9 + DATA["z"])
+    np.testing.assert_allclose(mle("y ~ x", far, link="log").effects(), expected, rtol=3e-3)
+    np.testing.assert_allclose(mle("real ~ x", DATA.assign(x=DATA["x"] + 1e9)).effects(), expected, rtol=2e-4)
+    assert mle("y ~ x + offset(base)", far).effects("base")["estimate"].item() == pytest.approx(1, rel=2e-4)
+
+
 def test_an_ordinal_mle_counts_the_doubt_about_its_cutpoints():
     from statsmodels.miscmodels.ordinal_model import OrderedModel
 

@@ -6,8 +6,9 @@ where rows × draws is large a weighted sample of the rows gives it. A few pilot
 row, choose that sample and test that it is large enough.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -58,13 +59,13 @@ class Average:
     """(draws or 1, outputs): the part of the tangent that the coefficients do not give."""
     pilot: Array
     """(pilot draws, outputs, rows): each row's weighted remainder."""
-    position: Array
-    """Each row's first η at the estimate. Rows that are near in it have similar remainders."""
+    order: Callable[[], Array]
+    """The rows by their first η at the estimate, so that neighbours have similar remainders. It sorts only once."""
 
     def __sub__(self, other: "Average") -> "Average":
         tangents = (*self.tangents, *(replace(each, weights=-each.weights) for each in other.tangents))
         return Average(
-            tangents, self.gradient - other.gradient, self.rest - other.rest, self.pilot - other.pilot, self.position
+            tangents, self.gradient - other.gradient, self.rest - other.rest, self.pilot - other.pilot, other.order
         )
 
 
@@ -84,14 +85,15 @@ class Averager:
             intercept = self.quantity.values(block, eta, self._centre)[0] - (slope * eta).sum(axis=1)
             remainder = np.zeros((0, *intercept.shape))
             if len(self._pilot) and not self.quantity.linear:
-                remainder = self._remainder(pilot, block, intercept, slope) * weight
+                remainder = self._remainder(pilot, block, intercept, slope)
+                remainder *= weight
             return block.X.transpose_times(slope * weight), intercept, slope, remainder, eta[0, 0]
 
         gradients, *by_row = zip(*rows.map(expand, PILOT_DRAWS), strict=True)
         intercept, slope, remainder, position = (np.concatenate(parts, axis=-1) for parts in by_row)
         gradient = add_up(gradients)[..., np.argsort(rows.basis.order)].reshape(len(slope), -1)
         tangents = _Tangents(rows, weights, intercept, slope)
-        return Average((tangents,), gradient, self._rest(tangents), remainder, position)
+        return Average((tangents,), gradient, self._rest(tangents), remainder, cache(position.argsort))
 
     def evaluate(self, average: Average, among: int = 1) -> Array:
         """(draws, outputs). A point estimate gives its value, and then its derivative along each column of `root`.
@@ -107,6 +109,11 @@ class Averager:
         above, below = np.split(average.pilot.sum(axis=-1), 2)
         gradient = np.vstack([average.gradient.T, (above - below) / (2 * STEP)])
         return np.vstack([values, root[: len(gradient)].T @ gradient])
+
+    def rounding(self, average: Average) -> float:
+        """The error that floating point may leave in an average."""
+        parts = np.abs(average.gradient) @ np.abs(self._centre.coef.ravel()) + np.abs(average.rest[0])
+        return float(np.finfo(float).eps * parts.max())
 
     def summarise(self, values: Array, ends: Array) -> dict[str, Array]:
         """The columns of a table, with a row for each column of what `evaluate` gave."""
@@ -145,9 +152,9 @@ class Averager:
 
     def _remainder(self, predictor: Predictor, block: Block, intercept: Array, slope: Array) -> Array:
         eta = self._eta(predictor, block)
-        return (
-            self.quantity.values(block, eta, predictor.parameters) - np.einsum("opi,dpi->doi", slope, eta) - intercept
-        )
+        tangent = add_up(slope[:, k] * eta[:, k, None] for k in range(eta.shape[1]))
+        tangent += intercept
+        return np.subtract(self.quantity.values(block, eta, predictor.parameters), tangent, out=tangent)
 
     def _rest(self, tangents: _Tangents) -> Array:
         encoded, slope = tangents.rows.encoded, tangents.slope * tangents.weights
@@ -159,10 +166,10 @@ class Averager:
         return rest
 
     def _summed_remainder(self, average: Average, tangent: Array, among: int) -> Array:
-        count, draws = len(average.position), len(tangent)
+        count, draws = average.pilot.shape[-1], len(tangent)
         chosen, multiples = np.arange(count), np.ones(count)
         if count * draws * among > EXACT_CELLS and np.isfinite(average.pilot).all():
-            chosen, multiples = _sample(average.pilot, average.position, TOLERANCE * tangent.std(axis=0))
+            chosen, multiples = _sample(average.pilot, average.order(), TOLERANCE * tangent.std(axis=0))
         size = max(2 * TILE_CELLS // draws, MIN_SAMPLE)
 
         def of_tile(start: int) -> Array:
@@ -186,13 +193,13 @@ class Averager:
         return total
 
 
-def _sample(pilot: Array, position: Array, tolerance: Array) -> tuple[Array, Array]:
+def _sample(pilot: Array, order: Array, tolerance: Array) -> tuple[Array, Array]:
     """Rows, and how many each stands for, whose sum is within `tolerance` of all the rows' on the pilot draws.
 
-    The sample is systematic along `position`, with chances that grow with the remainder, so no far row is missed.
+    The sample is systematic in this `order`, with chances that grow with the remainder, so no far row is missed.
     """
-    order, total = np.argsort(position), pilot.sum(axis=-1)
-    sizes = np.sqrt(np.einsum("doi,doi,o->i", pilot, pilot, np.where(tolerance > 0, tolerance**-2.0, 1)))[order]
+    total, squares = pilot.sum(axis=-1), np.einsum("doi,doi->oi", pilot, pilot)
+    sizes = np.sqrt(np.where(tolerance > 0, tolerance**-2.0, 1) @ squares)[order]
     shares = (sizes / sizes.sum() + 1 / len(sizes)) / 2 if sizes.any() else np.full(len(sizes), 1 / len(sizes))
     count = MIN_SAMPLE
     while count < len(order):

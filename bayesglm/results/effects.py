@@ -25,7 +25,9 @@ from bayesglm.results.predictors import MOST_OUT_OF_RANGE
 from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import Progress
 
-STEP = 1e-4
+STEP, MAX_STEP = 1e-4, 0.05
+"""In standard deviations of the column."""
+MAX_ROUNDING = 1e-6
 LOGARITHMS = ("log", "log2", "log10")
 MICROSECONDS_IN_A_DAY = 86_400e6
 
@@ -103,7 +105,7 @@ class Effects:
             warn(
                 f"The effect of '{index[undefined][0]}' is undefined, and given as NaN: under the "
                 f"{self.model.family.link.name} link, some rows' predictors leave its range. Refit with "
-                f"link='{self.model.family.free_link}'."
+                f"link='{self.model.family.free_link}'{', or pass groups=True' * self.averager.quantity.population}."
             )
         return pd.DataFrame(self.averager.summarise(effects, ends), index).mask(pd.Series(undefined, index), axis=0)
 
@@ -130,14 +132,23 @@ class Effects:
         return found
 
     def _slope(self, name: str, seen: Column) -> Array:
-        (above, below), widths = self._either_side(name, seen, STEP)
         if self._jumps(name, seen):
             raise BayesGLMError(
                 f"The mean moves in steps with '{name}', so it has no slope. "
                 f"Set two values against each other, as in effects('{name}', values=[1, 2])."
             )
-        weights = self._shares / widths
-        return self.averager.evaluate(self.averager.average(above, weights) - self.averager.average(below, weights))
+        slope, rounding = self._difference_quotient(name, seen, STEP)
+        if not rounding > MAX_ROUNDING:
+            return slope
+        # The mean or the column is huge beside its changes. A longer step balances rounding against curvature.
+        return self._difference_quotient(name, seen, min(np.cbrt(STEP * rounding), MAX_STEP))[0]
+
+    def _difference_quotient(self, name: str, seen: Column, step: float) -> tuple[Array, float]:
+        """And the share of it that may be rounding error."""
+        sides, widths = self._either_side(name, seen, step)
+        above, below = (self.averager.average(rows, self._shares / widths) for rows in sides)
+        slope = self.averager.evaluate(above - below)
+        return slope, self.averager.rounding(above) / np.abs(slope).max()
 
     def _either_side(self, name: str, seen: Column, step: float) -> tuple[list[EncodedRows], Array]:
         """The rows with the column a little higher and a little lower, and how far apart the two are."""

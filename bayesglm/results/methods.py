@@ -90,7 +90,7 @@ class Predicting(Result):
         The training rows stand for the population of groups, and the rows of `new` for the groups that they name.
         `groups=True` keeps to the rows' own groups, and other values are as in `predict`.
         """
-        schema, population = self._model.schema, groups is None and new is None
+        schema, population = self._model.schema, groups is None and new is None and bool(self._model.schema.groups)
         groups = True if groups is None else groups
         known = [column for column in explanatory(schema) if column in schema.needed(groups=groups)]
         if name is not None:
