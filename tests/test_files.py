@@ -1,11 +1,15 @@
 """Table files give the clean file's frame, or an error that names the cause."""
 
+import csv
 import datetime
 from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
@@ -106,6 +110,7 @@ def test_large_file_round_trips_exactly(read):
         (["", "NA"], [np.nan, np.nan]),
         (["a", "NA", "", "None"], ["a", None, None, "None"]),
         (["YES", "NO", "NA"], ["YES", "NO", None]),
+        (["FT", "PT", "NA"], ["FT", "PT", None]),
         (["TRUE", "", "false"], pd.array([True, None, False])),
     ],
 )
@@ -117,7 +122,6 @@ def test_values(read, written, expected):
     "labels",
     [
         ["None", "Mild"],
-        ["DE", "NA", "ZA"],
         ["01234", "90210"],
         ["001.1", "250.0"],
         ["1", "0x1F"],
@@ -302,3 +306,81 @@ def test_parquet_folder(tmp_path):
     FRAME.to_parquet(tmp_path / "parts", partition_cols=["group"])
     frame = read_table(tmp_path / "parts").sort_values("day", ignore_index=True)
     assert_frame_equal(frame[FRAME.columns].astype({"group": "str"}), FRAME)
+
+
+@pytest.mark.parametrize("key", [[1, 2, 3], [0.5, 1.0, 2.5], ["001", "1.10", "2"], [True, False, True], [2**40, 1, 2]])
+@pytest.mark.parametrize("writer", ["pandas", "polars", "arrow"])
+def test_a_partition_key_keeps_its_type(tmp_path, key, writer):
+    frame = pd.DataFrame({"y": [1, 2, 3], "key": key})
+    if writer == "pandas":
+        frame.to_parquet(tmp_path / "parts", partition_cols=["key"])
+    elif writer == "polars":
+        pl.from_pandas(frame).write_parquet(tmp_path / "parts", partition_by="key")
+    else:
+        pq.write_to_dataset(pa.table(frame.to_dict("list")), tmp_path / "parts", ["key"])
+    assert_frame_equal(read_table(tmp_path / "parts").sort_values("y", ignore_index=True), frame)
+
+
+def test_partition_keys_may_be_factors_dates_or_missing(tmp_path):
+    frame = FRAME.assign(y=pd.Categorical(FRAME["y"]), day=FRAME["day"].dt.date)
+    frame.to_parquet(tmp_path / "parts", partition_cols=["y", "day", "x"])
+    found = read_table(tmp_path / "parts").sort_values("day", ignore_index=True)
+    assert found["y"].dtype == "category" and found["y"].tolist() == [1, 0, 3]
+    assert_frame_equal(found[["day", "x"]], FRAME[["day", "x"]], check_dtype=False)
+
+
+SPACED = "x y g\n1 2.5 a\n2 3.5 b\n3 4.5 c\n"
+
+
+@pytest.mark.parametrize("name", ["data.dat", "data.txt", "data.tsv"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        SPACED,
+        *(
+            f"{title}\n{SPACED}"
+            for title in ["Yields", "Field trial", "The field trial", "Trial 2 of 3", "Trial, 2024"]
+        ),
+        "Exported: 2024-05-01\n# by the field station\n\n" + SPACED,
+        "# " + SPACED,
+        SPACED.replace(" ", "\t", 2),
+        SPACED.replace(" ", "\t").replace("\t", " ", 2),
+        SPACED.replace(" ", "\t\t"),
+        SPACED.replace(" ", " \t "),
+        SPACED.replace("5 ", "5\t").replace("y ", "y\t"),
+        SPACED.replace(".", ","),
+        "The field trial\n" + SPACED.replace(" ", "\t"),
+        'Trial\n"x" "y" "g"\n"1" 1 2.5 "a"\n"2" 2 3.5 "b"\n"3" 3 4.5 "c"\n',
+        "x y g\nr1 1 2.5 a\nr2 2 3.5 b\nr3 3 4.5 c\n",
+    ],
+)
+def test_tables_parted_by_spaces_and_tabs(read, content, name):
+    found = read(content, name=name).drop(columns="Unnamed: 0", errors="ignore")
+    assert found.to_dict("list") == {"x": [1, 2, 3], "y": [2.5, 3.5, 4.5], "g": ["a", "b", "c"]}
+
+
+def test_spaces_inside_tabbed_cells_stay(read):
+    found = read("full name\tnet pay\nAnn Lee\t1 200\nBo Ray\t3 400\n", name="data.txt")
+    assert found.to_dict("list") == {"full name": ["Ann Lee", "Bo Ray"], "net pay": [1200, 3400]}
+
+
+def test_an_uneven_line_among_spaced_ones_is_named(read):
+    with pytest.raises(BayesGLMError, match=r"line 6 .* has 2 cell"):
+        read(f"The second trial of all\n{SPACED}4 5.5\n5 6.5 d\n", name="data.dat")
+
+
+def test_a_cell_may_be_of_any_length(read):
+    note, limit = "a, b\n" * 60_000 + "c", csv.field_size_limit()
+    assert read(f'y,note\n1,"{note}"\n2,short\n')["note"].tolist() == [note, "short"]
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("years", [range(1950, 2006, 5), range(1965, 1972), range(1930, 1961, 3), range(1995, 2031, 5)])
+def test_two_digit_years_stay_together(read, years):
+    days = [pd.Timestamp(year, 3, 25) for year in years]
+    assert read(one_column(f"{day:%d %b %y}" for day in days))["v"].tolist() == days
+
+
+def test_two_digit_years_all_round_the_century_are_refused(read):
+    with pytest.raises(BayesGLMError, match=r"two-digit year.*YYYY"):
+        read(one_column(f"25 Mar {year:02}" for year in range(0, 100, 10)))

@@ -181,7 +181,7 @@ def test_an_undefined_value_never_becomes_a_truth_value_or_a_level(d, term):
         ("y ~ ns(x, 3)", "cr(x, df=4)"),
         ("y ~ log(g)", "holds text"),
         ("y ~ C(g, x)", "contrasts"),
-        ("y ~ scale(Treatment(x))", "used as a number"),
+        ("y ~ scale(Treatment(x))", "must be a column"),
         ("y ~ C(g, Treatment('east'))", "east"),
         ("y ~ C(g, levels=['north', 'west'])", "south"),
         ("y ~ I(g > 'north')", "ordered factor"),

@@ -58,5 +58,5 @@ def test_new_shares_need_their_trials():
     data = {"share": [0.2, 0.5, 0.25, 0.8], "n": [5, 4, 8, 5], "x": [0.0, 1, 2, 3]}
     fit = bg.fit("share ~ x", data, "binomial", weights="n", method="mle")
     with pytest.raises(bg.BayesGLMError, match=r"share of trials.*Pass them as weights="):
-        fit.score(data)
-    assert fit.score(data, weights="n")["deviance"] == pytest.approx(fit.deviance)
+        fit.score({"share": data["share"], "x": data["x"]})
+    assert fit.score(data, weights="n")["deviance"] == fit.score(data)["deviance"] == pytest.approx(fit.deviance)

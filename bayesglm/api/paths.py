@@ -11,6 +11,7 @@ from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design
 from bayesglm.design.formula import mentioned
 from bayesglm.design.functions import Functions
+from bayesglm.design.hints import Hint
 from bayesglm.design.table import aligned, as_pandas, is_dask, require_columns
 from bayesglm.errors import BayesGLMError, warn
 from bayesglm.families import Family
@@ -130,7 +131,7 @@ def _from_column(formula: str, data: Any, name: str) -> tuple[str, pd.Series]:
     """The folds' labels, and a formula whose dot leaves them out."""
     if data is None or is_dask(data):
         raise BayesGLMError(f"folds='{name}' needs a table in memory to hold that column. Give a number of folds.")
-    table = as_pandas(data, lambda header: [name] if name in header else header)
+    table = as_pandas(data, lambda header: {name: Hint(identifier=True)} if name in header else header)
     require_columns([name], list(table.columns))
     dotted = isinstance(formula, str) and mentioned(formula) is None
     return f"{formula} - `{name}`" if dotted else formula, table[name]

@@ -90,8 +90,10 @@ def _add_predicting(command: argparse.ArgumentParser) -> None:
     command.add_argument("fit", metavar="FIT", help="a file that --save wrote")
     command.add_argument("data", metavar="FILE", help=TABLE)
     command.add_argument("--interval", type=float, metavar="PROB", help="add intervals of this probability, as 0.95")
-    command.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="copy a column; may be repeated")
-    command.add_argument("--trials", metavar="N_OR_COLUMN", help="for a binomial's interval: each row's trials")
+    command.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN", help="copy a column as written; repeatable"
+    )
+    command.add_argument("--trials", metavar="N_OR_COLUMN", help="for the interval: trials, or a rate's exposure")
     command.add_argument("--weights", metavar="COLUMN", help="for the interval: weights, which divide the variance")
     command.add_argument("--no-groups", action="store_true", help="set every group effect to zero")
     command.add_argument("--output", metavar="FILE.csv", help="write here, and not to standard output")

@@ -7,6 +7,8 @@ import pandas as pd
 
 from bayesglm.api.fitted import Fit
 from bayesglm.cli.sources import tables
+from bayesglm.design.columns import PLAIN_NUMBER
+from bayesglm.design.expectations import new_row_hints
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.storage.atomic import PathLike
 
@@ -26,13 +28,15 @@ class Request:
 def write_predictions(fit: Fit, path: PathLike, request: Request, output: BinaryIO) -> None:
     if request.interval is None and (request.trials is not None or request.weights is not None):
         raise BayesGLMError("--trials and --weights change only the intervals. Add --interval 0.95.")
-    needed, header = fit._model.schema.needed(groups=request.groups), True
-    extras = [name for name in (*request.keep, request.trials, request.weights) if isinstance(name, str)]
-    for table in tables(path, list(dict.fromkeys([*needed, *extras]))):
+    schema, header = fit._model.schema, True
+    required = schema.needed(groups=request.groups)
+    required += [name for name in (request.trials, request.weights) if isinstance(name, str)]
+    hints = new_row_hints(schema, fit.family, [*required, *filter(None, [schema.weights])])
+    for table, kept in tables(path, hints, required, request.keep):
         columns = _predictions(fit, table, request)
         if clashing := [name for name in request.keep if name in columns]:
             raise BayesGLMError(f"--keep {listing(clashing)} has the name of an output column. Rename it in the file.")
-        columns = {name: table[name].convert_dtypes() for name in request.keep} | columns
+        columns = {name: kept[name].convert_dtypes() for name in request.keep} | columns
         cells = pd.concat([_guarded(column).rename(_as_text(name)) for name, column in columns.items()], axis=1)
         for start in range(0, len(cells), ROWS_IN_A_WRITE):
             # Unlike a bare line feed, this ending has the writer quote a carriage return inside a cell.
@@ -55,12 +59,16 @@ def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, p
         columns["class"] = fit._classes_of(means)
     if request.interval is None:
         return columns
-    options: dict[str, Any] = {"weights": request.weights, "groups": request.groups}
+    trials, weights = request.trials, request.weights
+    if family.trials_in_weights and trials is None:
+        own = fit._model.schema.weights
+        trials, weights = weights or (own if own in table.columns else None), None
+    options: dict[str, Any] = {"weights": weights, "groups": request.groups}
     single = fit.predictive(table, trials=1 if family.has_trials else None, **options)
     for key, column in single.mean_interval(request.interval).items():
         columns[f"P({key[1]})_{key[0]}" if several else f"{name}_{key}"] = column
-    if request.trials is not None or not family.levels:
-        responses = single if request.trials is None else fit.predictive(table, trials=request.trials, **options)
+    if trials is not None or not family.levels:
+        responses = single if trials is None else fit.predictive(table, trials=trials, **options)
         for key, column in responses.interval(request.interval).items():
             columns[f"{key[1]}_{key[0]}" if several else key] = column.convert_dtypes() if family.discrete else column
     return columns
@@ -74,4 +82,5 @@ def _guarded(column: pd.Series) -> pd.Series:
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula; after an apostrophe it shows it."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS) else value
+    is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
+    return f"'{value}" if is_formula and not PLAIN_NUMBER.fullmatch(value.strip()) else value

@@ -10,7 +10,9 @@ import pyarrow as pa
 from bayesglm.cli.streams import tell
 from bayesglm.design.arrow import from_arrow
 from bayesglm.design.files import PARQUET_SUFFIXES
+from bayesglm.design.files.parquet import data_columns, open_parquet
 from bayesglm.design.formula import mentioned
+from bayesglm.design.hints import Hint
 from bayesglm.design.table import as_pandas, require_columns
 from bayesglm.errors import BayesGLMError
 from bayesglm.storage.atomic import PathLike, local_path
@@ -34,27 +36,42 @@ def training_source(path: PathLike, formula: str, dask: bool | None) -> Any:
         return path
     if not dask:
         tell(f"'{path}' is too large for memory, so Dask reads it piece by piece. --no-dask reads it whole.")
-    from dask.dataframe import read_parquet
+    import dask.dataframe as dd
 
-    # As in memory, a named index is data and an unnamed one is not.
-    columns = [name for name in parquet.schema.names if not name.startswith("__index_level_")]
-    options = {"index": False, "split_row_groups": "adaptive", "blocksize": PARTITION_SIZE}
-    return read_parquet(str(local_path(path).resolve()), columns, parquet_file_extension=None, **options)
+    columns = data_columns(parquet)
+    if not any("=" in file.removeprefix(str(local_path(path).resolve())) for file in parquet.files):
+        options = {"index": False, "split_row_groups": "adaptive", "blocksize": PARTITION_SIZE}
+        return dd.read_parquet(str(local_path(path).resolve()), columns, parquet_file_extension=None, **options)
+    # Dask's own reader makes a factor of every partition key.
+    pieces = [piece for file in parquet.get_fragments() for piece in file.split_by_row_group(schema=parquet.schema)]
+    meta = from_arrow(parquet.schema.empty_table().select(columns))
+    return dd.from_map(_read_piece, pieces, schema=parquet.schema, columns=columns, meta=meta, enforce_metadata=False)
 
 
-def tables(path: PathLike, names: list[str]) -> Iterator[pd.DataFrame]:
-    """The file's rows in order, in one table or in several, with at least the named columns."""
+def _read_piece(piece: Any, schema: pa.Schema, columns: list[str]) -> pd.DataFrame:
+    return from_arrow(piece.to_table(schema, columns))
+
+
+def tables(
+    path: PathLike, hints: dict[str, Hint], required: list[str], keep: list[str]
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """The file's rows in order, in one table or in several, each beside the columns to `keep` as they were written."""
     parquet = _parquet(path)
     if parquet is None or parquet.count_rows() <= ROWS_AT_ONCE:
-        table = as_pandas(path, lambda header: names if set(names) <= set(header) else header)
-        require_columns(names, list(table.columns))
-        yield table
+        table = as_pandas(path, lambda header: hints if {*required, *keep} <= set(header) else header)
+        as_written = dict.fromkeys(keep, Hint(verbatim=True))
+        kept = as_pandas(path, lambda header: as_written if set(keep) <= set(header) else header) if keep else table
+        require_columns(required, list(table.columns))
+        require_columns(keep, list(kept.columns))
+        yield table, kept
         return
-    require_columns(names, parquet.schema.names)
+    require_columns([*required, *keep], parquet.schema.names)
+    names = [name for name in parquet.schema.names if name in hints or name in keep]
     reading = {"batch_size": ROWS_AT_ONCE, "batch_readahead": 0, "fragment_readahead": 0}
     try:
         for batch in parquet.to_batches(columns=names, **reading):
-            yield from_arrow(pa.Table.from_batches([batch]))
+            table = from_arrow(pa.Table.from_batches([batch]))
+            yield table, table
     except pa.ArrowException as error:
         raise BayesGLMError(f"Cannot read '{path}': part of it is damaged. Export it again. ({error})") from error
 
@@ -64,12 +81,9 @@ def _parquet(path: PathLike) -> Any:
     source = local_path(path)
     if not source.is_dir() and source.suffix.lower() not in PARQUET_SUFFIXES:
         return None
-    import pyarrow.dataset
-
     try:
-        dataset = pyarrow.dataset.dataset(source.resolve(), format="parquet", partitioning="hive")
-        return dataset if dataset.count_rows() else None
-    except (pa.ArrowException, OSError):
+        return open_parquet(source)
+    except (BayesGLMError, OSError):
         return None
 
 

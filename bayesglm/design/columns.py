@@ -4,6 +4,7 @@ import datetime
 import decimal
 import itertools
 import numbers
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.numerics import Array
 
 type Kind = Literal["numbers", "dates", "labels"]
+
+PLAIN_NUMBER = re.compile(r"[-+]?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,24 @@ class Labels:
     def __getitem__(self, rows: slice | Array) -> "Labels":
         return replace(self, codes=self.codes[rows])
 
+    def copy(self) -> "Labels":
+        return replace(self, codes=self.codes.copy())
+
     def used(self) -> list[Any]:
         return list(itertools.compress(self.levels, np.bincount(self.codes, minlength=1).tolist()))
 
     def positions_in(self, levels: tuple[Any, ...]) -> Array:
         """Each own level's place among `levels`, or −1. The number 2 and the text "2" match, as files confuse them."""
-        known = {spelling(level): place for place, level in enumerate(levels)}
+        known: dict[Any, int] = {spelling(level): place for place, level in enumerate(levels)}
         known |= {level: place for place, level in enumerate(levels)}
-        return np.array([known.get(level, known.get(spelling(level), -1)) for level in self.levels], dtype=np.int32)
+        places = [known.get(level, known.get(spelling(level), -1)) for level in self.levels]
+        if -1 in places:
+            # Two texts that differ, such as "1.1" and "1.10", never match, though either matches the number.
+            written = {number: known[texts[0]] for number, texts in by_number(levels).items() if len(texts) == 1}
+            for k, level in enumerate(self.levels):
+                if places[k] < 0:
+                    places[k] = known.get(_number(level), -1) if isinstance(level, str) else written.get(level, -1)
+        return np.array(places, dtype=np.int32)
 
 
 type Column = Array | Labels
@@ -51,6 +64,22 @@ type Column = Array | Labels
 
 def spelling(level: Any) -> str:
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def _number(text: str) -> float | None:
+    """The number that a reader of files would make of the text."""
+    if not PLAIN_NUMBER.fullmatch(text := text.strip()):
+        return None
+    return int(text) if text.isdecimal() else float(text)
+
+
+def by_number(levels: tuple[Any, ...]) -> dict[float, list[str]]:
+    """The levels that are numbers written as text, such as "001", under their values."""
+    found: dict[float, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str) and (number := _number(level)) is not None:
+            found.setdefault(number, []).append(level)
+    return found
 
 
 def plain(level: Any) -> Any:

@@ -1,5 +1,6 @@
 """From a formula and data to rows that a model can use, and from new data to rows that it can predict."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.design.expectations import new_row_hints, training_hints
 from bayesglm.design.expression import callee
 from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.design.functions import Functions, users_functions
+from bayesglm.design.hints import Hint
 from bayesglm.design.learning import Tally, informative, learn_schema
 from bayesglm.design.rows import EncodedRows, FormulaRows
 from bayesglm.design.schema import KeptGroups, Schema
@@ -18,6 +21,9 @@ from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.families import Family, Observations
 
 ROWS_FOR_THE_SHIFT = 512
+ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)*|rownames|[Rr]ow\.names|\.\.\.1|__index_level_\d+__")
+"""What pandas, Polars, R and Arrow call a table's row names once they are a column."""
+NOT_NEEDED: Any = object()
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,15 @@ def build_design(
     names = mentioned(formula)
     table = data if is_dask(data) else as_pandas(data, _wanted(formula, names, functions, reserved))
     header = list(table.columns)
-    parsed = parse_formula(formula, [*header, *constants], functions, [*reserved, *constants])
+    parsed = parse_formula(formula, [*header, *constants], functions, [*reserved, *constants, *_row_names(header)])
     called = {callee(call) for expression in parsed.expressions for call in expression.calls()} if functions else set()
-    schema = Schema(parsed, constants, {name: function for name, function in functions.items() if name in called})
+    schema = Schema(
+        parsed,
+        constants,
+        {name: function for name, function in functions.items() if name in called},
+        weights=weights if isinstance(weights, str) else None,
+        frequency=frequency if isinstance(frequency, str) else None,
+    )
     used = schema.columns_of(parsed.expressions)
     require_columns([*used, *reserved, *parsed.removed], header)
     if not is_dask(data):
@@ -80,6 +92,11 @@ def build_design(
     schema, family, tally = learn_schema(schema, family, partitions)
     rows = PartitionedRows(schema.layout, schema.layout.plain_basis, partitions, schema, family, tally.used)
     return Design(schema, family, _shifted(rows, rows.sample(ROWS_FOR_THE_SHIFT).X.dense), tally, None)
+
+
+def _row_names(header: list[str]) -> list[str]:
+    """A file's first column is called by its position if it has no name, and blank columns may precede it."""
+    return [name for name in header if ROW_NAMES.fullmatch(name) or (name == header[0] and name[:9] == "Unnamed: ")]
 
 
 def design_of_frame(schema: Schema, family: Family, frame: Frame, tally: Tally) -> Design:
@@ -99,11 +116,11 @@ def _shifted(rows: FormulaRows, sample: np.ndarray) -> FormulaRows:
 
 
 def _wanted(formula: str, names: set[str] | None, functions: Mapping[str, Any], reserved: list[str]) -> Wanted:
-    def choose(header: list[str]) -> list[str]:
-        parsed = parse_formula(formula, header, functions, reserved) if names is not None else None
-        if parsed is not None and not (set(parsed.variables) - set(header)):
-            return [*parsed.variables, *parsed.removed, *reserved]
-        return header  # all of them for '.', and to suggest one for a misspelt name
+    def choose(header: list[str]) -> dict[str, Hint]:
+        parsed = parse_formula(formula, header, functions, reserved)
+        # All of them for '.', and to suggest one for a misspelt name.
+        every = names is None or set(parsed.variables) - set(header)
+        return training_hints(parsed, header if every else [*parsed.variables, *parsed.removed, *reserved])
 
     return choose
 
@@ -162,14 +179,29 @@ def new_rows(
     *,
     response: bool = False,
     groups: KeptGroups = True,
-    weights: Any = None,
-    frequency: Any = None,
+    weights: Any = NOT_NEEDED,
+    frequency: Any = NOT_NEEDED,
 ) -> NewRows:
-    """Without `response`, the rows' `observed.y` is a placeholder."""
+    """Without `response`, the rows' `observed.y` is a placeholder.
+
+    `weights` and `frequency` that are None, or left out beside a response, are the fit's own columns if the data has
+    them.
+    """
     formula = schema.formula
     names = list(dict.fromkeys([*schema.columns_of([formula.response] * response), *schema.needed(groups=groups)]))
-    wanted = {*names, *formula.response.variables, *(name for name in (weights, frequency) if isinstance(name, str))}
-    table = as_pandas(data, lambda header: wanted if names and set(names) <= set(header) else header)
+    roles = [(weights, schema.weights), (frequency, schema.frequency)]
+    extras = [name for pair in roles for name in pair if isinstance(name, str)]
+    wanted = [*names, *formula.response.variables, *extras]
+    table = as_pandas(
+        data, lambda header: new_row_hints(schema, family, wanted if names and set(names) <= set(header) else header)
+    )
+
+    def chosen(given: Any, own: str | None) -> Any:
+        if given is not None and given is not NOT_NEEDED:
+            return given
+        return own if own in table.columns and (given is None or response) else None
+
+    weights, frequency = (chosen(*pair) for pair in roles)
     frame = read_frame(table, names, weights, frequency)
     if len(frame):
         evaluator = schema.evaluator(frame)

@@ -1,7 +1,6 @@
-"""Text that is not the factor it seems: numbers, dates, or one level typed in several ways."""
+"""Text that is not the factor it seems: numbers, dates, or measurements with a unit."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,9 @@ DAY = "|".join(
     ]
 )
 DATE_AS_TEXT = re.compile(rf"\s*({DAY})([ T].*)?")
-MOST_COMPARED = 5_000
+BEYOND = "more|less|fewer|over|under|above|below|up|plus|at least|at most|up to"
+BOUND = rf"(?:[<>]=?|[≤≥+]|(?:(?:or|and|&)[ _]?)?(?:{BEYOND})(?: than)?)"
+BAND = re.compile(rf"\s*(?:{BOUND}[ _]?\d+|\d+[ _]?{BOUND}|\d+ ?(?:[-–]|to|or) ?\d+|none|more)\s*", re.IGNORECASE)
 MOST_DOSES = 20
 """Up to this many values such as "10 mg" are taken for the levels of an experiment; more are measurements."""
 
@@ -28,6 +29,8 @@ def refuse_disguised_numbers(
     name: str, levels: Sequence[Any], rows: Sequence[int], *, may_be_factor: bool = True
 ) -> None:
     """Text that is mostly numbers or dates, by its levels or its rows, is more often an accident than a factor."""
+    if may_be_factor and _is_banded(levels):
+        return
     step = 1 + len(levels) // 2000
     sample, rows = [str(level) for level in levels[::step]], rows[::step]
     unit = _common_ending(sample) if len(levels) > MOST_DOSES else ""
@@ -50,13 +53,7 @@ def _common_ending(texts: list[str]) -> str:
     return ending if all(text.endswith(ending) for text in texts) else ""
 
 
-def refuse_respellings(name: str, levels: Sequence[Any]) -> None:
-    """Such as "Bern", "BERN" and "Bern ". Letter case counts in short codes, as in the genotypes AA and Aa."""
-    first_spelling: dict[str, str] = {}
-    for level in map(str, levels) if len(levels) <= MOST_COMPARED else ():
-        bare = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
-        if (other := first_spelling.setdefault(bare.casefold() if len(bare) > 2 else bare, level)) != level:
-            raise BayesGLMError(
-                f"The column '{name}' holds both '{other}' and '{level}', which look like one level typed in two ways. "
-                f"Make them the same, or write C({quoted(name)}) if they really differ."
-            )
+def _is_banded(levels: Sequence[Any]) -> bool:
+    """A few whole numbers and bands of them, as in 0, 1, 2, 3+."""
+    bands = [level for level in map(str, levels) if not re.fullmatch(r"\s*-?\d+\s*", level)]
+    return len(levels) <= MOST_DOSES and bool(bands) and all(map(BAND.fullmatch, bands))

@@ -10,9 +10,17 @@ import numpy as np
 
 from bayesglm.arguments import require_arguments
 from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, spelling
-from bayesglm.design.functions import CONSTANTS, FUNCTIONS, NEAREST, TAKE_LABELS, Columns, call_users_function
+from bayesglm.design.functions import (
+    CONSTANTS,
+    FACTOR_FUNCTIONS,
+    FUNCTIONS,
+    NEAREST,
+    TAKE_LABELS,
+    Columns,
+    call_users_function,
+)
 from bayesglm.design.tokens import Tokens, is_name, quoted, spelt
-from bayesglm.design.transforms import TRANSFORMS, Transform
+from bayesglm.design.transforms import TRANSFORMS, Scale, Transform
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
 
@@ -42,6 +50,13 @@ class Expression:
     node: ast.expr | None = field(default=None, compare=False)
     """None for a bare column."""
     variables: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def column(self) -> str | None:
+        """The column, if this is one as it stands or declared a factor, as `C(g)` is."""
+        if isinstance(self.node, ast.Call) and callee(self.node) in FACTOR_FUNCTIONS and self.node.args:
+            return self.node.args[0].id.strip("`") if isinstance(self.node.args[0], ast.Name) else None
+        return self.variables[0] if self.node is None else None
 
     def calls(self) -> Iterator[ast.Call]:
         return (node for node in ast.walk(self.node) if isinstance(node, ast.Call)) if self.node else iter(())
@@ -154,6 +169,8 @@ class Evaluator:
         value = self.value(node)
         if isinstance(value, np.ndarray | Labels):
             return as_numbers(ast.unparse(node).strip("`"), value)
+        if isinstance(value, Columns):
+            raise BayesGLMError(f"'{ast.unparse(node)}' is several columns, where one is needed. Make it a term alone.")
         if not isinstance(value, int | float | np.number | np.bool_):
             raise BayesGLMError(f"'{ast.unparse(node)}' is used as a number, but is not one.")
         return np.float64(str(value) if type(value) is int else value)  # too long an integer becomes infinite
@@ -172,11 +189,22 @@ class Evaluator:
             raise BayesGLMError(f"'{ast.unparse(call)}' takes one column. Write a term for each, joined by + or *.")
         return _called(call, TRANSFORMS[name], arguments, keywords)
 
-    def transform_input(self, call: ast.Call) -> Array:
-        values = self.numbers(call.args[0]) if call.args else None
-        if not isinstance(values, np.ndarray) or values.ndim != 1:
+    def transform_input(self, call: ast.Call) -> Columns:
+        """One column, which has no field, unless the transform scales each of several."""
+        given = self.value(call.args[0]) if call.args else None
+        if isinstance(given, np.ndarray | Labels):
+            given = Columns(np.atleast_2d(as_numbers(ast.unparse(call.args[0]).strip("`"), given)), ())
+        if not isinstance(given, Columns) or (given.fields and not isinstance(self.transform(call), Scale)):
             raise BayesGLMError(f"The first argument of '{ast.unparse(call)}' must be a column.")
-        return require_finite(ast.unparse(call.args[0]), values)
+        require_finite(ast.unparse(call.args[0]), given.values)
+        return given
+
+    def _transformed(self, call: ast.Call) -> Array | Columns:
+        transform, given, state = self.transform(call), self.transform_input(call), self.states[ast.unparse(call)]
+        if not given.fields:
+            return transform.apply(given.values[0], state)
+        columns = [transform.apply(*pair) for pair in zip(given.values, state["columns"], strict=True)]
+        return Columns(np.array(columns), given.fields)
 
     def _value(self, node: ast.expr) -> Any:
         match node:
@@ -204,7 +232,7 @@ class Evaluator:
         if name in self.functions:
             return call_users_function(ast.unparse(call), self.functions[name], *self.arguments(call))
         if name in TRANSFORMS:
-            return self.transform(call).apply(self.transform_input(call), self.states[ast.unparse(call)])
+            return self._transformed(call)
         if name in TAKE_LABELS:
             arguments, keywords = self.arguments(call)
             if name != "I" and arguments and isinstance(arguments[0], np.ndarray):

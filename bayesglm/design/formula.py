@@ -110,7 +110,7 @@ def parse_formula(
     fixed = parser.terms(plain)
     if (response,) in fixed.terms:
         raise BayesGLMError(f"The response '{response.name}' is also one of its own predictors.")
-    if not fixed.intercept and not fixed.terms:
+    if not fixed.intercept and not fixed.terms and not groups:
         raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
     distinct_offsets, distinct_groups = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
     if clashing := parser.computed & {*parser.named, *parser.dot}:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -32,6 +32,7 @@ class Factor:
     fields: tuple[str, ...] = ()
     """If it is several numeric columns."""
     two_valued: bool = False
+    """If it is one column of two numbers or truth values. The latter have `levels` where a margin is lacking."""
 
     @property
     def width(self) -> int:
@@ -122,15 +123,15 @@ class Layout:
     @cached_property
     def discrete(self) -> Array:
         """Which columns are made of factors and two-valued predictors alone."""
-        return np.array([piece.discrete for piece in self.pieces for _ in piece.names])
+        return np.array([piece.discrete for piece in self.pieces for _ in piece.names], bool)
 
     @property
     def intercept(self) -> bool:
-        return not self.pieces[0].parts
+        return bool(self.pieces) and not self.pieces[0].parts
 
     @cached_property
     def plain_basis(self) -> Basis:
-        is_sparse = np.array([piece.is_sparse for piece in self.pieces for _ in piece.names])
+        is_sparse = np.array([piece.is_sparse for piece in self.pieces for _ in piece.names], bool)
         return Basis(np.argsort(is_sparse, kind="stable"), np.zeros((~is_sparse).sum()))
 
     @cached_property
@@ -189,29 +190,36 @@ def _require_room(term: Term, factors: Mapping[str, Factor]) -> None:
             f"The term '{term_name(term)}' would make {width:,} columns, and the limit is {MOST_COLUMNS_IN_A_TERM:,}. "
             "Leave out a column that only identifies rows; for many real levels, use a group term such as (1|g)."
         )
-    if sum(bool(factors[factor.name].levels) for factor in term) > MOST_FACTORS_IN_A_TERM:
-        raise BayesGLMError(
-            f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors, which is the limit. "
-            "Use fewer interactions."
-        )
 
 
-def _scopes(terms: Terms, categorical: set[str]) -> dict[Term, list[list[tuple[str, bool]]]]:
-    """For each term: its products, and in each which factors drop a level to keep full rank."""
-    found = {}
+def margins_of(terms: Terms, categorical: set[str]) -> Iterator[tuple[Term, list[str], tuple[tuple[int, ...], ...]]]:
+    """Each term, its categorical factors, and the subsets of those (by position) that earlier terms span."""
     # A product is its numeric factors and its categorical ones. Those of earlier terms, and their margins, are spanned.
     spanned: set[tuple[frozenset[str], frozenset[str]]] = {(frozenset(), frozenset())} if terms.intercept else set()
     for term in terms.terms:
         names = [factor.name for factor in term]
         numeric, crossed = frozenset(names) - categorical, [name for name in names if name in categorical]
+        if len(crossed) > MOST_FACTORS_IN_A_TERM:
+            raise BayesGLMError(
+                f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors, which is the limit. "
+                "Use fewer interactions."
+            )
         margins = {
             places: (numeric, frozenset(crossed[place] for place in places))
             for size in range(len(crossed) + 1)
             for places in itertools.combinations(range(len(crossed)), size)
         }
-        earlier = tuple(places for places, margin in margins.items() if margin in spanned)
+        yield term, crossed, tuple(places for places, margin in margins.items() if margin in spanned)
         spanned.update(margins.values())
-        if len(earlier) == len(margins) - 1:
+
+
+def _scopes(terms: Terms, categorical: set[str]) -> dict[Term, list[list[tuple[str, bool]]]]:
+    """For each term: its products, and in each which factors drop a level to keep full rank."""
+    found = {}
+    for term, crossed, earlier in margins_of(terms, categorical):
+        names = [factor.name for factor in term]
+        numeric = set(names) - categorical
+        if len(earlier) == 2 ** len(crossed) - 1:
             found[term] = [[(name, name in categorical) for name in names]]
             continue
         scopes = [
@@ -233,9 +241,20 @@ def _formulaic_scopes(count: int, earlier: tuple[tuple[int, ...], ...]) -> list[
     return [[(int(part.factor.expr[1:]), part.reduced) for part in scope.factors] for scope in scopes]
 
 
+def reference_level(name: str, contrasts: Any, levels: tuple[Any, ...]) -> Any:
+    from formulaic.transforms.contrasts import TreatmentContrasts
+
+    if not isinstance(contrasts, TreatmentContrasts):
+        raise BayesGLMError(f"The response '{name}' takes no contrasts but a reference level, as in Treatment('a').")
+    indicated = _part(name, Factor(levels), True, contrasts).indicated
+    return levels[np.setdiff1d(range(len(levels)), indicated)[0]]  # type: ignore[arg-type]
+
+
 def _part(name: str, factor: Factor, reduced: bool, contrasts: Any) -> Part:
     if not factor.levels:
         return Part(name, tuple(f"{name}[{field}]" for field in factor.fields) if factor.fields else (name,))
+    if factor.two_valued and reduced:
+        return Part(name, (name,), indicated=np.ones(1, np.int32))
     from formulaic.transforms.contrasts import TreatmentContrasts
 
     levels, contrasts = list(factor.levels), contrasts or TreatmentContrasts()

@@ -3,19 +3,21 @@
 import ast
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of
-from bayesglm.design.disguises import refuse_disguised_numbers, refuse_respellings
+from bayesglm.design.disguises import refuse_disguised_numbers
 from bayesglm.design.expression import Evaluator, callee
 from bayesglm.design.formula import term_name
 from bayesglm.design.functions import Columns
-from bayesglm.design.layout import Factor
+from bayesglm.design.layout import Factor, reference_level
+from bayesglm.design.margins import lacking_a_margin, uncentred_splines
 from bayesglm.design.schema import Schema, group_labels
+from bayesglm.design.spellings import refuse_respellings
 from bayesglm.design.table import Frame
 from bayesglm.design.tokens import quoted
 from bayesglm.design.transforms import TRANSFORMS, Transform
@@ -62,6 +64,11 @@ class _Survey:
     response: _Seen
     factors: dict[str, _Seen]
     groups: dict[str, _Seen]
+    grouping: dict[str, _Seen] = field(default_factory=dict)
+    """The factors after a bar, each alone."""
+    years: dict[str, int] = field(default_factory=dict)
+    rate: bool = False
+    """Whether the response could be counts over the weights, and is not counts as it stands."""
 
 
 def informative(schema: Schema, frame: Frame) -> Frame:
@@ -73,13 +80,23 @@ def informative(schema: Schema, frame: Frame) -> Frame:
 
 
 def learn_schema(schema: Schema, family: Family, partitions: Partitions) -> tuple[Schema, Family, Tally]:
+    learned = _learn(schema, family, partitions, set())
+    # Only the data tell which columns are factors, and so whether a spline's margin is there.
+    uncentred = uncentred_splines(schema.formula, learned[0].factors, schema.functions)
+    return _learn(schema, family, partitions, uncentred) if uncentred else learned
+
+
+def _learn(schema: Schema, family: Family, partitions: Partitions, uncentred: set[str]) -> tuple[Schema, Family, Tally]:
     for calls in _transform_rounds(schema):
         summaries = [
             found for found in partitions.map(partial(_summarise, schema, calls, partitions.count > 1)) if found
         ]
         if not summaries:
             break
-        states = {name: _learn_state(name, [found[name] for found in summaries]) for name in calls}
+        states = {
+            name: _learn_state(name, [found[name] for found in summaries], uncentred=name in uncentred)
+            for name in calls
+        }
         schema = replace(schema, states=schema.states | states)
     surveys = partitions.map(partial(_survey, schema, family.support == "classes"))
     tallies, surveys = [survey.tally for survey in surveys], [survey for survey in surveys if survey.tally.used]
@@ -95,12 +112,22 @@ def learn_schema(schema: Schema, family: Family, partitions: Partitions) -> tupl
     if differing := [name for other in surveys[1:] for name, kind in other.kinds.items() if kind != first.kinds[name]]:
         raise BayesGLMError(f"The column '{differing[0]}' has different types in different partitions.")
     factors = {name: _merge_factor(name, [survey.factors[name] for survey in surveys]) for name in first.factors}
+    truth_values = {
+        name for name, seen in first.factors.items() if factors[name].two_valued and isinstance(seen.used[0], bool)
+    }
+    for name in lacking_a_margin(schema.formula, factors, truth_values):
+        factors[name] = replace(factors[name], levels=(False, True))
+    for name, seen in first.grouping.items():
+        if seen.labels is not None and not seen.labels.declared:
+            refuse_respellings(name, _merge_levels([survey.grouping[name] for survey in surveys]))
     groups = {name: _merge_levels([survey.groups[name] for survey in surveys]) for name in first.groups}
     for name, levels in groups.items():
         if len(levels) < 2:
             raise BayesGLMError(f"The grouping factor '{name}' has only one level, {listing(levels)}. Leave it out.")
-    family = _bind_response(family, schema.response, [survey.response for survey in surveys])
-    return replace(schema, kinds=first.kinds, factors=factors, group_levels=groups), family, tally
+    family = _bind_response(family, schema, [survey.response for survey in surveys])
+    if family.takes_exposure and any(survey.rate for survey in surveys):
+        family = replace(family, trials_in_weights=True)
+    return replace(schema, kinds=first.kinds, factors=factors, group_levels=groups, years=first.years), family, tally
 
 
 def _why_no_rows(tally: Tally) -> str:
@@ -125,19 +152,35 @@ def _transform_rounds(schema: Schema) -> list[dict[str, ast.Call]]:
     return [rounds[depth] for depth in sorted(rounds)]
 
 
-def _summarise(schema: Schema, calls: dict[str, ast.Call], shorten: bool, frame: Frame) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Summary:
+    """What one transform needs of one partition."""
+
+    transform: Transform
+    columns: list[tuple[Array, Array]]
+    """Points and their counts."""
+    several: bool
+
+
+def _summarise(schema: Schema, calls: dict[str, ast.Call], shorten: bool, frame: Frame) -> dict[str, _Summary]:
     frame = informative(schema, frame)
     evaluator, found = schema.evaluator(frame), {}
     counts = np.ones(len(frame)) if frame.frequency is None else frame.frequency
     for name, call in calls.items() if len(frame) else ():
-        x, transform = evaluator.transform_input(call), evaluator.transform(call)
-        found[name] = (transform, *(_naming(name, transform.summarise, x, counts) if shorten else (x, counts)))
+        given, transform = evaluator.transform_input(call), evaluator.transform(call)
+        columns = [_naming(name, transform.summarise, x, counts) if shorten else (x, counts) for x in given.values]
+        found[name] = _Summary(transform, columns, bool(given.fields))
     return found
 
 
-def _learn_state(name: str, summaries: list[tuple[Transform, Array, Array]]) -> dict[str, Any]:
-    transforms, points, counts = zip(*summaries, strict=True)
-    return _naming(name, transforms[0].learn, np.concatenate(points), np.concatenate(counts))
+def _learn_state(name: str, summaries: list[_Summary], *, uncentred: bool) -> dict[str, Any]:
+    transform: Any = summaries[0].transform
+    learn = (replace(transform, constraints=None) if uncentred else transform).learn
+    states = [
+        _naming(name, learn, *map(np.concatenate, zip(*parts, strict=True)))
+        for parts in zip(*(summary.columns for summary in summaries), strict=True)
+    ]
+    return {"columns": states} if summaries[0].several else states[0]
 
 
 def _naming(term: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -157,13 +200,28 @@ def _survey(schema: Schema, classes: bool, complete: Frame) -> _Survey:
     if not isinstance(response, Columns) and (classes or getattr(response, "dtype", None) == np.bool_):
         response = response if isinstance(response, Labels) else as_labels(response)
     _require_row_by_row(schema, frame, evaluator)
+    kinds = {name: kind_of(column) for name, column in frame.columns.items()}
     return _Survey(
         tally,
-        {name: kind_of(column) for name, column in frame.columns.items()},
+        kinds,
         _see(response),
         {factor.name: _see(evaluator.factor(factor)) for factor in schema.formula.factors},
         {term_name(group.by): _see(group_labels(group.by, evaluator)) for group in schema.formula.groups},
+        {factor.name: _see(evaluator.factor(factor)) for group in schema.formula.groups for factor in group.by},
+        {name: _middle_year(frame.columns[name]) for name, kind in kinds.items() if kind == "dates"},
+        frame.weights is not None and _is_rate(schema, response),
     )
+
+
+def _middle_year(dates: Any) -> int:
+    return 1970 + int(np.array([dates.min(), dates.max()], "datetime64[Y]").astype(int).mean())
+
+
+def _is_rate(schema: Schema, response: Any) -> bool:
+    match schema.formula.response.node:
+        case ast.BinOp(op=ast.Div(), right=ast.Name(id=name)) if name.strip("`") == schema.weights:
+            return True
+    return isinstance(response, np.ndarray) and response.dtype.kind == "f" and bool((response % 1).any())
 
 
 def _see(value: Any) -> _Seen:
@@ -216,24 +274,40 @@ def _merge_factor(name: str, seen: list[_Seen]) -> Factor:
     return Factor(levels=levels)
 
 
-def _bind_response(family: Family, name: str, seen: list[_Seen]) -> Family:
-    labels = seen[0].labels
+def _bind_response(family: Family, schema: Schema, seen: list[_Seen]) -> Family:
+    name, labels = schema.response, seen[0].labels
     if labels is None:
         return family.with_levels(seen[0].fields, name)
     levels = _merge_levels(seen)
     if all(isinstance(level, bool) for level in levels):
-        levels = (False, True) if family.support in ("binary", "classes") else ()
+        both = levels if len(levels) == 2 else (False, True)
+        levels = both if family.support in ("binary", "classes") else ()
     elif family.support not in ("binary", "classes"):
         if not labels.declared:
             refuse_disguised_numbers(name, *_levels_and_rows(seen), may_be_factor=False)
     elif family.ordered and not labels.ordered and any(isinstance(level, str) for level in levels):
+        column = quoted(schema.formula.response.column or name)
         raise BayesGLMError(
             f"The {family.name} family needs the order of the classes of '{name}' ({listing(levels)}), and the "
-            f"alphabet's may be wrong. Make it an ordered categorical, or write C({quoted(name)}, levels=[...])."
+            f"alphabet's may be wrong. Make it an ordered categorical, or write C({column}, levels=[...])."
         )
     elif not labels.declared:
         refuse_respellings(name, levels)
-    return family.with_levels(levels, name)
+    return family.with_levels(_reference_first(schema, family, levels), name)
+
+
+def _reference_first(schema: Schema, family: Family, levels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Of the response's classes, where it is written as C(y, Treatment('a'))."""
+    contrasts = schema.contrasts_of(schema.formula.response)
+    if contrasts is None or not levels:
+        return levels
+    reference = reference_level(schema.response, contrasts, levels)
+    if family.ordered and reference != levels[0]:
+        raise BayesGLMError(
+            f"Ordered classes have no reference level to move, as '{schema.response}' asks. Give their whole order, "
+            "with levels=[...] alone."
+        )
+    return (reference, *(level for level in levels if level != reference))
 
 
 def _require_row_by_row(schema: Schema, frame: Frame, evaluator: Evaluator) -> None:

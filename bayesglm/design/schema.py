@@ -1,6 +1,7 @@
 """What a formula learned from its training data, which new data is then held to."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from bayesglm.design.formula import Formula, GroupTerm, Term, term_name, variabl
 from bayesglm.design.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
 from bayesglm.design.layout import Factor, Layout, lay_out
 from bayesglm.design.rows import Encoded, Membership
+from bayesglm.design.spellings import as_known
 from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family, Observations
@@ -50,6 +52,11 @@ class Schema:
     kinds: dict[str, Kind] = field(default_factory=dict)
     factors: dict[str, Factor] = field(default_factory=dict)
     group_levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    years: dict[str, int] = field(default_factory=dict)
+    """The middle of each column of dates, which settles the century of two-digit years in new rows."""
+    weights: str | None = None
+    frequency: str | None = None
+    """These two name columns, if the fit was given them by name."""
 
     @property
     def response(self) -> str:
@@ -113,13 +120,14 @@ class Schema:
 
     @cached_property
     def _contrasts(self) -> dict[str, Any]:
-        found, evaluator = {}, Evaluator({}, 0, self.constants, {}, {})
-        for factor in self.formula.factors:
-            if isinstance(factor.node, ast.Call) and callee(factor.node) in FACTOR_FUNCTIONS:
-                given = factor.node.args[1:] + [word.value for word in factor.node.keywords if word.arg == "contrasts"]
-                for node in given:
-                    found[factor.name] = _as_contrasts(factor.name, evaluator, node)
-        return found
+        return {factor.name: self.contrasts_of(factor) for factor in self.formula.factors}
+
+    def contrasts_of(self, factor: Expression) -> Any:
+        """Those that a call such as C(g, Sum) gives, or None."""
+        if not isinstance(factor.node, ast.Call) or callee(factor.node) not in FACTOR_FUNCTIONS:
+            return None
+        given = factor.node.args[1:] + [word.value for word in factor.node.keywords if word.arg == "contrasts"]
+        return _as_contrasts(factor.name, Evaluator({}, 0, self.constants, {}, {}), given[0]) if given else None
 
     def evaluator(self, frame: Frame) -> Evaluator:
         columns = frame.columns
@@ -148,6 +156,10 @@ class Schema:
         return Encoded(0, values, Observations(np.zeros(0)), None, members)
 
     def observe(self, evaluator: Evaluator, family: Family, frame: Frame) -> Observations:
+        if family.trials_in_weights and frame.weights is None:
+            what = "a rate. Pass its exposures" if family.takes_exposure else "a share of trials. Pass them"
+            advice = f", or as the column '{self.weights}'" if self.weights else ", as for the fit"
+            raise BayesGLMError(f"The response is {what} as weights={advice}.")
         value = evaluator.factor(self.formula.response)
         if isinstance(value, Columns):
             values = value.values
@@ -164,7 +176,7 @@ class Schema:
 
     def _membership(self, group: Group, evaluator: Evaluator, values: dict[str, Array]) -> Membership:
         """Each level not seen in training gets a code of its own, after the known ones."""
-        labels = group_labels(group.by, evaluator)
+        labels = group_labels(group.by, evaluator, group.levels)
         places = labels.positions_in(group.levels)
         unseen = (places < 0) & (np.bincount(labels.codes, minlength=len(places)) > 0)
         places[unseen] = len(group.levels) + np.arange(unseen.sum())
@@ -207,17 +219,26 @@ def codes_among(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:
     return codes
 
 
-def group_labels(by: Term, evaluator: Evaluator) -> Labels:
-    """The levels of `a:b` are the pairs that occur."""
+def group_labels(by: Term, evaluator: Evaluator, known: tuple[Any, ...] = ()) -> Labels:
+    """The levels of `a:b` are the pairs that occur. Those among the `known` ones are spelt as they are."""
     parts = []
-    for factor in by:
+    for factor, levels in zip(by, levels_of_each(by, known), strict=True):
         value = evaluator.factor(factor)
         if isinstance(value, Columns):
             raise BayesGLMError(f"The grouping factor '{factor.name}' must be one column.")
-        parts.append(as_labels(value))
+        parts.append(as_known(factor.name, as_labels(value), levels))
     if len(parts) == 1:
         return parts[0]
     pairs, codes = np.unique([part.codes for part in parts], axis=1, return_inverse=True)
     spellings = [[spelling(level).replace(":", r"\:") for level in part.levels] for part in parts]
     levels = tuple(":".join(names[code] for names, code in zip(spellings, pair, strict=True)) for pair in pairs.T)
     return replace(parts[0], codes=codes.ravel(), levels=levels, ordered=True)
+
+
+def levels_of_each(by: Term, levels: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    """From the levels of `a:b`, those of a and of b."""
+    if len(by) == 1 or not levels:
+        return [levels] * len(by)
+    pairs = [re.split(r"(?<!\\):", level) for level in levels]
+    parts = [dict.fromkeys(pair[place] for pair in pairs if len(pair) == len(by)) for place in range(len(by))]
+    return [tuple(level.replace(r"\:", ":") for level in part) for part in parts]

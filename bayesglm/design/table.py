@@ -16,7 +16,7 @@ from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
 
 type Wanted = Callable[[list[str]], Collection[str]]
-"""Given a table's column names, those worth reading."""
+"""Given a table's column names, those worth reading, perhaps as a dict with a `Hint` for each."""
 
 MANY_COLUMNS = 100
 
@@ -32,8 +32,6 @@ class Frame:
     frequency: Array | None = None
     missing: dict[str, int] = field(default_factory=dict)
     """How many values each incomplete column lacked."""
-    owner: Any = None
-    """pandas copies on write only while it can see that the data is shared, which this reference shows it."""
 
     def __len__(self) -> int:
         return len(self.index if self.kept is None else self.kept)
@@ -49,14 +47,10 @@ class Frame:
             kept=rows if self.kept is None else self.kept[rows],
             weights=None if self.weights is None else self.weights[rows],
             frequency=None if self.frequency is None else self.frequency[rows],
-            owner=None,
         )
 
     def to_pandas(self) -> pd.DataFrame:
         return pd.DataFrame({name: to_pandas(column) for name, column in self.columns.items()}, self.kept_index)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"owner": None}
 
 
 def is_dask(data: Any) -> bool:
@@ -169,7 +163,10 @@ def read_extra(table: pd.DataFrame, role: str, given: Any) -> tuple[Column, Arra
 
 
 def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, frequency: Any = None) -> Frame:
-    """Incomplete rows are dropped by position, together with their weights."""
+    """Incomplete rows are dropped by position, together with their weights.
+
+    The result shares no memory with the table, which may be a view of an array that its owner goes on to change.
+    """
     require_columns(names, list(table.columns))
     read = _read_floats_at_once(table, names) if len(names) > MANY_COLUMNS else {}
     read = {name: read.get(name) or read_column(name, table[name]) for name in names}
@@ -182,12 +179,11 @@ def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, f
             extras[role] = _checked_weights(role, name, column, missing)
             masks |= {} if missing is None else {name: missing}
     frame = Frame(
-        {name: column for name, (column, _) in read.items()},
-        table.index,
+        {name: column if masks else column.copy() for name, (column, _) in read.items()},
+        table.index.copy(deep=True),
         weights=extras.get("weights"),
         frequency=extras.get("frequency"),
         missing={name: int(mask.sum()) for name, mask in masks.items()},
-        owner=table.copy(deep=False),
     )
     return frame.take(np.flatnonzero(~np.logical_or.reduce(list(masks.values())))) if masks else frame
 

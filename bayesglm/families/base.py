@@ -23,6 +23,7 @@ from bayesglm.numerics import Array, product, scaled, weighted_sum
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
 UNLIMITED, POSITIVE = (-np.inf, np.inf), (0.0, np.inf)
+RATE_ADVICE = " For a rate, make the count the response and add offset(log(exposure))."
 WILD = 50
 """A draw whose mean is this many times the typical one, and which lies as near to the edge, would swamp an average."""
 
@@ -45,7 +46,7 @@ class Family(CheckedArguments, ABC):
     levels: tuple[Any, ...] = field(default=(), kw_only=True)
     """The response's classes, in the user's own labels, once the family has met its data."""
     trials_in_weights: bool = field(default=False, kw_only=True)
-    """Whether that data gave shares, with their trials as the weights."""
+    """Whether that data gave shares or rates, with their trials or exposures as the weights."""
 
     name: ClassVar[str]
     support: ClassVar[Support]
@@ -56,6 +57,8 @@ class Family(CheckedArguments, ABC):
     dispersed: ClassVar[bool] = False
     """Whether aux is a dispersion that divides the kernel, rather than a parameter inside it."""
     has_trials: ClassVar[bool] = False
+    takes_exposure: ClassVar[bool] = False
+    """Whether the response may be a rate. Its exposures are then `trials`, which need not be whole or bound it."""
     weights_repeat: ClassVar[bool] = True
     """Whether a weight raises the density to a power. Otherwise it divides φ."""
     absorbs_intercept: ClassVar[bool] = False
@@ -179,15 +182,16 @@ class Family(CheckedArguments, ABC):
             "nonnegative": ("numbers of zero or more", lambda: values < 0),
             "binary": ("0 and 1, True and False, or two labels", lambda: (values != 0) & (values != 1)),
         }.get(self.support, ("whole numbers of zero or more", lambda: (values < 0) | (values != np.floor(values))))
-        self._require(response, values, invalid(), requirement)
+        is_rate = self.support == "counts" and bool((values % 1).any())
+        self._require(response, values, invalid(), requirement, RATE_ADVICE * is_rate)
         return Observations(values, None, weights, frequency)
 
-    def _require(self, response: str, values: Array, invalid: Array, requirement: str) -> None:
+    def _require(self, response: str, values: Array, invalid: Array, requirement: str, advice: str = "") -> None:
         if invalid.any():
             raise BayesGLMError(
                 f"The {self.name} family needs {requirement}, but the response '{response}' holds "
                 f"{listing(f'{value:g}' for value in np.unique(values[invalid])[:3])}. "
-                "Correct those rows or choose another family."
+                f"Correct those rows or choose another family.{advice}"
             )
 
     @abstractmethod

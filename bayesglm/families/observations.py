@@ -12,8 +12,8 @@ from bayesglm.numerics import Array, product, scaled, weighted_sum
 class Observations:
     """Rows run along the last axis, and None stands for all ones.
 
-    `y` is on the scale of the mean: for a binomial it is the share of `trials`, and for unordered classes it has
-    a row of shares for each class. An ordinal `y` is the class's number, from 0.
+    `y` is on the scale of the mean: for a binomial it is the share of `trials`, for a rate the count over `trials`,
+    and for unordered classes it has a row of shares for each class. An ordinal `y` is the class's number, from 0.
     """
 
     y: Array

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import formulas
+from bayesglm.families.base import RATE_ADVICE, formulas
 from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from
@@ -13,14 +13,26 @@ from bayesglm.numerics import Array, scaled, weighted_sum
 
 @dataclass(frozen=True, repr=False)
 class Poisson(PowerVariance):
-    """Counts whose variance equals their mean."""
+    """Counts whose variance equals their mean, or their rates with the exposures as weights."""
 
     name = "poisson"
     support = "counts"
     p = 1
     links = links_from(LOG)
     weights_repeat = True
+    takes_exposure = True
+    has_trials = property(lambda self: self.trials_in_weights)
     formulas = formulas(theta=r"\log\mu", b=r"e^\theta", c=r"-\log y!", mean=r"e^\theta", variance=r"\mu")
+
+    def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
+        if not self.trials_in_weights:
+            return super().observe(response, values, weights, frequency)
+        assert weights is not None
+        counts = np.round(values * weights)
+        # A rate that was saved with few digits still tells its count.
+        invalid = (values < 0) | (np.abs(values * weights - counts) > 0.01 + 1e-5 * counts)
+        self._require(response, values, invalid, "rates that are whole counts over the weights", RATE_ADVICE)
+        return Observations(counts / np.where(weights > 0, weights, 1), weights, None, frequency)
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return y * self.link.log_mean(eta) - self.expectation(eta, aux)
@@ -32,19 +44,27 @@ class Poisson(PowerVariance):
         return linear - weighted_sum(np.exp(eta, out=eta), observed.mass)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
-        return y * np.log(np.maximum(y, 1)) - y
+        return special.xlogy(y, y) - y
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
-        return scaled(-special.gammaln(observed.y + 1), observed.weights)
+        counts = scaled(observed.y, observed.trials)
+        exposed = 0 if observed.trials is None else special.xlogy(counts, observed.trials)
+        return scaled(exposed - special.gammaln(counts + 1), observed.weights)
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        return special.gammaincc(np.maximum(np.floor(observed.y) + 1, 0), self.expectation(eta, aux))
+        counts, mu = observed.y, scaled(self.expectation(eta, aux), observed.trials)
+        if observed.trials is not None:
+            counts = counts * observed.trials * (1 + 1e-14) + 1e-9  # rounding must not lose a whole count
+        return special.gammaincc(np.maximum(np.floor(counts) + 1, 0), mu)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
-        return poisson_draws(rng, self.expectation(eta, aux))
+        mu = self.expectation(eta, aux)
+        if precision is None or not self.trials_in_weights:
+            return poisson_draws(rng, mu)
+        return poisson_draws(rng, mu * precision) / precision
 
     def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        return pm.Poisson, {"mu": self.link.symbolic_mean(eta, pm.math)}
+        return pm.Poisson, {"mu": scaled(self.link.symbolic_mean(eta, pm.math), observed.trials)}
 
 
 def poisson_draws(rng: np.random.Generator, mu: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 
 from bayesglm.arguments import CheckedArguments
 from bayesglm.design.columns import as_labels
+from bayesglm.design.hints import Hint
 from bayesglm.design.rows import Block, Rows
 from bayesglm.design.table import Frame, as_pandas, read_extra
 from bayesglm.errors import BayesGLMError, listing
@@ -142,5 +143,4 @@ def _table_with(column: Any, data: Any, frame: Frame) -> pd.DataFrame:
         return pd.DataFrame(index=frame.index)
     if data is None:
         raise BayesGLMError(f"No table was given to find '{column}' in. Pass its values: Clustered({column}).")
-    # With the model's own columns, a file is read as the same rows again.
-    return as_pandas(data, lambda header: [column, *frame.columns] if column in header else header)
+    return as_pandas(data, lambda header: {column: Hint(identifier=True)} if column in header else header)

@@ -62,14 +62,15 @@ def one_occurrence(model: Model, new: NewRows, trials: Array | None) -> NewRows:
     return replace(new, rows=subset(rows, np.flatnonzero(usable)), frame=new.frame.take(np.flatnonzero(usable)))
 
 
-def given_trials(new: NewRows, trials: Any) -> Array:
+def given_trials(model: Model, new: NewRows, trials: Any) -> Array:
     column, missing = read_extra(new.table, "trials", trials)
     present = slice(None) if missing is None else np.flatnonzero(~missing)
     values = np.full(len(column), np.nan)
     values[present] = as_numbers("trials", column[present])
-    if (invalid := (values < 0) | (values % 1 > 0)).any():
+    whole = not model.family.takes_exposure
+    if (invalid := (values < 0) | (whole & (values % 1 > 0))).any():
         raise BayesGLMError(
-            f"trials must be whole numbers of zero or more, not {listing(np.unique(values[invalid]), 3)}."
+            f"trials must be {'whole ' * whole}numbers of zero or more, not {listing(np.unique(values[invalid]), 3)}."
         )
     return kept(new, values)
 
@@ -90,7 +91,7 @@ def implied_trials(model: Model, new: NewRows) -> Array:
             f"The response '{schema.response}' counts out of a number of trials, which the new rows do not give. "
             "Pass trials=, as a number or a column's name; trials=1 gives probabilities."
         )
-    return given_trials(new, np.where(first == second, np.round(first, 6), np.nan))
+    return given_trials(model, new, np.where(first == second, np.round(first, 6), np.nan))
 
 
 def observation_counts(model: Model, new: NewRows) -> Array:

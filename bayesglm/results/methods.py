@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.design import NewRows
+from bayesglm.design.design import NOT_NEEDED, NewRows
 from bayesglm.design.schema import KeptGroups
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array, scaled
@@ -64,8 +64,6 @@ class Predicting(Result):
 
         Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
         """
-        if self.family.trials_in_weights and new is not None and weights is None:
-            raise BayesGLMError("The response is a share of trials. Pass them as weights=, as for the fit.")
         rows = self._rows(new, response=True, weights=weights, frequency=frequency, groups=groups)
         with numerical_work():
             return scores(self.family, self._estimate.parameters, rows.rows)
@@ -132,21 +130,25 @@ class Predicting(Result):
         family = self.family
         if trials is not None and not family.has_trials:
             raise BayesGLMError(f"The {family.name} family has no trials. They suit 'binomial' and 'multinomial'.")
+        if family.trials_in_weights and trials is None:
+            trials, weights = weights, None
         if weights is not None and family.weights_repeat:
             advice = "Use trials=." if family.has_trials else "Leave them out; for an exposure, use an offset."
             raise BayesGLMError(f"In the {family.name} family, weights do not change one row's distribution. {advice}")
-        rows = self._rows(new, weights=weights, groups=groups)
+        weighted = not family.weights_repeat or (family.trials_in_weights and trials is None)
+        rows = self._rows(new, weights=weights if weighted else NOT_NEEDED, groups=groups)
         with numerical_work():
-            counts = self._own_trials(rows, new is None) if trials is None else given_trials(rows, trials)
+            counts = self._own_trials(rows) if trials is None else given_trials(self._model, rows, trials)
             return one_occurrence(self._model, rows, counts)
 
-    def _own_trials(self, rows: NewRows, training: bool) -> Array | None:
+    def _own_trials(self, rows: NewRows) -> Array | None:
         if not self.family.has_trials:
             return None
         if self._model.schema.counted:
             return implied_trials(self._model, rows)
         if not self.family.trials_in_weights:
             return None
-        if not training:
-            raise BayesGLMError("The response is a share of trials. Pass trials=, as a number or a column's name.")
+        if rows.frame.weights is None:
+            what = "a rate over an exposure" if self.family.takes_exposure else "a share of trials"
+            raise BayesGLMError(f"The response is {what}. Pass trials=, as a number or a column's name.")
         return rows.frame.weights

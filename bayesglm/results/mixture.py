@@ -64,6 +64,12 @@ class Mixture:
     def trials(self) -> Array | None:
         return self.rows.encoded.observed.trials
 
+    def most(self, trials: Array | None) -> Array | float:
+        """The greatest possible response. An exposure bounds a count only by being zero."""
+        if trials is None:
+            return np.inf
+        return np.where(trials > 0, np.inf, 0) if self.family.takes_exposure else trials
+
     @property
     def of_labels(self) -> bool:
         """Whether a value is one class."""
@@ -95,7 +101,7 @@ class Mixture:
     def observations(self, rows: Observations, t: Array) -> Observations:
         """`t` as the family takes it."""
         if rows.trials is not None:
-            t = t / np.maximum(rows.trials, 1)
+            t = t / np.where(rows.trials > 0, rows.trials, 1)
         elif self.family.predictor_names:
             t = (t == np.arange(len(self.family.levels))[:, None]).astype(float)
         elif self.family.support == "classes":
@@ -154,8 +160,7 @@ class Mixture:
                 return solved
 
             found[:, hard] = self._collect(solve, subset(rows, hard))
-        trials = rows.encoded.observed.trials
-        return found if trials is None else np.minimum(found, trials)
+        return np.minimum(found, self.most(rows.encoded.observed.trials))
 
     def _summary(self, grid: Grid, eta: Array) -> Array:
         """NaN for a row with any invalid draw, which a polynomial cannot follow."""

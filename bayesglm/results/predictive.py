@@ -120,7 +120,7 @@ class Predictive(Displayed):
             if self._counts_classes:
                 possible = possible.all(axis=1, keepdims=True) & (values.sum(axis=1, keepdims=True) == trials)
             elif trials is not None:
-                possible &= values <= trials
+                possible &= values <= self._mixture.most(trials)
             found = self._mixture.logpdf(np.where(possible, values, float(support == "positive")))
         possible, missing = possible.reshape(found.shape), np.isnan(values)
         missing = missing.any(axis=1) if self._counts_classes else missing
@@ -131,8 +131,7 @@ class Predictive(Displayed):
         if self._counts_classes:
             raise BayesGLMError("Counts of several classes have no order, and so no cdf. Use logpdf() or sample().")
         values, shaped = self._read(t)
-        trials = self._mixture.trials
-        surely = values >= (np.inf if trials is None else trials)
+        surely = values >= self._mixture.most(self._mixture.trials)
         with numerical_work():
             found = self._mixture.cdf(np.where(np.isfinite(values), values, 1.0))
         found = np.where(np.isfinite(values) & ~surely, np.clip(found, 0, 1), surely)

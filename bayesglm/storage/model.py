@@ -57,6 +57,9 @@ def _write_schema(schema: Schema) -> Record:
             for name, factor in schema.factors.items()
         ],
         "groups": [{"name": name, "levels": levels} for name, levels in schema.group_levels.items()],
+        "years": [{"name": name, "middle": year} for name, year in schema.years.items()],
+        "weights": schema.weights,
+        "frequency": schema.frequency,
     }
 
 
@@ -81,6 +84,9 @@ def _read_schema(record: Record, functions: Functions) -> Schema:
             for item in record["factors"]
         },
         group_levels={item["name"]: tuple(item["levels"]) for item in record["groups"]},
+        years={item["name"]: item["middle"] for item in record.get("years", ())},
+        weights=record.get("weights"),
+        frequency=record.get("frequency"),
     )
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow.fs import LocalFileSystem
 
 from bayesglm.design.arrow import from_arrow
 from bayesglm.design.files.delimited import read_delimited
 from bayesglm.design.files.layout import refuse_totals_row, refuse_units_row
+from bayesglm.design.files.parquet import data_columns, open_parquet, unreadable
 from bayesglm.design.files.values import typed_column
 from bayesglm.design.files.workbook import read_workbook
+from bayesglm.design.hints import Hint, hint_for
 from bayesglm.errors import BayesGLMError, listing
 
 __all__ = ["read_table"]
@@ -22,7 +22,7 @@ __all__ = ["read_table"]
 type ColumnChooser = Callable[[list[str]], Collection[str]]
 
 CELL_READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".data", ".tab", ".prn"], read_delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
 }
 PARQUET_SUFFIXES = [".parquet", ".pq"]
@@ -31,8 +31,8 @@ PARQUET_SUFFIXES = [".parquet", ".pq"]
 def read_table(path: str | os.PathLike, columns: ColumnChooser | None = None) -> pd.DataFrame:
     """Read a local table file, or raise `BayesGLMError` where its meaning is in doubt.
 
-    `columns` receives the header and returns the names to keep. Other columns are not typed, so an ambiguous value
-    in one of them does no harm. Names that the header lacks are ignored.
+    `columns` receives the header and returns the names to keep, or a dict from them to hints. Other columns are not
+    typed, so an ambiguous value in one of them does no harm. Names that the header lacks are ignored.
     """
     if "://" in str(path):
         raise BayesGLMError(f"Cannot read '{path}': only local files are read. Download it and pass its path.")
@@ -56,31 +56,28 @@ def _read(path: Path, columns: ColumnChooser | None) -> pd.DataFrame:
         supported = ", ".join([*CELL_READERS, *PARQUET_SUFFIXES])
         raise BayesGLMError(f"this file type is not supported. Use one of {supported}, or pass a data frame.")
     cells = CELL_READERS[suffix](path)
-    refuse_units_row(cells)
-    typed = {name: typed_column(cells, name) for name in _wanted(cells.table.column_names, columns)}
+    hints = _wanted(cells.table.column_names, columns)
+    if hints and all(hint.verbatim for hint in hints.values()):
+        return cells.table.select(list(hints)).to_pandas()
+    refuse_units_row(cells, hints)
+    typed = {name: typed_column(cells, name, hint) for name, hint in hints.items()}
     frame = pd.DataFrame(typed, index=pd.RangeIndex(cells.table.num_rows), copy=False)
-    refuse_totals_row(cells, frame)
+    refuse_totals_row(cells, frame, hints)
     return frame
 
 
-def _wanted(header: list[str], columns: ColumnChooser | None) -> list[str]:
-    chosen = set(header if columns is None else columns(list(header)))
-    names = [name for name in header if name in chosen]
+def _wanted(header: list[str], columns: ColumnChooser | None) -> dict[str, Hint]:
+    chosen = header if columns is None else columns(list(header))
+    kept = set(chosen)
+    names = [name for name in header if name in kept]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise BayesGLMError(f"the header has {listing(repeated)} more than once. Give each column its own name.")
-    return names
+    return {name: hint_for(name, chosen) for name in names}
 
 
 def _read_parquet(path: Path, columns: ColumnChooser | None) -> pd.DataFrame:
+    dataset = open_parquet(path)
     try:
-        dataset = pq.ParquetDataset(str(path.resolve()), filesystem=LocalFileSystem())
-        # pandas stores an unnamed index under this prefix; a named index is data.
-        header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-        table = dataset.read(_wanted(header, columns))
+        return from_arrow(dataset.to_table(list(_wanted(data_columns(dataset), columns))))
     except pa.ArrowException as error:
-        raise BayesGLMError(
-            f"it is not a Parquet file or a folder of them. Pass one table file, or export it again. ({error})"
-        ) from error
-    if not table.num_rows:
-        raise BayesGLMError("it holds no Parquet rows. Check the path, or export it again.")
-    return from_arrow(table)
+        raise unreadable(error) from error

@@ -3,15 +3,18 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesglm.design.disguises import BAND
 from bayesglm.design.files.cells import Cells, all_match, is_blank
 from bayesglm.design.files.values import NO_VALUE
+from bayesglm.design.hints import Hint, hint_for
 from bayesglm.errors import BayesGLMError, listing
 
 # A row's number in the file, and its cells.
@@ -56,6 +59,33 @@ def find_header(rows: Sequence[Row]) -> int:
     return at
 
 
+def find_spaced_header(rows: Sequence[Row]) -> int:
+    """As `find_header`, where spaces part the cells. They cut a title into words too, and leave no cell empty."""
+    head = [cells for _, cells in rows[:HEAD_ROWS]]
+    width = Counter(map(len, reversed(head[len(head) // 2 :]))).most_common(1)[0][0] if head else 0
+    body = [cells for cells in head[len(head) // 2 :] if len(cells) == width]
+    numeric = [j for j in range(width) if 2 * sum(bool(re.fullmatch(FIGURE, cells[j])) for cells in body) > len(body)]
+
+    def is_data(cells: list[str]) -> bool:
+        return len(cells) == width and any(
+            re.fullmatch(FIGURE, cells[j]) or cells[j].lower() in NO_VALUE for j in numeric
+        )
+
+    def names_columns(cells: list[str]) -> bool:
+        """Row names have no name of their own, and NumPy writes a # before the header."""
+        names = cells[cells[0] == "#" :]
+        if len(names) == width - 1:
+            return not any(re.fullmatch(FIGURE, name) for name in names)
+        return len(names) == width and not is_data(names) and not cells[0].endswith(":")
+
+    pairs = enumerate(pairwise(head))
+    found = next((i for i, (cells, below) in pairs if names_columns(cells) and is_data(below)), None)
+    if found is not None:
+        return found
+    full = next((i for i, cells in enumerate(head) if len(cells) == width), 0)
+    return full + find_header(rows[full:]) if len(head) > 1 and len(head[0]) != width - 1 else find_header(rows)
+
+
 def tidy_name(name: str, position: int) -> str:
     return unicodedata.normalize("NFC", name.strip()) or f"Unnamed: {position}"
 
@@ -66,7 +96,7 @@ def named_table(header: Sequence[str], columns: Sequence[pa.Array]) -> pa.Table:
     return pa.table([columns[j] for j in kept], names=[tidy_name(header[j], j) for j in kept])
 
 
-def refuse_units_row(cells: Cells) -> None:
+def refuse_units_row(cells: Cells, hints: Mapping[str, Hint]) -> None:
     """Refuse a first row with no number of its own that has words, or only dashes, above columns of numbers."""
     head = [pc.utf8_trim_whitespace(column) for column in cells.table[:HEAD_ROWS].columns]
     first = [column[0].as_py() for column in head]
@@ -74,8 +104,13 @@ def refuse_units_row(cells: Cells) -> None:
         return
     units = [
         cell
-        for cell, column in zip(first, head, strict=True)
-        if cell and all_match(column[1:2], FIGURE) and all_match(column[2:], f"{FIGURE}|")
+        for name, cell, column in zip(cells.table.column_names, first, head, strict=True)
+        if cell
+        and not BAND.fullmatch(cell)
+        and hint_for(name, hints).labels is None
+        and not hint_for(name, hints).identifier
+        and all_match(column[1:2], FIGURE)
+        and all_match(column[2:], f"{FIGURE}|")
     ]
     words = [unit for unit in units if unit.lower() not in NO_VALUE]
     has_labels = any(cell.strip("-") for cell in first if cell not in words)
@@ -86,12 +121,12 @@ def refuse_units_row(cells: Cells) -> None:
         )
 
 
-def refuse_totals_row(cells: Cells, frame: pd.DataFrame) -> None:
+def refuse_totals_row(cells: Cells, frame: pd.DataFrame, hints: Mapping[str, Hint]) -> None:
     """Refuse a last row that is labelled as a total, or that has no label and sums the rows above it."""
     last = len(frame) - 1
-    for column in cells.table.columns if last > 1 else []:
+    for name, column in zip(cells.table.column_names, cells.table.columns, strict=True) if last > 1 else []:
         label = column[last].as_py().strip()
-        if label and not re.fullmatch(TOTAL, label):
+        if label and (not re.fullmatch(TOTAL, label) or label in (hint_for(name, hints).labels or ())):
             continue
         if pc.index(pc.utf8_trim_whitespace(column), label).as_py() < last:
             continue  # The label is a level, or the column has other gaps.

@@ -1,6 +1,7 @@
 """Decide what a column of text holds: numbers, booleans, dates or labels, and which cells are missing."""
 
 import unicodedata
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from bayesglm.design.files.cells import Cells, Text, all_match
 from bayesglm.design.files.dates import as_dates
 from bayesglm.design.files.numbers import as_plain_numbers, as_styled_numbers
+from bayesglm.design.hints import Hint
 
 SPREADSHEET_ERRORS = {"#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 # Missing even among labels, in exactly these spellings: "Na" is sodium and "Nan" is a name.
@@ -18,8 +20,18 @@ NO_VALUE = {word.lower() for word in NO_LABEL} | {"none", "missing", "n.a.", "."
 BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
 
 
-def typed_column(cells: Cells, name: str) -> pd.Series:
+def typed_column(cells: Cells, name: str, hint: Hint) -> pd.Series:
     text = pc.utf8_trim_whitespace(cells.table[name])
+    if hint.labels is not None:
+        return _as_labels(text, hint.labels)
+    typed = _guessed(text, cells, name, hint)
+    if hint.identifier and typed.dtype.kind in "iuf":
+        written = pc.count_distinct(_without(text, pc.ascii_lower(text), NO_VALUE)).as_py()
+        return typed if typed.nunique() == written else _as_labels(text).where(typed.notna())
+    return typed
+
+
+def _guessed(text: Text, cells: Cells, name: str, hint: Hint) -> pd.Series:
     # The cheap test comes first, as most cells of a large file are numbers with no gaps.
     if (numbers := as_plain_numbers(text, cells, name)) is not None:
         return numbers.to_pandas()
@@ -31,7 +43,7 @@ def typed_column(cells: Cells, name: str) -> pd.Series:
         return _with_gaps(numbers)
     # The remaining readings cost more, so they see each distinct value once.
     distinct = pc.unique(values).drop_null()
-    for reading in (as_styled_numbers, _as_booleans, as_dates):
+    for reading in (as_styled_numbers, _as_booleans, partial(as_dates, year=hint.year)):
         if (typed := reading(distinct, cells, name)) is not None:
             return _with_gaps(typed.take(pc.index_in(values, distinct)))
     return _as_labels(text)
@@ -55,14 +67,14 @@ def _as_booleans(distinct: pa.Array, cells: Cells, name: str) -> pa.Array | None
     return pa.array([BOOLEANS[word.casefold()] for word in distinct.to_pylist()])
 
 
-def _as_labels(text: Text) -> pd.Series:
-    labels = _without(text, text, NO_LABEL)
+def _as_labels(text: Text, known: frozenset[str] = frozenset()) -> pd.Series:
+    """A cell that is a `known` label, but for the tidying that every cell gets, becomes that label."""
+    labels = _without(text, text, NO_LABEL - known)
     distinct = pc.unique(labels).drop_null()
-    # Among country or region codes, NA is Namibia or North America.
-    if all_match(distinct, "[A-Z]{2,5}") and any(len(code) == 2 and code != "NO" for code in distinct.to_pylist()):
-        labels = _without(text, text, NO_LABEL - {"NA"})
-    elif not pc.all(pc.string_is_ascii(distinct), min_count=0).as_py():
+    if known or not pc.all(pc.string_is_ascii(distinct), min_count=0).as_py():
         # macOS stores an accent as a character of its own, which would split one level into two.
-        composed = pa.array([unicodedata.normalize("NFC", label) for label in distinct.to_pylist()])
-        labels = composed.take(pc.index_in(labels, distinct))
+        composed = [unicodedata.normalize("NFC", label) for label in distinct.to_pylist()]
+        untidy = {unicodedata.normalize("NFC", label.strip()): label for label in sorted(known)}
+        spelt = [label if label in known else untidy.get(label, label) for label in composed]
+        labels = pa.array(spelt, pa.string()).take(pc.index_in(labels, distinct))
     return labels.to_pandas()
