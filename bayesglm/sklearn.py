@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from bayesglm import families
 from bayesglm.api.fitting import fit
+from bayesglm.arguments import CheckedArguments
 from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
@@ -24,7 +25,7 @@ from bayesglm.priors import ElasticNet, Prior, Ridge
 __all__ = ["BayesGLMClassifier", "BayesGLMRegressor"]
 
 
-class _Estimator(BaseEstimator):
+class _Estimator(CheckedArguments, BaseEstimator):
     def __init__(
         self,
         family: str | Family | None = None,

@@ -242,3 +242,10 @@ def test_parquet_beyond_memory_is_read_in_pieces(command, monkeypatch, capsys):
     printed, message = capsys.readouterr()
     assert printed == whole and "Dask" in message and "observed_data" not in bg.load("fit.nc").idata.children
     pd.testing.assert_frame_equal(table(command("predict", "fit.nc", "parts", "--keep", "g")), predictions)
+
+
+def test_a_numeric_partition_key_is_a_number_to_dask_too(command):
+    data = DATA.assign(wave=np.resize([1, 2, 10], len(DATA)))
+    data.to_parquet("parts", partition_cols=["wave"])
+    command("fit", "real ~ wave + x", "parts", "--method", "mle", "--dask", "--save", "fit.nc")
+    pd.testing.assert_series_equal(bg.load("fit.nc").coef, bg.fit("real ~ wave + x", data, method="mle").coef)

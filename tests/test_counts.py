@@ -56,6 +56,7 @@ def test_a_rate_weighted_by_its_exposure_is_the_offset_model(policies, tmp_path)
         lambda fit: [*fit.coef, *fit.se, fit.loglik, fit.deviance, fit.aic, fit.score(policies)["deviance"]],
         lambda fit: [fit.residuals(kind) for kind in ("pearson", "deviance")],
         lambda fit: fit.residuals("quantile", seed=1),
+        lambda fit: fit.check_assumptions(seed=1).table["statistic"],
         lambda fit: fit.predictive().summary(),
         lambda fit: fit.predictive(policies).logpdf(policies["claims"]),
         lambda fit: fit.predictive(policies).cdf(policies["claims"]),
@@ -74,7 +75,6 @@ def test_a_rates_posterior_is_the_offset_models(policies):
     assert rate.loo().elpd == pytest.approx(offset.loo().elpd, abs=0.3)
     point = offset.pymc_model.initial_point()
     assert rate.pymc_model.compile_logp()(point) == pytest.approx(offset.pymc_model.compile_logp()(point))
-    assert rate.check_assumptions().ok
 
 
 def test_a_rate_takes_group_terms(policies):

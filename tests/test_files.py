@@ -364,6 +364,11 @@ def test_spaces_inside_tabbed_cells_stay(read):
     assert found.to_dict("list") == {"full name": ["Ann Lee", "Bo Ray"], "net pay": [1200, 3400]}
 
 
+def test_half_of_a_label_is_not_a_row_name(read):
+    with pytest.raises(BayesGLMError, match="line 2"):
+        read("city x\nNew York 1\nLos Angeles 2\nSan Diego 3\n", name="data.txt")
+
+
 def test_an_uneven_line_among_spaced_ones_is_named(read):
     with pytest.raises(BayesGLMError, match=r"line 6 .* has 2 cell"):
         read(f"The second trial of all\n{SPACED}4 5.5\n5 6.5 d\n", name="data.dat")

@@ -10,6 +10,7 @@ from tables import mle, refused, sample_table
 
 import bayesglm as bg
 from bayesglm.errors import suggestion
+from bayesglm.sklearn import BayesGLMRegressor
 
 DATA = sample_table()
 
@@ -61,6 +62,8 @@ def test_other_packages_families_are_pointed_to_ours(name, advice, tmp_path):
         (lambda: bg.Flat(1), ["Flat()", "no arguments"]),
         (lambda: bg.families.Poisson(link="log"), ["Poisson()", "fit()"]),
         (lambda: bg.families.Tweedie(var_power=1.5), ["Tweedie()", "'power'"]),
+        (lambda: BayesGLMRegressor(alpha=1), ["BayesGLMRegressor()", "'prior'"]),
+        (lambda: mle("y ~ C(g, Treatment('wets'))", DATA), ["Did you mean 'west'"]),
         (lambda: bg.Clustered(), ["Clustered('school')"]),
         (lambda: bg.Clustered("a", "b"), ["Clustered()", "'column'"]),
         (lambda: mle("y ~ x", DATA, family=bg.families.Gamma), ["Gamma()"]),
@@ -107,3 +110,11 @@ def test_advice_on_a_term_works(terms, advice):
     with refused(advice):
         mle(f"y ~ {terms}", data)
     mle(f"y ~ {advice}", data)
+
+
+def test_advice_to_declare_a_factor_works_for_any_term():
+    data = DATA.assign(**{"post code": np.resize(["01", "02", "03"], len(DATA))})
+    for term in ("`post code`", "I(`post code`)"):
+        with refused(f"C({term})"):
+            mle(f"y ~ {term}", data)
+        assert len(mle(f"y ~ C({term})", data).coef) == 3

@@ -179,7 +179,7 @@ def test_trials_come_from_the_response_or_the_user():
     shares = bg.fit("I(won / trials) ~ x", DATA, family="binomial", weights="trials", method="mle")
     np.testing.assert_allclose(shares.predictive().mean(), fit.predictive().mean())
     with pytest.raises(bg.BayesGLMError, match="trials="):
-        shares.predictive(new)
+        shares.predictive(new[["x"]])
 
 
 def test_classes_keep_the_users_labels():

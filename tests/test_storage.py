@@ -228,7 +228,7 @@ def test_without_rows_a_share_still_asks_for_its_trials(path):
     fit.save(path, rows=False)
     loaded = bg.load(path)
     with pytest.raises(bg.BayesGLMError, match="Pass trials="):
-        loaded.predictive(trays)
+        loaded.predictive(trays.drop(columns="sown"))
     pd.testing.assert_frame_equal(loaded.predictive(trays, trials="sown").interval(), fit.predictive().interval())
 
 

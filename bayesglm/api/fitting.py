@@ -173,6 +173,8 @@ def design_for(
         caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
     design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
+    if not design.schema.layout.names:
+        raise BayesGLMError(f"The formula '{formula}' has only group terms. Keep the intercept, or add a term.")
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None
     return replace(design, family=replace(design.family, trials_in_weights=shares))

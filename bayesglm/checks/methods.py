@@ -151,4 +151,5 @@ def _own_stream(seed: Any, fitted: Fitted) -> np.random.Generator:
     A stream shared by all data would bring the same accident, such as a run of high numbers, to every check of that
     many rows; and data simulated under the same seed would share its random numbers with the residuals.
     """
-    return np.random.default_rng([*generator(seed).integers(2**62, size=2), zlib.crc32(fitted.observed.y.tobytes())])
+    responses = fitted.family.as_observed(fitted.observed)
+    return np.random.default_rng([*generator(seed).integers(2**62, size=2), zlib.crc32(responses.tobytes())])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bayesglm.design.tokens import quoted
 from bayesglm.errors import BayesGLMError, listing
 
 FIGURE = r"[-+−]?[$€£¥]?\s?[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?"
@@ -25,11 +24,12 @@ MOST_DOSES = 20
 """Up to this many values such as "10 mg" are taken for the levels of an experiment; more are measurements."""
 
 
-def refuse_disguised_numbers(
-    name: str, levels: Sequence[Any], rows: Sequence[int], *, may_be_factor: bool = True
-) -> None:
-    """Text that is mostly numbers or dates, by its levels or its rows, is more often an accident than a factor."""
-    if may_be_factor and _is_banded(levels):
+def refuse_disguised_numbers(name: str, levels: Sequence[Any], rows: Sequence[int], written: str | None = None) -> None:
+    """Text that is mostly numbers or dates, by its levels or its rows, is more often an accident than a factor.
+
+    `written` is its spelling in a formula, where it could be a factor.
+    """
+    if written and _is_banded(levels):
         return
     step = 1 + len(levels) // 2000
     sample, rows = [str(level) for level in levels[::step]], rows[::step]
@@ -43,7 +43,7 @@ def refuse_disguised_numbers(
             found = f"{what} stored as text ({listing(levels, 3)})"
             if stray:
                 found = f"mostly {what}, but also the text {listing(stray, 3)}"
-            other_way = f", or write C({quoted(name)}) if it really is a factor" if may_be_factor else ""
+            other_way = f", or write C({written}) if it really is a factor" if written else ""
             raise BayesGLMError(f"The column '{name}' holds {found}. Convert it to {what}{other_way}.")
 
 

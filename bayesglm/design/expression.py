@@ -52,6 +52,11 @@ class Expression:
     variables: tuple[str, ...] = field(default=(), compare=False)
 
     @property
+    def written(self) -> str:
+        """As it would be written inside a call."""
+        return quoted(self.variables[0]) if self.node is None else self.name
+
+    @property
     def column(self) -> str | None:
         """The column, if this is one as it stands or declared a factor, as `C(g)` is."""
         if isinstance(self.node, ast.Call) and callee(self.node) in FACTOR_FUNCTIONS and self.node.args:

@@ -31,7 +31,7 @@ class Geometry:
         if self.defect:
             raise BayesGLMError(
                 f"{self.defect} Leave some out, or use a prior that does not need them to be distinct: "
-                "Ridge(), Lasso() or Horseshoe()."
+                "Ridge() or Lasso() with method='map' or 'mcmc', or Horseshoe() with 'mcmc'."
             )
 
 

@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 
 from bayesglm.design.formula import Term, Terms, term_name
 from bayesglm.design.matrix import Basis, Matrix
-from bayesglm.errors import BayesGLMError, listing
+from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
 
 SPARSE_FROM = 48
@@ -258,6 +258,10 @@ def _part(name: str, factor: Factor, reduced: bool, contrasts: Any) -> Part:
     from formulaic.transforms.contrasts import TreatmentContrasts
 
     levels, contrasts = list(factor.levels), contrasts or TreatmentContrasts()
+    if isinstance(base := getattr(contrasts, "base", None), str | int | float) and base not in levels:
+        spelt = {str(level): level for level in levels}
+        advice = f"Write it as {spelt[str(base)]!r}." if str(base) in spelt else suggestion(base, spelt)
+        raise BayesGLMError(f"The reference level {base!r} is not among the levels of '{name}'. {advice}")
     try:
         fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
         pattern = contrasts.get_factor_format(levels, reduced_rank=reduced)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of
 from bayesglm.design.disguises import refuse_disguised_numbers
-from bayesglm.design.expression import Evaluator, callee
+from bayesglm.design.expression import Evaluator, Expression, callee
 from bayesglm.design.formula import term_name
 from bayesglm.design.functions import Columns
 from bayesglm.design.layout import Factor, reference_level
@@ -64,7 +64,7 @@ class _Survey:
     response: _Seen
     factors: dict[str, _Seen]
     groups: dict[str, _Seen]
-    grouping: dict[str, _Seen] = field(default_factory=dict)
+    grouping: dict[Expression, _Seen] = field(default_factory=dict)
     """The factors after a bar, each alone."""
     years: dict[str, int] = field(default_factory=dict)
     rate: bool = False
@@ -111,15 +111,15 @@ def _learn(schema: Schema, family: Family, partitions: Partitions, uncentred: se
     first = surveys[0]
     if differing := [name for other in surveys[1:] for name, kind in other.kinds.items() if kind != first.kinds[name]]:
         raise BayesGLMError(f"The column '{differing[0]}' has different types in different partitions.")
-    factors = {name: _merge_factor(name, [survey.factors[name] for survey in surveys]) for name in first.factors}
+    factors = {f.name: _merge_factor(f, [survey.factors[f.name] for survey in surveys]) for f in schema.formula.factors}
     truth_values = {
         name for name, seen in first.factors.items() if factors[name].two_valued and isinstance(seen.used[0], bool)
     }
     for name in lacking_a_margin(schema.formula, factors, truth_values):
         factors[name] = replace(factors[name], levels=(False, True))
-    for name, seen in first.grouping.items():
+    for factor, seen in first.grouping.items():
         if seen.labels is not None and not seen.labels.declared:
-            refuse_respellings(name, _merge_levels([survey.grouping[name] for survey in surveys]))
+            refuse_respellings(factor, _merge_levels([survey.grouping[factor] for survey in surveys]))
     groups = {name: _merge_levels([survey.groups[name] for survey in surveys]) for name in first.groups}
     for name, levels in groups.items():
         if len(levels) < 2:
@@ -207,7 +207,7 @@ def _survey(schema: Schema, classes: bool, complete: Frame) -> _Survey:
         _see(response),
         {factor.name: _see(evaluator.factor(factor)) for factor in schema.formula.factors},
         {term_name(group.by): _see(group_labels(group.by, evaluator)) for group in schema.formula.groups},
-        {factor.name: _see(evaluator.factor(factor)) for group in schema.formula.groups for factor in group.by},
+        {factor: _see(evaluator.factor(factor)) for group in schema.formula.groups for factor in group.by},
         {name: _middle_year(frame.columns[name]) for name, kind in kinds.items() if kind == "dates"},
         frame.weights is not None and _is_rate(schema, response),
     )
@@ -254,19 +254,20 @@ def _merge_levels(seen: list[_Seen]) -> tuple[Any, ...]:
     return tuple(level for level in orders.pop() if level in used) if len(orders) == 1 else tuple(in_order(list(used)))
 
 
-def _merge_factor(name: str, seen: list[_Seen]) -> Factor:
+def _merge_factor(factor: Expression, seen: list[_Seen]) -> Factor:
+    name = factor.name
     if seen[0].labels is None:
         return Factor(fields=seen[0].fields, two_valued=len({value for part in seen for value in part.used}) == 2)
     levels = _merge_levels(seen)
     if not seen[0].labels.declared:
-        refuse_disguised_numbers(name, *_levels_and_rows(seen))
+        refuse_disguised_numbers(name, *_levels_and_rows(seen), factor.written)
     if len(levels) > MOST_SATURATED and len(levels) == sum(sum(part.counts) for part in seen):
         raise BayesGLMError(
             f"The factor '{name}' has another level in each of the {len(levels):,} rows, so it only identifies them. "
             "Leave it out."
         )
     if not seen[0].labels.declared:
-        refuse_respellings(name, levels)
+        refuse_respellings(factor, levels)
     if len(levels) < 2:
         raise BayesGLMError(
             f"The factor '{name}' has only one level, {listing(levels)}, in the rows used. Leave it out."
@@ -284,15 +285,15 @@ def _bind_response(family: Family, schema: Schema, seen: list[_Seen]) -> Family:
         levels = both if family.support in ("binary", "classes") else ()
     elif family.support not in ("binary", "classes"):
         if not labels.declared:
-            refuse_disguised_numbers(name, *_levels_and_rows(seen), may_be_factor=False)
+            refuse_disguised_numbers(name, *_levels_and_rows(seen))
     elif family.ordered and not labels.ordered and any(isinstance(level, str) for level in levels):
-        column = quoted(schema.formula.response.column or name)
+        column = quoted(schema.formula.response.column) if schema.formula.response.column else name
         raise BayesGLMError(
             f"The {family.name} family needs the order of the classes of '{name}' ({listing(levels)}), and the "
             f"alphabet's may be wrong. Make it an ordered categorical, or write C({column}, levels=[...])."
         )
     elif not labels.declared:
-        refuse_respellings(name, levels)
+        refuse_respellings(schema.formula.response, levels)
     return family.with_levels(_reference_first(schema, family, levels), name)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.design.columns import Labels, by_number
-from bayesglm.design.tokens import quoted
+from bayesglm.design.expression import Expression
 from bayesglm.errors import BayesGLMError, listing
 
 WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
@@ -20,15 +20,15 @@ def _bare(level: Any) -> str:
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text
 
 
-def refuse_respellings(name: str, levels: Sequence[Any]) -> None:
+def refuse_respellings(factor: Expression, levels: Sequence[Any]) -> None:
     """Such as "Bern", "BERN" and "Bern ". Letter case counts in short codes, as in the genotypes AA and Aa."""
     first_spelling: dict[str, Any] = {}
     for level in levels:
         bare = _bare(level)
         if (other := first_spelling.setdefault(bare.casefold() if len(bare) > 2 else bare, level)) != level:
             raise BayesGLMError(
-                f"The column '{name}' holds both '{other}' and '{level}', which look like one level typed in two ways. "
-                f"Make them the same, or write C({quoted(name)}) if they really differ."
+                f"The column '{factor.name}' holds both '{other}' and '{level}', which look like one level typed in "
+                f"two ways. Make them the same, or write C({factor.written}) if they really differ."
             )
 
 

@@ -25,7 +25,7 @@ BUILT_IN: dict[str, type[Family]] = {
 
 def get(family: "str | Family", link: str | None = None) -> Family:
     """The family of that name, or the one given, with the link."""
-    if isinstance(family, str) and family == Tweedie.name:
+    if isinstance(family, str) and family.lower().partition("(")[0] == Tweedie.name:
         raise BayesGLMError("The tweedie family needs its power: family=bayesglm.families.Tweedie(1.5).")
     if isinstance(family, str) and family in BUILT_IN:
         family = BUILT_IN[family]()

@@ -48,7 +48,8 @@ class Binomial(Family):
 
     def with_levels(self, levels: tuple[Any, ...], response: str) -> Self:
         if len(levels) not in (0, 2):
-            advice = "Use family='categorical' or 'ordinal'." if len(levels) > 2 else "Code it as 0 and 1."
+            advice = "Use family='categorical' or 'ordinal'; for cbind(), 'multinomial'."
+            advice = advice if len(levels) > 2 else "Code it as 0 and 1."
             raise BayesGLMError(
                 f"The {self.name} family needs two classes, but the response '{response}' has {len(levels)} "
                 f"({listing(levels, 5)}). {advice}"

@@ -13,7 +13,7 @@ ADVICE = {
     ),
     "quasibinomial qbinomial betabinomial": (
         "For overdispersed successes out of trials, use family='binomial' with a group term that has a level for "
-        "each row, as in (1|row); or with method='mle', covariance='HC3'."
+        "each row, as in (1|row) where that column numbers them; or with method='mle', covariance='HC3'."
     ),
     "quasi": "Use the family with that variance function, with method='mle', covariance='HC3'.",
     "negativebinomial negbinomial nbinomial negbinom negbin nbinom nbinom2 nb nb2 glmnb": (

@@ -141,7 +141,11 @@ def _is_rare(scene: Scene, exposure: Exposure) -> bool:
     y, support = scene.observed.y, scene.fit.family.support
     if support == "nonnegative":
         return bool(exposure.columns) and np.average(y == 0, weights=scene.weights) > 0.5
-    return support == "counts" and np.average(y, weights=scene.weights) * exposure.shortness < RARE_COUNT
+    if support != "counts":
+        return False
+    # A rate's mean is for one unit of exposure.
+    shortness = exposure.shortness if scene.observed.trials is None else np.quantile(scene.observed.trials, 0.1)
+    return np.average(y, weights=scene.weights) * shortness < RARE_COUNT
 
 
 def _series_of_rows(scene: Scene, by: str | None, splits: list[dict[str, Any]]) -> Array:

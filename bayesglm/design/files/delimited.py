@@ -115,10 +115,10 @@ def _header_and_rows(head: list[Row], data: bytes, separator: str) -> tuple[list
     if separator == " " and header[0] == "#" and len(header) == len(first) + 1:
         return header[1:], rows
     if len(first) == len(header) + 1 and first[-1].strip() and separator != ",":
-        # R's write.table gives its row names no cell in the header.
+        # R's write.table gives its row names no cell in the header. Unquoted words might be half of a label.
         names = [cells[0] for _, cells in rows]
         is_quoted = next(islice(_lines(data), line - 1, None)).startswith('"')
-        identify = len(set(names)) == len(names) > 2 and not any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names)
+        identify = len(set(names)) == len(names) > 2 and all(re.fullmatch(r"[^\W\d]*\d+", name) for name in names)
         if is_quoted or (separator in " \t" and identify and _is_even(rows, len(first))):
             return ["", *header], rows
     return header, rows
