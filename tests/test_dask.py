@@ -55,7 +55,8 @@ def test_a_partition_may_hold_only_shares_of_zero_and_one(half):
     pd.testing.assert_frame_equal(parted.summary(), whole.summary(), rtol=1e-5)
     assert parted.aic == pytest.approx(whole.aic)
     with pytest.raises(bg.BayesGLMError, match="Pass trials="):
-        parted.predictive(trays)
+        parted.predictive(trays.drop(columns="sown"))
+    pd.testing.assert_frame_equal(parted.predictive(trays).interval(), whole.predictive().interval())
 
 
 @pytest.mark.parametrize("prior", [None, bg.Ridge(0.05), bg.Lasso(0.05)])

@@ -31,7 +31,7 @@ class Geometry:
         if self.defect:
             raise BayesGLMError(
                 f"{self.defect} Leave some out, or use a prior that does not need them to be distinct: "
-                "Ridge() or Lasso() with method='map' or 'mcmc', or Horseshoe() with 'mcmc'."
+                "Ridge(), Lasso() or Horseshoe(), with method='mcmc'. The first two also suit method='map'."
             )
 
 
