@@ -108,12 +108,13 @@ def compare(
     table, notes = (table.assign(shrinkage=overall), notes) if len(overall) else (table, [])
     facts, left_out, cautions = _formulas(named), pd.DataFrame(), list[str]()
     if scores:
+        records = {name: fit._result for name, fit in named.items()}
         with numerical_work():
-            table = table.join(_scores(named, new, weights, frequency, facts, notes))
-            if _likelihoods_compare(named, notes):
+            table = table.join(_scores(records, new, weights, frequency, facts, notes))
+            if _likelihoods_compare(records, notes):
                 aic = pd.Series({name: fit.aic for name, fit in named.items() if fit.method == "mle"}, dtype=float)
                 table = table.assign(aic=aic) if len(aic) > 1 else table
-                if loo and (sampled := {name: fit for name, fit in named.items() if fit.method == "mcmc"}):
+                if loo and (sampled := {name: fit for name, fit in records.items() if fit.method == "mcmc"}):
                     left_out, cautions = ranking.loo_table(sampled)
     for caution in cautions:
         warn(caution)
@@ -172,7 +173,7 @@ def _shrinkage(fits: dict[str, Fit], slopes: dict[str, list[str]]) -> tuple[pd.D
 
 
 def _scores(
-    fits: dict[str, Fit], new: Any, weights: Any, frequency: Any, facts: dict[str, str], notes: list[str]
+    fits: ranking.Fits, new: Any, weights: Any, frequency: Any, facts: dict[str, str], notes: list[str]
 ) -> pd.DataFrame:
     rows = ranking.training_rows(fits) if new is None else ranking.common_rows(fits, new, weights, frequency)
     if absent := [name for name in fits if name not in rows]:
@@ -190,7 +191,7 @@ def _scores(
     return table
 
 
-def _likelihoods_compare(fits: dict[str, Fit], notes: list[str]) -> bool:
+def _likelihoods_compare(fits: ranking.Fits, notes: list[str]) -> bool:
     rows = ranking.training_rows(fits)
     reason = ranking.difference(fits, rows) if len(rows) == len(fits) else "not every fit holds its training rows."
     if not reason and not ranking.same_measure(fits):

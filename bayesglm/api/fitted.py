@@ -1,8 +1,558 @@
-"""The object that every method returns. Each layer of the package adds its own methods to it."""
+"""`Fit`: every public name of a fitted model, with its documentation. The work is done by functions of a `Result`.
 
-from bayesglm.plots.methods import Plotting
-from bayesglm.storage.methods import Saving
+Plots, storage and PyMC are imported where they are called, so that a script that fits and prints never loads them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesglm.checks import reports
+from bayesglm.checks.assumptions import Assumptions
+from bayesglm.checks.diagnosis import Diagnosis
+from bayesglm.design.design import Design
+from bayesglm.design.learning import Tally
+from bayesglm.design.schema import KeptGroups
+from bayesglm.families import Family
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
+from bayesglm.numerics import Array
+from bayesglm.results import estimates, prediction, questions
+from bayesglm.results.levels import level_effects
+from bayesglm.results.page import Displayed, Page
+from bayesglm.results.predictive import Predictive
+from bayesglm.results.result import Result
+from bayesglm.storage.atomic import PathLike
+
+if TYPE_CHECKING:
+    import pymc
+    import xarray
+    from arviz_stats.utils import ELPDData
+    from matplotlib.figure import Figure
+
+type Names = str | Sequence[str] | None
 
 
-class Fit(Plotting, Saving):
-    """A fitted model. No call changes it."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Displayed):
+    """A fitted model, as `fit`, `run` and `load` return it. No call changes it.
+
+    It prints, displays in a notebook, and pickles. Wherever a method takes `new`, that is a table of rows in any form
+    that `fit` takes, and the training rows if it is left out. `prob` is the probability of an equal-tailed interval.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", bg.datasets.advertising())
+    >>> table = fit.summary()
+    >>> intervals = fit.predictive({"TV": [100], "Radio": [20]}).interval()
+    """
+
+    _model: Model
+    _estimate: Estimate
+    _tally: Tally
+    _design: Design | None
+
+    @cached_property
+    def _result(self) -> Result:
+        return Result(self._model, self._estimate, self._tally, self._design)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("idata", "pymc_model")}
+
+    # What was fitted
+
+    @property
+    def formula(self) -> str:
+        """As it was given."""
+        return self._model.schema.formula.text
+
+    @property
+    def family(self) -> Family:
+        """The response's distribution, with its link."""
+        return self._model.family
+
+    @property
+    def method(self) -> str:
+        """The `method` that `fit` was given."""
+        return self._estimate.method
+
+    @property
+    def algorithm(self) -> str:
+        """The sampler or optimiser that ran."""
+        return self._estimate.algorithm
+
+    @property
+    def history(self) -> pd.Series:
+        """The loss after each pass over the rows, for optimizer="gradient" or "sgd"."""
+        return estimates.history(self._result)
+
+    @cached_property
+    def idata(self) -> "xarray.DataTree":
+        """For ArviZ and PyMC, under the names of `pymc_model`'s variables. A point estimate is its only draw."""
+        from bayesglm.results.tree import data_tree
+
+        return data_tree(self._model, self._estimate, self._design)
+
+    @cached_property
+    def pymc_model(self) -> "pymc.Model":
+        """The model whose posterior this is. For the MLE, its priors are flat."""
+        from bayesglm.model.pymc_model import build_pymc_model
+
+        return build_pymc_model(self._model, self._result.training("The PyMC model"))
+
+    # Estimates
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients and every other scalar parameter: estimates, or posterior means."""
+        return estimates.params(self._result)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The estimates, or the posterior means."""
+        return estimates.coef(self._result)
+
+    @property
+    def se(self) -> pd.Series:
+        """The standard errors, or the posterior standard deviations."""
+        return estimates.se(self._result)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row for each (chain, draw), and a column for each of `params`."""
+        return estimates.draws(self._result)
+
+    @property
+    def nobs(self) -> int:
+        """The rows used, counted by their frequency."""
+        return round(self._result.statistics.nobs)
+
+    @property
+    def deviance(self) -> float:
+        """At the estimate, or at the posterior mean."""
+        return self._result.statistics.deviance
+
+    @property
+    def loglik(self) -> float:
+        """As R's `logLik` gives it."""
+        return self._result.statistics.loglik
+
+    @property
+    def dispersion(self) -> float:
+        """φ: Pearson's estimate for the MLE, and otherwise its posterior mean or mode, or the value it was held at."""
+        return estimates.dispersion(self._result)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return self._result.statistics.aic
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return self._result.statistics.bic
+
+    def summary(self, prob: float = 0.95, exp: bool = False) -> pd.DataFrame:
+        """The estimates, with their intervals. `exp=True` gives odds or rate ratios.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `params`. A posterior has `mean`, `sd`, `median`, `lower`, `upper` and its convergence
+            checks. A point estimate has `estimate`, `se`, `lower` and `upper`, and an MLE its tests.
+        """
+        return estimates.summary(self._result, prob, exp)
+
+    def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How far each level's coefficients lie from the population's, for every grouping factor or for one.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by (group, effect, level), or by (effect, level) for one group.
+        """
+        return level_effects(self._model, self._estimate.parameters, group, prob)
+
+    def page(self) -> Page:
+        """What the fit prints and displays."""
+        return reports.page(self._result)
+
+    # Predictions
+
+    def predict(self, new: Any = None, *, groups: KeptGroups = True) -> Any:
+        """E[t|x] for each row.
+
+        Parameters
+        ----------
+        groups
+            The grouping factors whose effects are kept. False sets them all to zero.
+
+        Returns
+        -------
+        Series or DataFrame
+            The means, or each class's probability. An incomplete row gets NaN, and a Dask frame a lazy result.
+        """
+        return prediction.predict(self._result, new, groups)
+
+    def classify(self, new: Any = None, threshold: float | None = None, *, groups: KeptGroups = True) -> Any:
+        """The most probable class; of two, the success where its probability exceeds `threshold`.
+
+        Returns
+        -------
+        Series
+            In the response's own labels.
+        """
+        return prediction.classify(self._result, new, threshold, groups)
+
+    def predictive(
+        self, new: Any = None, *, trials: Any = None, weights: Any = None, groups: KeptGroups = True
+    ) -> Predictive:
+        """P(t|x) for each row.
+
+        It averages over the posterior draws. For a Gaussian MLE it is Student's t, as in R, and for other point
+        estimates it averages over the approximation that gives their standard errors.
+
+        Parameters
+        ----------
+        trials, weights
+            A number, a column's name or a value for each row.
+        groups
+            As in `predict`.
+
+        Returns
+        -------
+        Predictive
+            With intervals, quantiles, densities and samples.
+        """
+        return prediction.predictive(self._result, new, trials, weights, groups)
+
+    def prior_predictive(
+        self,
+        new: Any = None,
+        *,
+        draws: int = 1000,
+        seed: Any = None,
+        trials: Any = None,
+        weights: Any = None,
+        groups: KeptGroups = True,
+    ) -> Predictive:
+        """What the priors alone say of the response. A flat prior is refused.
+
+        Returns
+        -------
+        Predictive
+            As `predictive` gives, over so many `draws` from the prior.
+        """
+        return prediction.prior_predictive(self._result, new, draws, seed, trials, weights, groups)
+
+    def score(
+        self, new: Any = None, *, weights: Any = None, frequency: Any = None, groups: KeptGroups = True
+    ) -> pd.Series:
+        """How well `predict` matches the rows' responses. Incomplete rows are left out.
+
+        Returns
+        -------
+        Series
+            Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
+        """
+        return prediction.score(self._result, new, weights, frequency, groups)
+
+    def latent(self, new: Any = None, n: int = 1000, *, seed: Any = None, groups: KeptGroups = True) -> Array:
+        """Draws of a binary fit's latent score, η + noise, which is above zero for a success.
+
+        The noise is logistic under the logit, normal under the probit, and Gumbel under the cloglog.
+
+        Returns
+        -------
+        ndarray
+            n × rows.
+        """
+        return prediction.latent(self._result, new, n, seed, groups)
+
+    # Questions
+
+    def effects(
+        self,
+        name: str | None = None,
+        new: Any = None,
+        *,
+        values: Sequence[Any] | None = None,
+        prob: float = 0.95,
+        weights: Any = None,
+        frequency: Any = None,
+        groups: KeptGroups | None = None,
+    ) -> pd.DataFrame:
+        """The average marginal effect of a column (or of each) on the mean.
+
+        Returns
+        -------
+        DataFrame
+            A row for each slope or contrast.
+        """
+        return questions.effects(self._result, name, new, values, prob, weights, frequency, groups)
+
+    # Checks
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the sampler or optimiser converged, and which coefficients the prior dominates or contradicts.
+
+        Returns
+        -------
+        Diagnosis
+            A report that prints, whose `ok` is the verdict.
+        """
+        return reports.diagnosis(self._result)
+
+    def check_assumptions(self, *, alpha: float = 0.01, seed: Any = 0) -> Assumptions:
+        """Test each assumption of the model.
+
+        Parameters
+        ----------
+        alpha
+            A check fails when its p-value is below this and the violation is large enough to matter.
+        seed
+            For the randomisation of the residuals of counts and classes.
+
+        Returns
+        -------
+        Assumptions
+            A report that prints, with a test, a verdict and advice for each.
+        """
+        return reports.assumptions(self._result, alpha, seed)
+
+    def vif(self, *, by_predictor: bool = False) -> pd.Series:
+        """How many times each slope's variance is inflated by its correlation with the other columns.
+
+        Returns
+        -------
+        Series
+            By column. `by_predictor=True` takes a factor's dummies, or x with its powers, as one, and leaves out
+            interactions.
+        """
+        return reports.vif(self._result, by_predictor)
+
+    def influence(self) -> pd.DataFrame:
+        """How much each training row moves the fit.
+
+        Returns
+        -------
+        DataFrame
+            `leverage`, `cooks_distance` and the `studentized` residual.
+        """
+        return reports.influence(self._result)
+
+    def residuals(self, kind: str = "deviance", *, seed: Any = 0) -> Any:
+        """For the rows used: "deviance", "response", "pearson", "working", "standardized", "studentized" or "quantile".
+
+        Returns
+        -------
+        Series or DataFrame
+            Several classes have a column each of "response" and "pearson" residuals.
+        """
+        return reports.residuals(self._result, kind, seed)
+
+    def loo(self) -> "ELPDData":
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+        Returns
+        -------
+        ELPDData
+            As `arviz.loo` returns it.
+        """
+        return reports.loo(self._result)
+
+    def r2(self, prob: float = 0.95) -> pd.Series:
+        """The share of the response's variance that the fit explains.
+
+        Returns
+        -------
+        Series
+            The Bayesian R² (`mean`, `sd`, `lower`, `upper`), or for a point estimate the ordinary one (`estimate`).
+        """
+        return reports.r2(self._result, prob)
+
+    # Figures
+
+    def plot_posterior(self, names: Names = None, *, prob: float = 0.95) -> "Figure":
+        """Each parameter's posterior density, mean and interval. `names` chooses parameters or whole terms.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_posterior
+
+        return plot_posterior(self._result, names, prob)
+
+    def plot_forest(self, names: Names = None, *, prob: float = 0.95, exp: bool = False) -> "Figure":
+        """The slopes and their intervals on one axis, for any method. `exp=True` gives odds or rate ratios.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_forest
+
+        return plot_forest(self._result, names, prob, exp)
+
+    def plot_trace(self, names: Names = None) -> "Figure":
+        """Each chain's density and path.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_trace
+
+        return plot_trace(self._result, names)
+
+    def plot_pair(self, names: Names = None) -> "Figure":
+        """The joint posterior, two parameters at a time.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_pair
+
+        return plot_pair(self._result, names)
+
+    def plot_prior_posterior(self, names: Names = None) -> "Figure":
+        """Each parameter's prior beside its posterior.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_prior_posterior
+
+        return plot_prior_posterior(self._result, names)
+
+    def plot_groups(self, group: str | None = None, *, prob: float = 0.95) -> "Figure":
+        """`group_effects` in order of size, with a panel for each effect.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.parameters import plot_groups
+
+        return plot_groups(self.group_effects(group, prob), group, prob)
+
+    def plot_ppc(self, data: Any = None, *, kind: str | None = None, prob: float = 0.95, seed: Any = 0) -> "Figure":
+        """The responses of the training rows, or of `data`, beside data sets simulated from the fit.
+
+        Parameters
+        ----------
+        kind
+            "density", "ecdf", "rootogram" or "calibration"; by default, the one that suits the response.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.replication import plot_ppc
+
+        return plot_ppc(self._result, data, kind, prob, seed)
+
+    def plot_fit(
+        self,
+        predictor: str | None = None,
+        *,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        adjust: bool = False,
+        prob: float = 0.95,
+        data: Any = None,
+    ) -> "Figure":
+        """The data against a column, with the fitted mean, its band, and the band for a new response.
+
+        Parameters
+        ----------
+        by
+            A second column, each of whose levels or quartiles gets a curve or panel.
+        at
+            Values at which to hold the other columns, in place of their median or commonest level.
+        adjust
+            Whether to move the points to those values too.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.curves import plot_fit
+        from bayesglm.plots.observed import Scene
+
+        return plot_fit(Scene.of(self._result, data, at), predictor, by, prob, adjust)
+
+    def plot_predictive(
+        self, new: Any, *, prob: float = 0.95, trials: Any = None, weights: Any = None, groups: KeptGroups = True
+    ) -> "Figure":
+        """P(t|x) at each of a few rows.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.distributions import plot_predictive
+
+        predictive = self.predictive(new, trials=trials, weights=weights, groups=groups)
+        return plot_predictive(predictive, self._model.schema, prob)
+
+    def plot_boundary(
+        self, x: str, y: str, *, at: Mapping[str, Any] | None = None, prob: float = 0.95, data: Any = None
+    ) -> "Figure":
+        """A classifier's regions in the plane of two columns. The others are held as in `plot_fit`.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.boundary import plot_boundary
+        from bayesglm.plots.observed import Scene
+
+        return plot_boundary(Scene.of(self._result, data, at), x, y, prob)
+
+    def plot_assumptions(self) -> "Figure":
+        """A panel for each check of `check_assumptions`.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.assumptions import plot_assumptions
+
+        return plot_assumptions(self.check_assumptions())
+
+    # Export
+
+    def to_arviz(self, *, draws: int | None = None, seed: Any = 0) -> "xarray.DataTree":
+        """Everything that ArviZ uses.
+
+        Parameters
+        ----------
+        draws
+            Thins each chain to that many, for data too large to hold a value for every draw and row.
+
+        Returns
+        -------
+        DataTree
+            `idata` with log_likelihood, log_prior, posterior_predictive and, if the prior has draws, the prior groups.
+        """
+        return reports.to_arviz(self._result, draws, seed)
+
+    def save(self, path: PathLike, *, rows: bool | None = None) -> None:
+        """Write the fit to one netCDF file, which `load` and ArviZ open. A file already there is replaced whole.
+
+        Parameters
+        ----------
+        rows
+            The training rows are stored, in the columns that the model used, unless they are in a Dask frame.
+            False leaves them out: the loaded fit then summarises, and predicts for new data.
+        """
+        from bayesglm.storage.saving import save
+
+        save(self._result, path, rows)

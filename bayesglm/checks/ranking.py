@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.checks.loo import total_and_error
-from bayesglm.checks.methods import Checking
 from bayesglm.checks.pairing import mismatch
+from bayesglm.checks.reports import left_out
 from bayesglm.design.rows import EncodedRows
 from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing
@@ -18,23 +18,22 @@ from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import kept, subset, with_observed
+from bayesglm.results.result import Result
 from bayesglm.results.scores import scores
 
-type Fits = Mapping[str, Checking]
+type Fits = Mapping[str, Result]
 
 
 def training_rows(fits: Fits) -> dict[str, EncodedRows]:
     """Of the fits that hold theirs in memory."""
     return {
-        name: fit._design.rows
-        for name, fit in fits.items()
-        if fit._design and isinstance(fit._design.rows, EncodedRows)
+        name: fit.design.rows for name, fit in fits.items() if fit.design and isinstance(fit.design.rows, EncodedRows)
     }
 
 
 def common_rows(fits: Fits, new: Any, weights: Any, frequency: Any) -> dict[str, EncodedRows]:
     """The rows of `new` that are complete for every fit."""
-    read = {name: fit._rows(new, response=True, weights=weights, frequency=frequency) for name, fit in fits.items()}
+    read = {name: fit.rows(new, response=True, weights=weights, frequency=frequency) for name, fit in fits.items()}
     places = {name: kept(rows, np.arange(len(rows.frame.index))) for name, rows in read.items()}
     shared = reduce(np.intersect1d, places.values())
     return {name: subset(rows.rows, np.searchsorted(places[name], shared)) for name, rows in read.items()}
@@ -43,7 +42,7 @@ def common_rows(fits: Fits, new: Any, weights: Any, frequency: Any) -> dict[str,
 def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
     """Why the fits' scores on these rows could not be set against each other, if they could not."""
     for (first, own), (name, theirs) in combinations(rows.items(), 2):
-        pair, responses = f"'{first}' and '{name}'", [fits[key]._model.schema.response for key in (first, name)]
+        pair, responses = f"'{first}' and '{name}'", [fits[key].model.schema.response for key in (first, name)]
         if own.count != theirs.count:
             return f"{pair} use different rows ({own.count:,} and {theirs.count:,}), perhaps through missing values."
         if not np.array_equal(_responses(fits[first].family, own), _responses(fits[name].family, theirs)):
@@ -60,9 +59,9 @@ def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
     return None
 
 
-def _training_frame(fit: Checking, rows: EncodedRows) -> Frame | None:
+def _training_frame(fit: Result, rows: EncodedRows) -> Frame | None:
     """None for new rows, which come from one table."""
-    return fit._design.frame if fit._design and fit._design.rows is rows else None
+    return fit.design.frame if fit.design and fit.design.rows is rows else None
 
 
 def _responses(family: Family, rows: EncodedRows) -> Array:
@@ -77,7 +76,7 @@ def _responses(family: Family, rows: EncodedRows) -> Array:
 
 def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
     table = pd.DataFrame(
-        [scores(fits[name].family, fits[name]._estimate.parameters, each) for name, each in rows.items()], list(rows)
+        [scores(fits[name].family, fits[name].estimate.parameters, each) for name, each in rows.items()], list(rows)
     )
     # Each family, and each value of a parameter inside its deviance, measures deviance in its own units.
     units = {(fit.family.name, *fit.family.settings.values()) for fit in fits.values()}
@@ -85,21 +84,21 @@ def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
     return table.drop(columns=["rmse", *["deviance"] * (len(units) > 1 or own_units)], errors="ignore")
 
 
-def log_loss(fit: Checking, rows: EncodedRows) -> float:
+def log_loss(fit: Result, rows: EncodedRows) -> float:
     """Minus the average log predictive density, which judges the spread of P(t|x) as well as its mean."""
     observed = rows.encoded.observed
-    if np.isnan(fit._estimate.parameters.aux).any():
+    if np.isnan(fit.estimate.parameters.aux).any():
         return np.nan
     once = with_observed(rows, fit.family.once(observed))
-    densities = mixture_of(fit._model, fit._estimate, once)[0].logpdf(observed.y[None])[0]
+    densities = mixture_of(fit.model, fit.estimate, once)[0].logpdf(observed.y[None])[0]
     return -float(np.average(densities, weights=fit.family.repeats(observed)))
 
 
 def same_measure(fits: Fits) -> bool:
     """Whether their likelihoods are all probabilities or all densities, in which weights mean the same."""
 
-    def measure(fit: Checking) -> tuple[bool, ...]:
-        weighted = fit._design is not None and fit._design.rows.sample(1).observed.weights is not None
+    def measure(fit: Result) -> tuple[bool, ...]:
+        weighted = fit.design is not None and fit.design.rows.sample(1).observed.weights is not None
         return fit.family.discrete, fit.family.support == "nonnegative", weighted and fit.family.weights_repeat
 
     return len({measure(fit) for fit in fits.values()}) < 2
@@ -107,7 +106,7 @@ def same_measure(fits: Fits) -> bool:
 
 def loo_table(fits: Fits) -> tuple[pd.DataFrame, list[str]]:
     """Best first, with each fit's difference from the best and its paired standard error; and any cautions."""
-    found = {name: fit._left_out() for name, fit in fits.items()}
+    found = {name: left_out(fit) for name, fit in fits.items()}
     best = max(found.values(), key=lambda each: each.elpd @ each.frequency)
     rows = {
         name: (

@@ -10,6 +10,7 @@ from bayesglm.cli.sources import tables
 from bayesglm.design.columns import PLAIN_NUMBER
 from bayesglm.design.expectations import new_row_hints
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.results.prediction import classes_of
 from bayesglm.storage.atomic import PathLike
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -56,7 +57,7 @@ def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, p
     name = "probability" if family.levels else "mean"
     columns = {f"P({level})": column for level, column in means.items()} if several else {name: means}
     if family.levels and not fit._model.schema.counted:
-        columns["class"] = fit._classes_of(means)
+        columns["class"] = classes_of(fit._result, means)
     if request.interval is None:
         return columns
     trials, weights = request.trials, request.weights

@@ -50,7 +50,7 @@ class Curve:
 
 
 def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, adjust: bool) -> Figure:
-    schema, family, ends = scene.fit._model.schema, scene.fit.family, tail_probabilities(prob)
+    schema, family, ends = scene.fit.model.schema, scene.fit.family, tail_probabilities(prob)
     if predictor is None and not explanatory(schema):
         raise BayesGLMError("This model has no predictor to plot against. Use plot_ppc() or plot_predictive().")
     predictor = explanatory(schema)[0] if predictor is None else predictor
@@ -97,7 +97,7 @@ def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]
     """The setting of `by` for each curve: its levels, or its quartiles."""
     if by is None:
         return [{}]
-    schema = scene.fit._model.schema
+    schema = scene.fit.model.schema
     require_predictor(schema, by, schema.predictors)
     if by == predictor:
         raise BayesGLMError(f"by= needs a second predictor, other than '{by}'.")
@@ -165,7 +165,7 @@ def _mixture(scene: Scene, rows: EncodedRows) -> Mixture:
     precision, observed = np.full(rows.count, _typical_precision(scene)), scene.observed
     weights = None if scene.fit.family.weights_repeat else precision
     future = Observations(np.zeros(rows.count), None if observed.trials is None else precision, weights)
-    return mixture_of(scene.fit._model, scene.fit._estimate, with_observed(rows, future))[0]
+    return mixture_of(scene.fit.model, scene.fit.estimate, with_observed(rows, future))[0]
 
 
 def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: Array) -> list[Curve]:
@@ -181,7 +181,7 @@ def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: A
 
 
 def _own_and_held_means(scene: Scene, rows: Array, predictor: str, by: str | None) -> list[Array]:
-    family, parameters = scene.fit.family, evenly(scene.fit._estimate.parameters, max(ADJUSTING_CELLS // len(rows), 20))
+    family, parameters = scene.fit.family, evenly(scene.fit.estimate.parameters, max(ADJUSTING_CELLS // len(rows), 20))
     kept = {name: scene.values(name, rows) for name in (predictor, by) if name is not None}
     return [posterior_mean(family, parameters, each) for each in (subset(scene.data.rows, rows), scene.rows(kept))]
 
@@ -216,12 +216,12 @@ def _draw_ranges(panel: Any, x: Array, curve: Curve, shade: str) -> None:
 
 def _label_axes(figure: Figure, used: int, scene: Scene, predictor: str, unit: str) -> None:
     """The first `used` panels, along their left and lower edges. The rest are hidden."""
-    family, response = scene.fit.family, scene.fit._model.schema.response
+    family, response = scene.fit.family, scene.fit.model.schema.response
     if family.support == "classes":
         response = f"P({response})"
     elif family.levels and scene.observed.trials is None:
         response = f"P({response} = {family.levels[1]})"
-    elif scene.fit._model.schema.counted:
+    elif scene.fit.model.schema.counted:
         response = f"{family.levels[0]}, as a share of trials"
     response += unit
     panels, levels = figure.axes, scene.levels(predictor)

@@ -25,7 +25,7 @@ class Exposure:
 
     @staticmethod
     def of(scene: Scene, varied: dict[str, Any]) -> "Exposure":
-        schema = scene.fit._model.schema
+        schema = scene.fit.model.schema
         columns = tuple(schema.columns_of(list(schema.formula.offsets)))
         if not columns or scene.fit.family.link not in (LOG, CLOGLOG) or not varied.keys().isdisjoint(columns):
             return Exposure(scene)
@@ -57,7 +57,7 @@ class Exposure:
         """Of some rows at their own exposures, and at the held one."""
         fit, own = self.scene.fit, subset(self.scene.data.rows, rows)
         held = replace(own, encoded=replace(own.encoded, offset=np.full(len(rows), self.held)))
-        return [posterior_mean(fit.family, fit._estimate.parameters.average(), each) for each in (own, held)]
+        return [posterior_mean(fit.family, fit.estimate.parameters.average(), each) for each in (own, held)]
 
     @property
     def unit(self) -> str:

@@ -47,8 +47,8 @@ class Scene:
         if not isinstance(at or {}, Mapping) or any(np.ndim(v) or pd.isna(v) for v in (at or {}).values()):
             raise BayesGLMError("at must be a dict from columns to single values, such as at={'age': 40}.")
         for name in at or {}:
-            require_predictor(fit._model.schema, name, fit._model.schema.predictors)
-        return Scene(fit, fit._rows(data, response=True), at or {})
+            require_predictor(fit.model.schema, name, fit.model.schema.predictors)
+        return Scene(fit, fit.rows(data, response=True), at or {})
 
     @property
     def observed(self) -> Observations:
@@ -56,7 +56,7 @@ class Scene:
 
     @cached_property
     def columns(self) -> Mapping[str, Column]:
-        return self.fit._model.schema.evaluator(self.data.frame).columns
+        return self.fit.model.schema.evaluator(self.data.frame).columns
 
     @cached_property
     def _points_and_total(self) -> tuple[Array, int]:
@@ -71,7 +71,7 @@ class Scene:
         return np.asarray(to_pandas(self.columns[name][rows]))
 
     def levels(self, name: str) -> list[Any] | None:
-        return levels_of(self.fit._model.schema, name, self.columns[name])
+        return levels_of(self.fit.model.schema, name, self.columns[name])
 
     def sweep(self, name: str, count: int) -> Array:
         """Evenly from the least value among the points to the greatest."""
@@ -99,9 +99,9 @@ class Scene:
 
     def rows(self, varied: Mapping[str, Any], *, new_groups: bool = False) -> EncodedRows:
         """With the other columns at their typical values. A group that is not named is the population, or a new one."""
-        schema = self.fit._model.schema
+        schema = self.fit.model.schema
         table = {name: varied[name] if name in varied else self.typical(name) for name in schema.predictors}
-        rows = self.fit._rows(table).rows
+        rows = self.fit.rows(table).rows
         groups = list(rows.encoded.groups)
         for place, (term, members) in enumerate(zip(schema.groups, groups, strict=True)):
             if not set(schema.columns_of(list(term.by))) <= {*varied, *self.at}:
@@ -110,7 +110,7 @@ class Scene:
         return replace(rows, encoded=replace(rows.encoded, groups=tuple(groups)))
 
     def notes(self, *varied: str | None) -> list[str]:
-        schema, (points, total) = self.fit._model.schema, self._points_and_total
+        schema, (points, total) = self.fit.model.schema, self._points_and_total
         held = [name for name in dict.fromkeys([*self.at, *explanatory(schema)]) if name not in varied]
         listed = ", ".join(setting(name, self.typical(name)) for name in held[:6])
         rest = f", and {len(held) - 6:,} more at typical values" * (len(held) > 6)

@@ -25,11 +25,13 @@ from bayesglm.plots.decoration import (
     panel_grid,
     percent,
 )
-from bayesglm.plots.methods import Names
+from bayesglm.results import estimates
 from bayesglm.results.prior_draws import stated_prior_draws
 from bayesglm.results.result import Result
 from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import numerical_work
+
+type Names = str | Sequence[str] | None
 
 PRIOR_DRAWS = 8000
 MOST_NAMED_LEVELS = 50
@@ -41,7 +43,8 @@ def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list
     if names is None:
         if len(among) <= usual:
             return list(among), ""
-        strength = (fit.coef / fit.se).abs().fillna(fit.coef.abs()).reindex(among).fillna(np.inf)
+        coef = estimates.coef(fit)
+        strength = (coef / estimates.se(fit)).abs().fillna(coef.abs()).reindex(among).fillna(np.inf)
         # Those that a lasso has set to zero are not worth their room.
         strongest = strength.nlargest(min(usual, np.count_nonzero(strength)) or usual).index
         note = (
@@ -49,8 +52,8 @@ def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list
             "errors. Choose others with names=."
         )
         return list(among[among.isin(strongest)]), note
-    terms = fit._model.schema.layout.terms * max(len(fit.family.predictor_names), 1)
-    term_of, chosen = dict(zip(fit._model.coef_names, terms, strict=True)), []
+    terms = fit.model.schema.layout.terms * max(len(fit.family.predictor_names), 1)
+    term_of, chosen = dict(zip(fit.model.coef_names, terms, strict=True)), []
     for name in [names] if isinstance(names, str) else names:
         if not (found := [name] if name in among else [each for each in among if term_of.get(each) == name]):
             raise BayesGLMError(f"'{name}' is not among the parameters of this plot. {suggestion(name, among)}")
@@ -72,8 +75,8 @@ def _labeller(names: Sequence[str], width: int) -> Any:
 
 
 def _varying(fit: Result, names: Names, usual: int, purpose: str) -> tuple[pd.DataFrame, str]:
-    fit._require_mcmc(purpose)
-    draws = fit.draws
+    fit.require_mcmc(purpose)
+    draws = estimates.draws(fit)
     varying = draws.columns[draws.max() > draws.min()]
     if len(draws) < 20 or varying.empty:
         raise BayesGLMError(f"{purpose} needs at least 20 draws that differ. Refit with more.")
@@ -83,7 +86,7 @@ def _varying(fit: Result, names: Names, usual: int, purpose: str) -> tuple[pd.Da
 
 def _tree(fit: Result, draws: pd.DataFrame) -> xr.DataTree:
     dims = {name: np.asarray(level) for name, level in zip(("chain", "draw"), draws.index.levels, strict=True)}
-    diverging = fit._estimate.sample_stats.get("diverging", np.zeros([len(level) for level in dims.values()], bool))
+    diverging = fit.estimate.sample_stats.get("diverging", np.zeros([len(level) for level in dims.values()], bool))
     statistics = xr.Dataset({"diverging": (tuple(dims), diverging)}, dims)
     return xr.DataTree.from_dict({"posterior": _dataset(draws, dims), "sample_stats": statistics})
 
@@ -157,8 +160,9 @@ def plot_pair(fit: Result, names: Names) -> Figure:
 
 def plot_forest(fit: Result, names: Names, prob: float, exp: bool) -> Figure:
     """ArviZ draws the summary's own intervals, so that every method gets the plot."""
-    outer, inner = fit.summary(prob, exp), fit.summary(min(0.5, prob), exp)
-    slopes = fit.coef.index[[name.rpartition("|")[2] != "Intercept" for name in fit.coef.index]]
+    outer, inner = estimates.summary(fit, prob, exp), estimates.summary(fit, min(0.5, prob), exp)
+    coefficients = estimates.coef(fit).index
+    slopes = coefficients[[name.rpartition("|")[2] != "Intercept" for name in coefficients]]
     chosen, note = choose(fit, names, slopes if names is None and len(slopes) else outer.index, 40)
     outer, inner = outer.loc[chosen], inner.loc[chosen]
     centre = outer["median" if exp and "median" in outer else outer.columns[0]]
@@ -184,7 +188,7 @@ def plot_forest(fit: Result, names: Names, prob: float, exp: bool) -> Figure:
     panel.set_ylim(min(heights) - margin, max(heights) + margin)
     panel.tick_params(axis="y", labelleft=True, length=0)
     panel.axvline(float(exp), color=FAINT, linewidth=0.8, linestyle="--", zorder=0)
-    panel.set_xlabel("Ratio" if exp else "Coefficient" if set(chosen) <= set(fit.coef.index) else "Value")
+    panel.set_xlabel("Ratio" if exp else "Coefficient" if set(chosen) <= set(coefficients) else "Value")
     if exp:
         panel.set_xscale("log")
         _plain_log_ticks(panel)
@@ -206,7 +210,7 @@ def plot_prior_posterior(fit: Result, names: Names) -> Figure:
     """On one scale of density a weak prior would lie on the axis, so each curve is scaled to its own peak."""
     draws, note = _varying(fit, names, 16, "plot_prior_posterior")
     with numerical_work():
-        every, values, _ = fit._model.scalars(stated_prior_draws(fit._model, PRIOR_DRAWS, np.random.default_rng(0)))
+        every, values, _ = fit.model.scalars(stated_prior_draws(fit.model, PRIOR_DRAWS, np.random.default_rng(0)))
     figure, panels = new_figure(*panel_grid(draws.shape[1]))
     for panel, name in zip(panels, draws, strict=False):
         prior, posterior = values[:, every.index(name)], draws[name].to_numpy()

@@ -32,7 +32,7 @@ REPLICATES = {"density": 40, "ecdf": 40, "rootogram": 400, "calibration": 1000}
 
 def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -> Figure:
     tail_probabilities(prob)
-    family, rng, every = fit.family, generator(seed), fit._rows(data, response=True).rows
+    family, rng, every = fit.family, generator(seed), fit.rows(data, response=True).rows
     chosen, total = some_rows(every.encoded.observed, family.weights_repeat, MOST_ROWS, rng)
     rows = subset(every, chosen)
     observed = family.as_observed(rows.encoded.observed)
@@ -40,11 +40,11 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
     if (kind := kind or suitable[0]) not in suitable:
         raise BayesGLMError(f"kind='{kind}' does not suit this response. Use {listing(suitable)}.")
     with numerical_work():
-        mixture, _ = mixture_of(fit._model, fit._estimate, with_observed(rows, family.once(rows.encoded.observed)))
+        mixture, _ = mixture_of(fit.model, fit.estimate, with_observed(rows, family.once(rows.encoded.observed)))
         simulated = responses(mixture, REPLICATES[kind], rng)
     panels = _panels(fit, kind, observed, simulated)
     figure = _draw(family, kind, dict(list(panels.items())[:MOST_PANELS]), prob)
-    origin = source(fit._model, fit._estimate)
+    origin = source(fit.model, fit.estimate)
     notes = {
         "rootogram": f"Bars span {percent(prob)} of {REPLICATES[kind]} data sets simulated from {origin}.",
         "calibration": f"The band spans {percent(prob)} of {REPLICATES[kind]:,} data sets simulated from {origin}.",
@@ -68,7 +68,7 @@ def _suitable_kinds(family: Family, rows: Observations, observed: Array) -> list
 
 def _panels(fit: Result, kind: str, observed: Array, simulated: Array) -> dict[str, tuple[Array, Array]]:
     """Each panel's name, observed values and simulated ones."""
-    family, response = fit.family, fit._model.schema.response
+    family, response = fit.family, fit.model.schema.response
     levels = list(enumerate(family.levels))
     if kind == "calibration" and family.ordered:
         return {f"{response} ≤ {level}": (observed <= k, simulated <= k) for k, level in levels[:-1]}
@@ -76,7 +76,7 @@ def _panels(fit: Result, kind: str, observed: Array, simulated: Array) -> dict[s
         return {f"{response} = {level}": (observed == k, simulated == k) for k, level in levels[len(levels) == 2 :]}
     if observed.ndim == 2:
         return {str(level): (observed[:, k], simulated[:, k]) for k, level in levels}
-    return {str(family.levels[0]) if fit._model.schema.counted else response: (observed, simulated)}
+    return {str(family.levels[0]) if fit.model.schema.counted else response: (observed, simulated)}
 
 
 def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], prob: float) -> Figure:

@@ -1,23 +1,25 @@
 """Predictions for a Dask frame, computed partition by partition when they are asked for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import dask
 
 from bayesglm.design.table import require_columns
+from bayesglm.results.result import Result
 from bayesglm.runtime import on_this_thread
 
 
-def map_partitions(result: Any, method: str, table: Any, options: dict[str, Any]) -> Any:
+def map_partitions(result: Result, function: Callable[..., Any], table: Any, options: dict[str, Any]) -> Any:
     """`result` holds no training rows, so little travels to the workers."""
-    needed = result._model.schema.needed(groups=options["groups"])
+    needed = result.model.schema.needed(groups=options["groups"])
     require_columns(needed, list(table.columns))
     table = table[needed]
-    empty = getattr(result, method)(table._meta, **options)
+    empty = function(result, table._meta, **options)
     shared = dask.delayed(result, traverse=False)
-    return table.map_partitions(_apply, shared, method, options, meta=empty, enforce_metadata=False)
+    return table.map_partitions(_apply, shared, function, options, meta=empty, enforce_metadata=False)
 
 
-def _apply(partition: Any, result: Any, method: str, options: dict[str, Any]) -> Any:
+def _apply(partition: Any, result: Result, function: Callable[..., Any], options: dict[str, Any]) -> Any:
     with on_this_thread():
-        return getattr(result, method)(partition, **options)
+        return function(result, partition, **options)

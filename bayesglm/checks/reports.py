@@ -1,0 +1,146 @@
+"""The checks of a fit, from its record."""
+
+import zlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.checks.assumptions import Assumptions, check_assumptions
+from bayesglm.checks.collinearity import column_vif, predictor_vif
+from bayesglm.checks.diagnosis import Diagnosis, diagnose
+from bayesglm.checks.explained import bayesian_r2, classical_r2
+from bayesglm.checks.influence import Influence
+from bayesglm.checks.loo import LeftOut
+from bayesglm.checks.prior_influence import shrinks
+from bayesglm.checks.residuals import Fitted
+from bayesglm.design.rows import EncodedRows
+from bayesglm.errors import BayesGLMError, listing, suggestion, warn
+from bayesglm.results.description import describe
+from bayesglm.results.estimates import summary
+from bayesglm.results.page import Page
+from bayesglm.results.predictors import posterior_mean
+from bayesglm.results.result import Result
+from bayesglm.runtime import generator, numerical_work
+
+if TYPE_CHECKING:
+    import xarray
+    from arviz_stats.utils import ELPDData
+
+
+def page(result: Result) -> Page:
+    """The printed fit."""
+    plain = describe(result.model, result.estimate, result.tally, summary(result, 0.95, False))
+    # A penalty is there to pull against the data.
+    if shrinks(result.model) or not (names := diagnosis(result).contradicted):
+        return plain
+    note = (
+        f"The data contradict the prior on {listing(names)}: they point beyond what it expects, and it holds the "
+        "estimate back. See diagnose(), and compare a wider prior."
+    )
+    return replace(plain, notes=[*plain.notes, note])
+
+
+def diagnosis(result: Result) -> Diagnosis:
+    with numerical_work():
+        return diagnose(result.model, result.estimate)
+
+
+def assumptions(result: Result, alpha: float, seed: Any) -> Assumptions:
+    fitted, design = _fitted(result, "check_assumptions"), result.training("check_assumptions")
+    with numerical_work():
+        return check_assumptions(result.model, result.estimate, design, fitted, alpha, _own_stream(seed, fitted))
+
+
+def vif(result: Result, by_predictor: bool) -> pd.Series:
+    with numerical_work():
+        return (predictor_vif if by_predictor else column_vif)(
+            result.training("vif"), result.estimate.parameters.average()
+        )
+
+
+def influence(result: Result) -> pd.DataFrame:
+    found = Influence(result.model, result.estimate, _fitted(result, "influence"))
+    with numerical_work():
+        columns = {"leverage": found.leverage, "cooks_distance": found.cooks_distance()}
+        return pd.DataFrame(columns | {"studentized": found.studentized()}, _row_labels(result))
+
+
+def residuals(result: Result, kind: str, seed: Any) -> Any:
+    fitted = _fitted(result, "residuals")
+    rng = _own_stream(seed, fitted)
+    influence, parameters = Influence(result.model, result.estimate, fitted), result.estimate.parameters
+    kinds = {
+        "deviance": fitted.deviance,
+        "response": lambda: (
+            result.family.shares(fitted.observed.y) - posterior_mean(result.family, parameters, fitted.rows)
+        ),
+        "pearson": fitted.pearson,
+        "working": fitted.working,
+        "standardized": influence.standardized,
+        "studentized": influence.studentized,
+        "quantile": lambda: fitted.quantile(rng),
+    }
+    if not isinstance(kind, str) or kind not in kinds:
+        raise BayesGLMError(f"{kind!r} is not a kind of residual. {suggestion(kind, kinds)}")
+    with numerical_work():
+        values = kinds[kind]()
+    if values.ndim == 2:
+        return pd.DataFrame(values.T, _row_labels(result), list(result.family.levels))
+    return pd.Series(values, _row_labels(result), name=kind)
+
+
+def loo(result: Result) -> "ELPDData":
+    found = left_out(result)
+    if found.caution:
+        warn(found.caution)
+    return found.for_arviz()
+
+
+def r2(result: Result, prob: float) -> pd.Series:
+    rows, parameters = result.training("r2").rows, result.estimate.parameters
+    with numerical_work():
+        if result.method == "mcmc":
+            return bayesian_r2(result.family, parameters, rows, prob)
+        return classical_r2(result.family, parameters, rows)
+
+
+def to_arviz(result: Result, draws: int | None, seed: Any) -> "xarray.DataTree":
+    from bayesglm.checks.export import full_tree
+
+    result.require_mcmc("to_arviz")
+    rows, design = _fitted(result, "to_arviz").rows, result.training("to_arviz")
+    with numerical_work():
+        return full_tree(result.model, result.estimate, design, rows, draws, generator(seed))
+
+
+def left_out(result: Result) -> LeftOut:
+    result.require_mcmc("loo")
+    with numerical_work():
+        return LeftOut.of(result.family, result.estimate, result.training("loo").rows)
+
+
+def _fitted(result: Result, purpose: str) -> Fitted:
+    rows = result.training(purpose).rows
+    if not isinstance(rows, EncodedRows):
+        raise BayesGLMError(
+            f"{purpose} needs the rows in memory, and this fit's are in a Dask frame. "
+            "Fit a sample of them, such as data.sample(frac=0.01).compute()."
+        )
+    return Fitted(result.family, rows, result.estimate.parameters.average())
+
+
+def _row_labels(result: Result) -> pd.Index:
+    assert result.design is not None and result.design.frame is not None
+    return result.design.frame.kept_index
+
+
+def _own_stream(seed: Any, fitted: Fitted) -> np.random.Generator:
+    """One for each seed and set of responses.
+
+    A stream shared by all data would bring the same accident, such as a run of high numbers, to every check of that
+    many rows; and data simulated under the same seed would share its random numbers with the residuals.
+    """
+    responses = fitted.family.as_observed(fitted.observed)
+    return np.random.default_rng([*generator(seed).integers(2**62, size=2), zlib.crc32(responses.tobytes())])
