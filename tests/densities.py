@@ -6,6 +6,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from bayesglm.api.fitting import design_for, ready_to_sample
+from bayesglm.inference.adaptation import adapted
 from bayesglm.inference.mode import initial_point
 from bayesglm.inference.newton import inverse_root
 from bayesglm.inference.problem import Problem
@@ -17,7 +18,8 @@ from bayesglm.runtime import numerical_work
 @numerical_work()
 def problem_for(formula, data, family="gaussian", link=None, weights=None, frequency=None, **priors):
     design = design_for(formula, data, family, link, weights, frequency, None)
-    return ready_to_sample(Problem.of(design, PriorChoices(**priors))).with_geometry()
+    choices = PriorChoices(**priors)
+    return ready_to_sample(adapted(Problem.of(design, choices), choices)).with_geometry()
 
 
 @numerical_work()

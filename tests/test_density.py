@@ -1,5 +1,7 @@
 """The fast density equals the PyMC model's `logp`, up to a constant, and its derivatives are its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from densities import assert_density_is_pymcs, points_in, problem_for, pymc_logp
@@ -110,7 +112,8 @@ def test_both_rule_out_the_same_parameters(key):
 def test_gradient_and_information_are_the_densitys_derivatives(name, prior):
     response, arguments = MODELS[name]
     problem = problem_for(f"{response} ~ x + g", DATA, weights="half", **arguments, **PRIORS[prior])
-    posterior, x = problem.posterior, points_in(problem)[0]
+    posterior = replace(problem.posterior, prior=replace(problem.posterior.prior, exact_curvature=True))
+    x = points_in(problem)[0]
     steps = 1e-5 * np.eye(len(x))
     with numerical_work():
         (above, up), (below, down) = posterior.gradient(x + steps), posterior.gradient(x - steps)

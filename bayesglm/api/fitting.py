@@ -12,7 +12,9 @@ from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.design.functions import Functions
 from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
+from bayesglm.inference.adaptation import adapted
 from bayesglm.inference.chains import Settings
+from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.mcmc import sample_posterior
 from bayesglm.inference.point import fit_mle
 from bayesglm.inference.problem import Problem
@@ -106,7 +108,7 @@ def fit(
             from bayesglm.inference.penalised import fit_map, with_chosen_penalty
 
             choices = with_chosen_penalty(design, choices, settings.rng)
-        problem = Problem.of(design, choices, with_priors=method != "mle")
+        problem = adapted(Problem.of(design, choices, with_priors=method != "mle"), choices)
         if method == "mcmc":
             problem = ready_to_sample(problem)
             estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
@@ -120,7 +122,7 @@ def fit(
             estimate = fit_mle(problem)
         if covariance is not None:
             estimate = with_robust_covariance(problem, estimate, covariance, data)
-    for caution in estimate.cautions:
+    for caution in (*estimate.cautions, *conflict_warnings(problem.model)):
         warn(caution)
     return Fit(problem.model, estimate, design.tally, problem.design)
 
@@ -146,8 +148,10 @@ def build(
 
     with numerical_work():
         design = design_for(formula, data, family, link, weights, frequency, functions)
-        problem = Problem.of(design, PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion))
-        problem = ready_to_sample(problem)
+        choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
+        problem = ready_to_sample(adapted(Problem.of(design, choices), choices))
+    for caution in conflict_warnings(problem.model):
+        warn(caution)
     return build_pymc_model(problem.model, problem.design)
 
 

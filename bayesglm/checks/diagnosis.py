@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesglm.checks.prior_influence import CONTRADICTING, DOMINANT, prior_influence
+from bayesglm.checks.prior_influence import DOMINANT, contradicted, prior_influence
 from bayesglm.errors import listing
 from bayesglm.inference.convergence import LEAST_ESS, MOST_R_HAT
 from bayesglm.inference.estimate import Estimate
@@ -25,16 +25,13 @@ class Diagnosis(Displayed):
     problems: list[str]
     prior: pd.DataFrame
     """For each coefficient, the prior's `share` of the posterior, and its `conflict` with the data in sds."""
+    contradicted: list[str]
+    """The parameters that the data put where the prior does not expect them."""
 
     @property
     def dominated(self) -> list[str]:
         """The coefficients about which the prior says more than the data."""
         return list(self.prior.index[self.prior["share"] > DOMINANT])
-
-    @property
-    def contradicted(self) -> list[str]:
-        """The coefficients that the data put where the prior does not expect them."""
-        return list(self.prior.index[self.prior["conflict"].abs() > CONTRADICTING])
 
     def page(self) -> Page:
         facts, tables, notes, table = {"Algorithm": self.algorithm}, {}, [], self.table
@@ -46,7 +43,7 @@ class Diagnosis(Displayed):
             worst = table.iloc[(ess * (table["r_hat"] <= MOST_R_HAT)).argsort().iloc[:MOST_SHOWN]]
             heading = f"The worst {MOST_SHOWN} of {len(table):,} parameters"
             tables = {heading: worst} if len(table) > MOST_SHOWN else {"": table}
-        if len(self.prior):
+        if len(self.prior) or self.contradicted:
             found = {"dominates": self.dominated, "contradicts the data on": self.contradicted}
             lines = [f"{verb} {listing(names)}" for verb, names in found.items() if names]
             facts["Prior"] = "\n".join(lines) or "neither dominates nor contradicts the data on any coefficient"
@@ -54,14 +51,14 @@ class Diagnosis(Displayed):
             notes.append("Where the prior dominates, it gives more of the precision than the data do.")
         if self.contradicted:
             notes.append(
-                f"Where it contradicts them, the data's own estimate is over {CONTRADICTING:g} standard deviations "
-                "from what the prior predicts. Check the prior's units, or widen it."
+                "Where it contradicts them, the data's own estimate lies far outside what the prior predicts. "
+                "Check the prior's units, or widen it."
             )
         return Page("Converged" if self.ok else "NOT converged", facts, tables, notes, self.problems)
 
 
 def diagnose(model: Model, estimate: Estimate) -> Diagnosis:
-    checks = estimate.convergence
+    checks, influence = estimate.convergence, prior_influence(model, estimate)
     columns = {name: getattr(checks, name, []) for name in ("r_hat", "ess_bulk", "ess_tail")}
     return Diagnosis(
         not estimate.cautions,
@@ -69,5 +66,6 @@ def diagnose(model: Model, estimate: Estimate) -> Diagnosis:
         pd.DataFrame(columns, checks.names if checks else None),
         checks.divergences if checks else 0,
         list(estimate.cautions),
-        prior_influence(model, estimate),
+        influence,
+        contradicted(model, influence),
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesglm.inference.conflict import FALSE_ALARMS
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
@@ -15,8 +16,6 @@ PRIOR_DRAWS = 4000
 MOST_PRIOR_VALUES = 4_000_000
 DOMINANT = 0.5
 """A share of the posterior's precision."""
-CONTRADICTING = 3.0
-"""In standard deviations."""
 LEAST_LEARNED = 0.05
 """A smaller fall in variance from prior to posterior is lost in the noise of the draws."""
 
@@ -50,6 +49,13 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     is_slope = np.resize(np.arange(point.coef.shape[-1]) >= model.schema.layout.intercept, len(table))
     judged = np.isfinite(sd) & (variance > 0) & ~(is_slope & bool(priors.shared(Shrinkage)))
     return table[judged & (is_slope | (not model.family.absorbs_intercept))]
+
+
+def contradicted(model: Model, influence: pd.DataFrame) -> list[str]:
+    """Those found when fitting, and those that the posterior shows: it alone can judge a penalty."""
+    limit = -special.ndtri(FALSE_ALARMS / 2 / max(len(influence), 1))
+    found = model.priors.contradicted if model.priors else ()
+    return list(dict.fromkeys([*found, *influence.index[influence["conflict"].abs() > limit]]))
 
 
 def _centred(model: Model, parameters: Parameters) -> Array:

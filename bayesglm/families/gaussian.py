@@ -55,5 +55,5 @@ class Gaussian(PowerVariance):
         return self.expectation(eta, aux) + sigma * rng.standard_normal(eta.shape)
 
     def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        sigma = own if observed.weights is None else own / np.sqrt(observed.weights)
+        sigma = own if observed.weights is None else own / observed.weights**0.5
         return pm.Normal, {"mu": self.link.symbolic_mean(eta, pm.math), "sigma": sigma}

@@ -95,5 +95,5 @@ class Multinomial(Classes):
         return pm.math.concatenate([pm.math.zeros_like(eta[:, :1]), eta], axis=1)
 
     def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        trials = self.as_observed(observed).sum(axis=1)
+        trials = 1 if observed.trials is None else observed.trials.astype(np.int64)
         return pm.Multinomial, {"n": trials, "p": pm.math.softmax(self._pymc_logits(pm, eta), axis=1)}

@@ -51,7 +51,7 @@ def laplace_approximation(problem: Problem) -> Laplace:
     posterior = replace(problem.posterior, prior=replace(problem.posterior.prior, at_kinks="smoothed"))
     if not (problem.family.dispersed and problem.likelihood.free_aux):
         mode = _proper(problem, posterior_mode(problem, posterior, ROUGH))
-        return Laplace(mode, Whitening(mode.best, inverse_root(mode.information)))
+        return _at_the_mass(posterior, mode)
     # The joint mode may put φ at zero, so φ is placed by its density with the coefficients integrated out.
     x = initial_point(problem, posterior)
     for _ in range(MOST_ROUNDS):
@@ -65,6 +65,25 @@ def laplace_approximation(problem: Problem) -> Laplace:
             break
     size = len(x)
     return Laplace(mode, Whitening(change * np.eye(size)[-1], np.diag([*np.ones(size - 1), sd])), stretch)
+
+
+def _at_the_mass(posterior: Posterior, mode: Mode) -> Laplace:
+    """A t on many columns peaks far from its mass, so its weight is taken at their expected sum of squares."""
+    students, root = posterior.prior.students, inverse_root(mode.information)
+    used = np.zeros(len(students))
+    for _ in range(MOST_ROUNDS):
+        traces = np.array([np.sum((each.root @ root) ** 2) for each in students])
+        squares = [np.sum(each.whitened(mode.best) ** 2) for each in students]
+        changes = [
+            s.weight(b + old) - s.weight(b + new)
+            for s, b, old, new in zip(students, squares, used, traces, strict=True)
+        ]
+        if np.abs(changes) @ traces < NEAR:  # the change in precision, summed over directions
+            break
+        wider = tuple(each.scaled(np.sqrt(1 + trace / each.nu)) for each, trace in zip(students, traces, strict=True))
+        mode = maximise(replace(posterior, prior=replace(posterior.prior, students=wider)), mode.x, ROUGH)
+        root, used = inverse_root(mode.information), traces
+    return Laplace(mode, Whitening(mode.best, root))
 
 
 def _proper(problem: Problem, mode: Mode) -> Mode:

@@ -21,6 +21,7 @@ NOISELESS = 1e-22
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 CHEAP_STEPS = 2
+LOOSENING = 10.0
 
 
 def precise(problem: Problem) -> float:
@@ -48,13 +49,38 @@ def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float) -> 
         rough = maximise(posterior, x, 10.0, free=slice(len(x) - likelihood.free_aux))
         x = rough.x if likelihood.family.constrained else rough.best
         if likelihood.family.dispersed:
-            x[-1] = _log_dispersion(problem, x[posterior.prior.extra : -1])
+            x[-1] = log_mean_deviance(problem, x[posterior.prior.extra : -1])
     return maximise(posterior, x, tolerance, movement=flat_movement(problem))
+
+
+def highest_mode(problem: Problem, posterior: Posterior) -> Mode:
+    """A heavy tail, or a φ that absorbs the misfit, can leave one mode near the prior and another near the data."""
+    prior, priors = posterior.prior, problem.model.priors
+    assert priors is not None
+    modes = [posterior_mode(problem, posterior, ROUGH)]
+    if problem.warm_start is None and prior.students:
+        loose = replace(prior, students=tuple(student.scaled(LOOSENING) for student in prior.students))
+        far = posterior_mode(problem, replace(posterior, prior=loose), ROUGH)
+        modes.append(maximise(posterior, far.x, ROUGH, movement=flat_movement(problem)))
+    elif problem.warm_start is not None and priors.contradicted:
+        # From the prior's side: its own mode, with the likelihood tempered until it only settles the flat directions.
+        x, size = modes[0].x, len(problem.start)
+        precision = prior.information(x)[:size, :size] + 1e-8 * modes[0].information[:size, :size]
+        root = inverse_root(precision)
+        near = np.append(x[:size] + root @ (prior.gradient(x[None])[0, :size] @ root), x[size:])
+        if problem.family.dispersed and len(x) > size:
+            near[-1] = log_mean_deviance(problem, near[:size])
+        modes.append(maximise(posterior, near, ROUGH, movement=flat_movement(problem)))
+    best = max(modes, key=lambda mode: mode.value + np.nan_to_num(mode.gradient @ mode.step) / 2)
+    if best.outcome == "unbounded":
+        return best
+    exact = replace(posterior, prior=replace(prior, exact_curvature=True))
+    return maximise(exact, best.x, precise(problem), movement=flat_movement(problem))
 
 
 def initial_point(problem: Problem, posterior: Posterior) -> Array:
     x, spreads = starting_point(problem), problem.family.dispersed and posterior.likelihood.free_aux
-    return np.concatenate([np.zeros(posterior.prior.extra), x, [_log_dispersion(problem, x)] if spreads else []])
+    return np.concatenate([np.zeros(posterior.prior.extra), x, [log_mean_deviance(problem, x)] if spreads else []])
 
 
 def flat_movement(problem: Problem) -> Callable[[Array], float] | None:
@@ -75,6 +101,8 @@ def require_noise_at(problem: Problem, log_dispersion: float) -> None:
 def starting_point(problem: Problem) -> Array:
     """The coefficients and any aux but a dispersion. With many rows, they are fitted to a sample of them."""
     kernel, family, size = problem.kernel, problem.family, len(problem.start)
+    if problem.warm_start is not None:
+        return problem.warm_start
     if isinstance(kernel, QuadraticKernel):
         return problem.start if problem.geometry.defect else kernel.centre
     x = np.concatenate([problem.start, problem.baseline.aux[: inner_aux(family)]])
@@ -112,8 +140,8 @@ def _refined(likelihood: Likelihood, x: Array, information: Array) -> Array:
     return x
 
 
-def _log_dispersion(problem: Problem, coef: Array) -> float:
-    """Of the mean deviance, if there is any. The curvature is remembered for Newton's first step."""
+def log_mean_deviance(problem: Problem, coef: Array) -> float:
+    """The curvature is remembered for Newton's first step."""
     mean = 2 * (problem.baseline.saturated - problem.kernel.curvature(coef, np.zeros(1))[0]) / problem.baseline.total
     return float(np.log(max(mean, NOISELESS / 100 * problem.baseline.dispersion)))
 

@@ -61,8 +61,8 @@ def maximise(
     x, step, drifting = start, np.zeros(len(start)), 0
     value, gradient, information = objective.curvature(x)
     for _ in range(MOST_STEPS if np.isfinite(value) else 0):
-        root, step = inverse_root(information[free, free]), np.zeros(len(x))
-        step[free] = root @ (gradient[free] @ root)
+        step = np.zeros(len(x))
+        step[free] = _solve(information[free, free], gradient[free])
         decrement, moving = gradient @ step, movement is not None and movement(step) > STILL
         if decrement < tolerance and not moving:
             return Mode(x, value, gradient, information, step, "converged")
@@ -83,6 +83,14 @@ def maximise(
             trial = objective.curvature(x + step)
         x, (value, gradient, information) = x + step, trial
     return Mode(x, value, gradient, information, step, "stalled")
+
+
+def _solve(information: Array, gradient: Array) -> Array:
+    _, step, failed = linalg.lapack.dposv(information, gradient)
+    if not failed and np.isfinite(step).all():
+        return step
+    root = inverse_root(information)
+    return root @ (gradient @ root)
 
 
 def _best_along(objective: Objective, x: Array, step: Array, lengths: Array) -> tuple[float, float]:

@@ -11,9 +11,8 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.mode import (
     at_typical_dispersion,
     checked,
+    highest_mode,
     maximum_likelihood,
-    posterior_mode,
-    precise,
     require_noise_at,
 )
 from bayesglm.inference.newton import Mode, inverse_root
@@ -53,7 +52,7 @@ def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Esti
 
 def fit_smooth_map(problem: Problem) -> Estimate:
     posterior = replace(problem.posterior, prior=replace(problem.posterior.prior, jacobian=False))
-    mode = checked(problem, require_noise(problem, posterior_mode(problem, posterior, precise(problem))), "posterior")
+    mode = checked(problem, require_noise(problem, highest_mode(problem, posterior)), "posterior")
     return replace(map_at(problem, mode.best, mode.information), cautions=_cautions(problem, mode))
 
 

@@ -19,6 +19,7 @@ from bayesglm.model.prior_density import PriorDensity
 from bayesglm.model.resolution import PriorChoices, resolve_priors
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Horseshoe
+from bayesglm.priors.resolved import PriorSet
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Problem:
     model: Model
     known_geometry: Geometry | None
     """Shrinking priors need none, and so take any number of columns. See `with_geometry`."""
+    warm_start: Array | None = None
+    """The likelihood's maximum, where that is known and well determined: the coefficients, and any aux but φ."""
 
     @staticmethod
     def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
@@ -45,6 +48,12 @@ class Problem:
             return self
         design, geometry = conditioned(self.design)
         return replace(self, design=design, known_geometry=geometry)
+
+    def with_priors(self, priors: PriorSet, warm_start: Array | None) -> "Problem":
+        """What does not depend on the priors is kept, and with it the kernel's last pass over the rows."""
+        other = replace(self, model=replace(self.model, priors=priors), warm_start=warm_start)
+        vars(other).update({name: getattr(self, name) for name in ("start", "kernel", "normaliser")})
+        return other
 
     def with_plug_in(self, dispersion: float) -> "Problem":
         """With φ held at a penalised fit's own estimate."""

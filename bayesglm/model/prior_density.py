@@ -78,10 +78,18 @@ class StudentRows:
         whitened = self.whitened(x)
         return -(self.weight(squared_norms(whitened))[:, None] * whitened) @ self.root
 
-    def information(self, x: Array) -> Array:
-        """That of the normal which touches the t from below at x."""
+    def information(self, x: Array, *, exact: bool = False) -> Array:
+        """Unless `exact`, that of the normal which touches the t from below at x, and so is always positive."""
         whitened = self.whitened(x)
-        return self.weight(whitened @ whitened) * self.gram
+        squares = whitened @ whitened
+        if not exact:
+            return self.weight(squares) * self.gram
+        radial = whitened @ self.root
+        return self.weight(squares) * (self.gram - 2 / (self.nu + squares) * np.outer(radial, radial))
+
+    def scaled(self, factor: float) -> "StudentRows":
+        """With its scale multiplied."""
+        return StudentRows(self.root / factor, self.target / factor, self.nu)
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,8 @@ class PriorDensity:
     jacobian: bool = True
     """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
     at_kinks: Literal["exact", "smoothed", "omitted"] = "exact"
+    exact_curvature: bool = False
+    """Of the `students`. Near a mode it gives Newton's method its speed, and the MAP its standard errors."""
 
     @staticmethod
     def of(priors: PriorSet, design: Design, geometry: Geometry, free_aux: int) -> "PriorDensity":
@@ -214,7 +224,7 @@ class PriorDensity:
         """Minus the Hessian, with a positive stand-in wherever a prior is not concave or not smooth."""
         total = self.root.T @ self.root
         for student in self.students:
-            total += student.information(x)
+            total += student.information(x, exact=self.exact_curvature)
         weighted = [(rows, prior.curvature(rows @ x)) for rows, prior in self.others]
         weighted += [(k.map, self._absolute((k.map @ x - k.centre) * k.rate)[2] * k.rate**2) for k in self.kinks]
         if self.following:

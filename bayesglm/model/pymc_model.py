@@ -1,5 +1,6 @@
 """The PyMC model, which is the definition of the posterior: tests hold every fast sampler's density to it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayesglm.design.design import Design
 from bayesglm.design.rows import Block, EncodedRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Model
-from bayesglm.model.variables import CENTRED, ROW, Naming
+from bayesglm.model.variables import CENTRED, ROW, ROW_DATA, Naming
 from bayesglm.priors.distributions import Distribution, Prior
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shrinkage
 
@@ -30,7 +31,7 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
             offset = pm.Data("offset", block.offset, dims=ROW)
             eta += offset[:, None] if naming.by_class else offset
         for number in range(len(block.groups)):
-            eta += _group_effects(naming, number, block)
+            eta += _group_effects(naming, number, block, built)
         if naming.own_dims:
             cutpoints = model.family.own_parameters(own, intercept)
             pm.Deterministic("cutpoint", pt.stack(list(cutpoints.values())), dims="cut")
@@ -141,7 +142,7 @@ def _shrunk(name: str, prior: Shrinkage, phi: Any, shape: list[int], dims: tuple
     return pm.Deterministic(name, standard * prior.scales(shrinkage, phi, local).reshape(shape), dims=dims)
 
 
-def _group_effects(naming: Naming, number: int, block: Block) -> Any:
+def _group_effects(naming: Naming, number: int, block: Block, built: pm.Model) -> Any:
     model, members, priors = naming.model, block.groups[number], naming.priors.groups[number]
     key, group, size = model.group_keys[number], model.schema.groups[number], len(priors)
     by_level = (f"{key}_level", f"{key}_effect")
@@ -160,16 +161,35 @@ def _group_effects(naming: Naming, number: int, block: Block) -> Any:
         effects = z * distribution(f"sd_{key}", **arguments, dims=by_level[1])
     effects, width = pm.Deterministic(f"effects_{key}", effects, dims=by_level), len(members.columns)
     codes = pm.Data(f"{key}_index", members.codes, dims=ROW)
+    columns = _group_columns(naming, number, block, built)
     if naming.by_class:
-        return sum(effects[:, k::width][codes] * column[:, None] for k, column in enumerate(members.columns))
-    return sum(
-        effects[:, k][codes] * (1 if (column == 1).all() else column) for k, column in enumerate(members.columns)
-    )
+        return sum(effects[:, k::width][codes] * pt.shape_padright(column) for k, column in enumerate(columns))
+    return sum(effects[:, k][codes] * column for k, column in enumerate(columns))
+
+
+def _group_columns(naming: Naming, number: int, block: Block, built: pm.Model) -> list[Any]:
+    """A column that is also a fixed effect is read from X, so that `pm.set_data` cannot move one without the other."""
+    model, columns = naming.model, block.groups[number].columns
+    layout, first = model.schema.groups[number].layout, int(model.schema.layout.intercept)
+    fixed = dict(zip(model.slope_names, block.X.dense[first:], strict=True)) if "X" in built.named_vars else {}
+    found: dict[int, Any] = {0: 1.0} if layout.intercept else {}
+    for k, name in enumerate(layout.names):
+        if name in fixed and np.array_equal(fixed[name], columns[k]):
+            found[k] = built["X"][:, model.slope_names.index(name)]
+    if rest := [k for k in range(len(columns)) if k not in found]:
+        key = model.group_keys[number]
+        built.add_coord(f"{key}_column", [layout.names[k] for k in rest])
+        own = pm.Data(f"{key}_X", np.ascontiguousarray(columns[rest].T), dims=(ROW, f"{key}_column"))
+        found |= {k: own[:, place] for place, k in enumerate(rest)}
+    return [found[k] for k in range(len(columns))]
 
 
 def _likelihood(naming: Naming, block: Block, eta: Any, own: Any) -> None:
-    family, observed = naming.model.family, block.observed
-    (distribution, arguments), values = family.pymc(pm, eta, own, observed), family.as_observed(observed)
+    family, values = naming.model.family, naming.model.family.as_observed(block.observed)
+    given = {field: getattr(block.observed, field) for field in ROW_DATA}
+    data = {field: pm.Data(ROW_DATA[field], rows, dims=ROW) for field, rows in given.items() if rows is not None}
+    observed = replace(block.observed, **data)
+    distribution, arguments = family.pymc(pm, eta, own, observed)
     dims = ROW if values.ndim == 1 else (ROW, "level")
     response = distribution(naming.response, **arguments, observed=values, dims=dims)
     repeats = family.repeats(observed)

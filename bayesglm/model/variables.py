@@ -12,6 +12,8 @@ from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Prio
 
 CENTRED = "Intercept_centered"
 ROW = "row"
+ROW_DATA = {"trials": "row_trials", "weights": "row_weights", "frequency": "row_frequency"}
+"""The names under which the PyMC model holds those fields of the observations."""
 
 type Variables = dict[str, tuple[tuple[str, ...], Array]]
 """Each variable's dimensions and values, the draws along a first axis."""
@@ -71,6 +73,7 @@ class Naming:
     def response(self) -> str:
         name = self.model.schema.response.replace("/", "÷")
         taken = {*self.coords, ROW, "chain", "draw", "X", "offset", "beta", "weights", "Intercept", CENTRED}
+        taken |= set(ROW_DATA.values())
         taken |= {"sigma", "shape", "theta", "phi", "gaps", "cutpoint", "root_dispersion", "shrinkage", "local"}
         return (
             name

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError
@@ -53,6 +54,10 @@ class Distribution(Prior):
     def gradient(self, x: Array) -> Array:
         return -self.curvature(x) * (x - getattr(self, "mu", 0.0))
 
+    def reach(self, tail: float) -> float:
+        """The distance from the centre that is exceeded with this probability."""
+        raise NotImplementedError
+
     def pymc(self, pm: Any, *, positive: bool = False) -> tuple[Any, dict[str, Any]]:
         """PyMC's distribution of the same name, and its arguments."""
         names = [field.name for field in fields(self)]
@@ -85,6 +90,9 @@ class Normal(Distribution):
     def curvature(self, x: Array) -> Array:
         return np.full_like(x, self.sigma**-2)
 
+    def reach(self, tail: float) -> float:
+        return -self.sigma * special.ndtri(tail / 2)
+
 
 @dataclass(frozen=True, repr=False)
 class Laplace(Distribution):
@@ -96,6 +104,9 @@ class Laplace(Distribution):
 
     def gradient(self, x: Array) -> Array:
         return -np.sign(x - self.mu) / self.b
+
+    def reach(self, tail: float) -> float:
+        return -self.b * np.log(tail)
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,6 +120,9 @@ class StudentT(Distribution):
 
     def curvature(self, x: Array) -> Array:
         return (self.nu + 1) / (self.nu * self.sigma**2 + (x - self.mu) ** 2)
+
+    def reach(self, tail: float) -> float:
+        return -self.sigma * special.stdtrit(self.nu, tail / 2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,6 +140,9 @@ class Positive(Distribution):
 
     def gradient(self, x: Array) -> Array:
         return self.unfolded.gradient(x)
+
+    def reach(self, tail: float) -> float:
+        return self.unfolded.reach(tail)
 
 
 @dataclass(frozen=True, repr=False)

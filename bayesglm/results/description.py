@@ -7,6 +7,7 @@ from bayesglm.design.learning import Tally
 from bayesglm.design.schema import Schema
 from bayesglm.errors import listing
 from bayesglm.families import Family
+from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.model.variables import Naming
@@ -49,7 +50,7 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
     settings = "".join(f" ({name} {value})" for name, value in family.settings.items())
     title = f"{family.name.replace('_', ' ').capitalize()}{settings} GLM, {family.link.name} link"
     title += f": {METHODS[estimate.method]}"
-    return Page(title, facts, tables, _notes(model, estimate), list(estimate.cautions))
+    return Page(title, facts, tables, _notes(model, estimate), [*estimate.cautions, *conflict_warnings(model)])
 
 
 def _group_scalars(model: Model) -> int:
@@ -87,6 +88,10 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
             f"sd({name}|{group.name}) ~ {prior}" for name, prior in zip(model.effect_names(group), sds, strict=True)
         ]
         lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
+    if priors.widened:
+        own = model.family.auxiliary.name if model.family.auxiliary else ""
+        names = ", ".join(own if name == "aux" else name for name in priors.widened)
+        lines.append(f"widened from the default to suit the data: {names}")
     return {"Priors": "\n".join(lines)} | fixed
 
 
