@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks calibration sweep pins
+.PHONY: demo test lint benchmarks calibration coverage sweep pins
 
 demo: .venv/ready
 	$(BIN)/python examples/advertising.py
@@ -22,7 +22,7 @@ benchmarks: .venv/ready
 	$(BIN)/python -m pip install -q -c requirements-dev.txt --group benchmarks
 	$(BIN)/python -m benchmarks
 
-calibration sweep: .venv/ready
+calibration coverage sweep: .venv/ready
 	$(BIN)/python -m benchmarks.$@
 
 pins:

@@ -1,4 +1,4 @@
-"""Fit many real tables at default settings: `python -m benchmarks.sweep [--tables N] [PACKAGE/TABLE ...]`.
+"""Fit real tables at default settings: `python -m benchmarks.sweep [--variant V] [--tables N] [PACKAGE/TABLE ...]`.
 
 Each fit must converge and agree with statsmodels, or raise a BayesGLMError whose cause the data bears out.
 """
@@ -8,7 +8,7 @@ import itertools
 import signal
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import bayesglm as bg
-from benchmarks.sweep_cases import Case, case_for, cases
+from benchmarks.sweep_cases import VARIANTS, Case, case_for, cases
 from benchmarks.sweep_peer import Peer
 
 METHODS = ("mle", "mcmc")
@@ -70,16 +70,31 @@ def _judge_mle(fit: Any, peer: Peer, *, warned: bool) -> Outcome:
 def _judge_posterior(fit: Any, mle: Any, peer: Peer) -> Outcome:
     if not fit.diagnose().ok:
         return Outcome("FAILED: not converged, with no warning")
-    if mle is None or mle.nobs < ROWS_THAT_OUTWEIGH_THE_PRIOR * len(mle.coef):
-        return Outcome("fitted: converged, with no MLE or too few rows to compare")
-    gaps = (fit.coef - mle.coef).abs() / np.maximum(fit.se, mle.se)
-    if gaps.max() > 1 and peer.is_all_but_separated(mle):
-        return Outcome("fitted: converged, far from an MLE that is all but separated")
-    if gaps.max() > 1 and gaps.idxmax() in fit.diagnose().contradicted:
-        return Outcome("fitted: converged, far from the MLE, and blames the prior")
-    if gaps.max() > 1:
-        return Outcome("FAILED: far from the MLE", f"{gaps.idxmax()} by {gaps.max():.1f} standard errors")
-    return Outcome("fitted: converged, within a standard error of the MLE")
+    if fit.nobs < ROWS_THAT_OUTWEIGH_THE_PRIOR * len(fit.coef):
+        return Outcome("fitted: converged, with too few rows to compare")
+    if peer.case.group:
+        if (exact := peer.by_quadrature(fit)) is None:
+            return Outcome("fitted: converged, with no quadrature to compare")
+        if gap := _gap(fit, *exact):
+            return Outcome("FAILED: far from the posterior by quadrature", gap)
+        return Outcome("fitted: converged, within a standard error of quadrature")
+    if mle is None:
+        return Outcome("fitted: converged, with no MLE to compare")
+    if not (gap := _gap(fit, mle.coef, mle.se)):
+        return Outcome("fitted: converged, within a standard error of the MLE")
+    # A skewed likelihood has its mean away from its maximum, under any prior.
+    priors = {"prior": bg.Flat()} | ({} if peer.case.terms.startswith("0") else {"intercept_prior": bg.Flat()})
+    with warnings.catch_warnings(action="ignore"):
+        flat = peer.case.fit("mcmc", **priors)
+    if not _gap(fit, flat.coef, flat.se):
+        return Outcome("fitted: converged, within a standard error of the posterior under flat priors")
+    return Outcome("FAILED: held away from the MLE", gap)
+
+
+def _gap(fit: Any, coef: Any, se: Any) -> str:
+    """The worst coefficient, if it is over a standard error away."""
+    gaps = (fit.coef - coef).abs() / np.maximum(fit.se, se)
+    return f"{gaps.idxmax()} by {gaps.max():.1f} standard errors" if gaps.max() > 1 else ""
 
 
 def _time_out(*_: Any) -> None:
@@ -89,19 +104,25 @@ def _time_out(*_: Any) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PACKAGE/TABLE", help="only these, such as MASS/Boston")
-    parser.add_argument("--tables", type=int, default=500, help="how many (default: %(default)s)")
+    parser.add_argument(
+        "--tables", type=int, default=500, help="how many to try in each variant (default: %(default)s)"
+    )
     parser.add_argument("--seconds", type=float, default=120, help="of processor time for a fit (default: %(default)s)")
-    parser.add_argument("--groups", action="store_true", help="add a group term, on the tables that allow one")
+    parser.add_argument("--variant", choices=VARIANTS, action="append", help="only this one; may be repeated")
     parser.add_argument("--verbose", action="store_true", help="print every outcome, not only failures")
     options = parser.parse_args()
     signal.signal(signal.SIGPROF, _time_out)
+    return bool(sum(sweep(variant, options) for variant in options.variant or VARIANTS))
+
+
+def sweep(variant: str, options: argparse.Namespace) -> int:
+    """Prints a table of outcomes, and returns the number of failures."""
     chosen = filter(None, map(case_for, options.names)) if options.names else cases()
-    chosen, methods = (filter(None, map(Case.with_groups, chosen)), ["mcmc"]) if options.groups else (chosen, METHODS)
-    tally, families, failures = {method: Counter() for method in methods}, Counter(), 0
-    for case in itertools.islice(chosen, options.tables):
+    tally, families, failures = defaultdict(Counter), Counter(), 0
+    for case in filter(None, map(VARIANTS[variant], itertools.islice(chosen, options.tables))):
         peer, mle = Peer(case), None
         families[case.family] += 1
-        for method in methods:
+        for method in ["mcmc"] if case.group else METHODS:
             outcome = attempt(case, peer, method, mle, options.seconds)
             mle, failures = outcome.fit, failures + outcome.failed
             tally[method][outcome.kind] += 1
@@ -109,10 +130,10 @@ def main() -> int:
                 print(
                     f"{case.name} {case.family} {method} {case.formula!r}: {outcome.kind}. {outcome.detail}", flush=True
                 )
-    print(f"\n{families.total()} tables: " + ", ".join(f"{count} {name}" for name, count in families.most_common()))
+    print(f"\n{variant}, {families.total()} tables: " + ", ".join(f"{n} {name}" for name, n in families.most_common()))
     print(pd.DataFrame(tally).fillna(0).astype(int).sort_index().to_string())
-    print(f"Failures: {failures}")
-    return bool(failures)
+    print(f"Failures: {failures}\n", flush=True)
+    return failures
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """A formula and a family for a real table, written from its columns alone and the same on every run."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ import bayesglm as bg
 
 MOST_ROWS, MOST_GROUPED_ROWS = 60_000, 5_000
 MOST_PREDICTORS = 6
+OTHER_LINKS = {"bernoulli": "probit", "binomial": "cloglog"} | dict.fromkeys(
+    ("exponential", "gamma", "inverse_gaussian"), "log"
+)
 MOST_EVENTS = 100_000
 """In a multinomial response, which statsmodels needs as a row for each."""
 
@@ -26,12 +30,17 @@ class Case:
     terms: str
     """The right-hand side, with {0}, {1}… for the predictors."""
     group: str | None = None
+    slope: str | None = None
+    """The predictor whose slope varies by group."""
+    link: str | None = None
+    """If not the default, which is the canonical one wherever the package has that."""
+    weights: pd.Series | None = None
 
     @property
     def formula(self) -> str:
         response = ", ".join(map(_quoted, self.responses))
         response = f"cbind({response})" if len(self.responses) > 1 else response
-        groups = f" + (1|{_quoted(self.group)})" if self.group else ""
+        groups = f" + ({_quoted(self.slope) if self.slope else 1}|{_quoted(self.group)})" if self.group else ""
         return f"{response} ~ {self.terms.format(*map(_quoted, self.predictors))}{groups}"
 
     def with_groups(self) -> "Case | None":
@@ -41,9 +50,38 @@ class Case:
                 return replace(self, group=str(name)) if len(values) <= MOST_GROUPED_ROWS else None
         return None
 
-    def fit(self, method: str) -> bg.Fit:
+    def with_group_slope(self) -> "Case | None":
+        numeric = (name for name in self.predictors if self.table[name].dtype.kind in "iuf")
+        grouped, slope = self.with_groups(), next((name for name in numeric if self.table[name].nunique() > 7), None)
+        return replace(grouped, slope=slope) if grouped and slope else None
+
+    def without_intercept(self) -> "Case | None":
+        return None if self.family == "ordinal" else replace(self, terms=f"0 + {self.terms}")
+
+    def with_weights(self) -> "Case | None":
+        """Simulated, and spanning about three orders of magnitude. statsmodels takes none in the families left out."""
+        if self.family in ("categorical", "multinomial", "ordinal", "negative_binomial"):
+            return None
+        weights = np.random.default_rng(zlib.crc32(self.name.encode())).lognormal(0, 1.5, len(self.table))
+        return replace(self, weights=pd.Series(weights / weights.mean(), self.table.index))
+
+    def with_other_link(self) -> "Case | None":
+        return replace(self, link=OTHER_LINKS[self.family]) if self.family in OTHER_LINKS else None
+
+    def fit(self, method: str, **priors: Any) -> bg.Fit:
         family = bg.families.Tweedie(1.5) if self.family == "tweedie" else self.family
-        return bg.fit(self.formula, self.table, family, method=method, seed=1)
+        options = {"link": self.link, "weights": self.weights, "method": method, "seed": 1}
+        return bg.fit(self.formula, self.table, family, **options, **priors)
+
+
+VARIANTS: dict[str, Callable[[Case], Case | None]] = {
+    "canonical": lambda case: case,
+    "other-links": Case.with_other_link,
+    "no-intercept": Case.without_intercept,
+    "weights": Case.with_weights,
+    "groups": Case.with_groups,
+    "group-slopes": Case.with_group_slope,
+}
 
 
 def _quoted(name: str) -> str:

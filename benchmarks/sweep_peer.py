@@ -12,6 +12,7 @@ import statsmodels.api as sm
 from scipy import linalg, optimize, sparse
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from benchmarks import sweep_quadrature
 from benchmarks.sweep_cases import Case
 
 FAMILIES = {
@@ -24,6 +25,7 @@ FAMILIES = {
     "inverse_gaussian": sm.families.InverseGaussian,
     "tweedie": lambda: sm.families.Tweedie(var_power=1.5),
 }
+LINKS = {"log": sm.families.links.Log, "probit": sm.families.links.Probit, "cloglog": sm.families.links.CLogLog}
 CLASSES = ("bernoulli", "binomial", "categorical", "multinomial")
 TOLERANCE = 0.01
 """For a coefficient, in standard errors; for a standard error, relative."""
@@ -89,16 +91,31 @@ class Peer:
             alpha = sm.NegativeBinomial(y, x).fit(both, **quiet).params[-1] if self.is_overdispersed() else 0
             family = sm.families.NegativeBinomial(alpha=alpha) if alpha else sm.families.Poisson()
         else:
-            family = FAMILIES[self.family]()
+            family = self._glm_family()
         scale = 1.0 if self.family == "exponential" else None
-        return sm.GLM(y, x, family).fit(start, scale=scale, tol=1e-12, maxiter=200)
+        weights = None if self.case.weights is None else self.case.weights[self.rows.index].to_numpy()
+        return sm.GLM(y, x, family, var_weights=weights).fit(start, scale=scale, tol=1e-12, maxiter=200)
 
-    def is_all_but_separated(self, fit: Any) -> bool:
-        """Whether the MLE's log odds vary by hundreds, which the default prior is meant to hold back."""
-        if self.family not in CLASSES:
-            return False
-        log_odds = self.matrix.to_numpy(float) @ fit.coef.to_numpy().reshape(-1, self.matrix.shape[1]).T
-        return bool(log_odds.std(axis=0).max() > 100)
+    def _glm_family(self) -> Any:
+        return FAMILIES[self.family](*([LINKS[self.case.link]()] if self.case.link else []))
+
+    def by_quadrature(self, fit: Any) -> tuple[np.ndarray, np.ndarray] | None:
+        """A group model's coefficients and their sds, under the fit's priors on variances, where they can be had."""
+        case, priors, (x, triangle) = self.case, fit.model.priors, self.whitened
+        codes = pd.factorize(case.table.loc[self.rows.index, case.group])[0]
+        sds = [lambda sd, p=p: -(p.nu + 1) / 2 * np.log1p((sd / p.sigma) ** 2 / p.nu) for p in priors.groups[0]]
+        lengths = np.linalg.norm(triangle, axis=0)
+        x = x @ (triangle / lengths)
+        with np.errstate(all="ignore"):
+            if self.family == "gaussian":
+                slope = None if case.slope is None else self.rows[case.slope].to_numpy(float)
+                found = sweep_quadrature.gaussian(x, self.y, codes, slope, lambda sigma: -priors.aux.rate * sigma, sds)
+            elif case.slope or self.family not in ("bernoulli", "binomial", "poisson") or self._is_separated():
+                return None
+            else:
+                y, trials = (self.y, None) if self.family == "poisson" else (self.y[:, 0], self.y.sum(axis=1))
+                found = sweep_quadrature.scalar_term(x, y, trials, codes, sds[0])
+        return found[0] / lengths, found[1] / lengths
 
     def is_overdispersed(self) -> bool:
         """Whether the likelihood rises as the negative binomial leaves the Poisson."""
@@ -120,6 +137,7 @@ class Peer:
             "as many columns as rows": ("as many|more than the rows|Beyond", self._is_too_wide),
             "collinear or constant columns": ("collinear|is constant in the rows used", self._is_collinear),
             "no noise": ("exactly, with no noise", self._is_exact),
+            "no valid means": ("No valid starting point", self._has_no_positive_predictor),
             "separation": ("has no maximum", self._is_separated),
             "no overdispersion": ("theta grows without bound", lambda: not self.is_overdispersed()),
         }
@@ -138,10 +156,14 @@ class Peer:
         return not lengths.all() or np.linalg.matrix_rank(self.matrix / lengths, tol=1e-10) < len(lengths)
 
     def _is_exact(self) -> bool:
-        target, columns = FAMILIES[self.family]().link(self.y), self.whitened[0]
+        target, columns = self._glm_family().link(self.y), self.whitened[0]
         if self.case.group:
             columns = np.hstack([columns, pd.get_dummies(self.case.table.loc[self.rows.index, self.case.group])])
         return bool((target - columns @ np.linalg.lstsq(columns, target)[0]).var() < 1e-12 * target.var())
+
+    def _has_no_positive_predictor(self) -> bool:
+        x = self.whitened[0]
+        return optimize.linprog(np.zeros(x.shape[1]), -x, -np.ones(len(x)), bounds=(None, None)).status == 2
 
     def _is_separated(self) -> bool:
         """Whether some direction raises a row's likelihood and lowers none, which is a linear programme."""
