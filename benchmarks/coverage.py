@@ -50,11 +50,11 @@ def main() -> int:
     chosen = [each for each in DESIGNS if not options.words or any(word in each.name for word in options.words)]
     if options.tables < 4 or not chosen:
         parser.error("--tables must be at least 4, and some design's name must hold a WORD")
-    print(f"{'simulated design':52} posterior      ±     MLE MLE refused")
+    print(f"{'simulated design':57} posterior      ±     MLE MLE refused")
     for design in chosen:
         line, passes = judged(*np.array([covered(design, number) for number in range(options.tables)]).T)
         failures += not passes
-        print(f"{design.name:52} {line}{'' if passes else '  TOO LOW'}", flush=True)
+        print(f"{design.name:57} {line}{'' if passes else '  TOO LOW'}", flush=True)
     print(f"{len(chosen)} designs, {failures} under {MIN_COVERAGE:.0%}")
     return bool(failures)
 

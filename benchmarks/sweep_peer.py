@@ -101,7 +101,7 @@ class Peer:
 
     def by_quadrature(self, fit: Any) -> tuple[np.ndarray, np.ndarray] | None:
         """A group model's coefficients and their sds, under the fit's priors on variances, where they can be had."""
-        case, priors, (x, triangle) = self.case, fit.model.priors, self.whitened
+        case, priors, (x, triangle) = self.case, fit._model.priors, self.whitened
         codes = pd.factorize(case.table.loc[self.rows.index, case.group])[0]
         sds = [lambda sd, p=p: -(p.nu + 1) / 2 * np.log1p((sd / p.sigma) ** 2 / p.nu) for p in priors.groups[0]]
         lengths = np.linalg.norm(triangle, axis=0)

@@ -52,8 +52,8 @@ def table(text):
         ("--method map --prior lasso(0.1) --weights w", {"method": "map", "prior": bg.Lasso(0.1), "weights": "w"}),
         ("--method map --prior Ridge(lam=2)", {"method": "map", "prior": bg.Ridge(2)}),
         (
-            "--method map --prior poly(x,degree=2)=Normal(0,sigma=2) --prior g=Flat",
-            {"method": "map", "prior": {"poly(x,degree=2)": bg.Normal(0, 2), "g": bg.Flat()}},
+            "--method map --prior poly(x,degree=2)=Normal(0,sigma=9) --prior g=Flat",
+            {"method": "map", "prior": {"poly(x,degree=2)": bg.Normal(0, 9), "g": bg.Flat()}},
         ),
         ("--method mle --cluster clinic", {"method": "mle", "covariance": bg.Clustered("clinic")}),
         ("--method mle --family tweedie(1.3)", {"method": "mle", "family": bg.families.Tweedie(1.3)}),

@@ -85,6 +85,8 @@ def test_the_mle_is_the_built_in_familys(family, options):
 @pytest.mark.parametrize("family", [POISSON, GAMMA], ids=repr)
 @pytest.mark.parametrize("prior", [None, bg.Ridge(0.1), bg.Lasso(0.02)])
 def test_the_map_is_the_built_in_familys(family, prior):
+    if prior is None and family is POISSON:  # the default is narrower under a link that is known to be the log
+        prior = bg.Normal(0, 1)
     own, twin, factor = both_fits(family, method="map", prior=prior)
     assert_allclose(own.coef, factor * twin.coef, atol=1e-3)
 

@@ -10,6 +10,7 @@ from densities import problem_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import special, stats
 from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
@@ -84,7 +85,7 @@ def test_the_order_of_classes_does_not_matter():
 
 
 def test_slopes_have_a_g_prior():
-    assert_allclose(covariance("x + z"), 2.5**2 * np.linalg.inv(np.cov(DATA[["x", "z"]].T, ddof=0)))
+    assert_allclose(covariance("x + z"), np.linalg.inv(np.cov(DATA[["x", "z"]].T, ddof=0)))
 
 
 def test_terms_left_unnamed_keep_their_marginal_prior():
@@ -106,7 +107,8 @@ def test_a_rare_level_with_no_events_stays_within_reach():
 def test_it_is_weak(name):
     data = simulate(300)
     mode, mle = (fit_family(name, data, method=method) for method in ("map", "mle"))
-    assert (np.abs(mode.coef - mle.coef) < 0.1 * mle.se).all()
+    # A discrete response's slopes are shrunk on purpose, by at most the documented half of a standard error.
+    assert (np.abs(mode.coef - mle.coef) < (0.5 if mle.family.discrete else 0.1) * mle.se).all()
 
 
 def test_it_does_not_fight_a_large_shape_or_a_nearly_poisson_count():
@@ -119,7 +121,12 @@ def test_it_does_not_fight_a_large_shape_or_a_nearly_poisson_count():
 
 def test_it_is_proper_under_separation():
     fit = fit_family("bernoulli", DATA.assign(hit=DATA.x > 0), "x")
-    assert 3 < fit.coef["x"] < 10
+    x, share = DATA.x.to_numpy(), (DATA.x > 0).mean()
+    slope, cut = np.geomspace(0.3, 3000, 500)[:, None], np.linspace(-1, 1, 801)
+    log_likelihood = -np.logaddexp(0, -np.sign(x) * slope[..., None] * (x - cut[:, None])).sum(axis=-1)
+    prior = stats.t.pdf(slope * x.std(), 3) * stats.t.pdf(slope * (x.mean() - cut), 3, special.logit(share), 2.5)
+    mass = np.cumsum((np.exp(log_likelihood) * prior * slope**2).sum(axis=1))
+    assert fit.draws["x"].median() == pytest.approx(slope[np.searchsorted(mass, mass[-1] / 2), 0], rel=0.12)
 
 
 def test_it_is_printed_with_the_fit():
@@ -130,5 +137,5 @@ def test_it_is_printed_with_the_fit():
 
 @pytest.mark.parametrize(("terms", "rows"), [("x + I(2 * x)", 45), ("x + z + w", 4), ("x + z + w", 3)])
 def test_where_it_is_undefined_the_error_points_to_shrinkage(terms, rows):
-    with pytest.raises(bg.BayesGLMError, match=r"Ridge\(\), Lasso\(\) or Horseshoe\(\)"):
+    with pytest.raises(bg.BayesGLMError, match=r"Ridge\(\).*Lasso\(\)"):
         fit_family("gaussian", DATA[:rows], terms)

@@ -72,11 +72,12 @@ def test_the_joint_density_is_the_pymc_models(terms):
     ],
 )
 def test_the_group_samplers_agree(name, terms, sampler, monkeypatch):
-    data = simulate(120, group_sd=0.5)
-    first = fit_family(name, data, terms, draws=2500)
+    data, normal = simulate(120, group_sd=0.5), {"prior": bg.Normal(0, 3), "intercept_prior": bg.Normal(0, 3)}
+    priors = normal if name == "gaussian" else {}  # only normal priors can be collapsed
+    first = fit_family(name, data, terms, draws=2500, **priors)
     monkeypatch.setattr(conditional, "MOST_DENSE", 0)  # each term then has a stage of its own
     with only_sampler(sampler):
-        second = fit_family(name, data, terms, chains=16, draws=400)
+        second = fit_family(name, data, terms, chains=16, draws=400, **priors)
     assert "independence Metropolis" in first.algorithm
     assert second.algorithm == sampler
     assert agreement(first, second).worst < LIMIT

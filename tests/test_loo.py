@@ -132,6 +132,7 @@ def test_replicates_belong_to_their_own_draws():
     assert np.corrcoef(means, fit.draws["Intercept"])[0, 1] == pytest.approx(0.5**0.5, abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_the_log_prior_is_right_up_to_a_constant_and_suits_power_scaling():
     fit = bg.fit("real ~ x", DATA, prior=bg.Normal(0, 0.05), aux_prior=bg.HalfNormal(2), seed=1)
     tree = fit.to_arviz()
@@ -174,6 +175,7 @@ def test_refusals():
         ({"x": bg.StudentT(1, -0.5, 0.2)}, [], []),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_diagnose_names_what_the_prior_dominates_or_contradicts(prior, dominated, contradicted, method):
     found = bg.fit("real ~ x + I(1000 + z)", DATA, prior=prior, method=method, seed=1).diagnose()
     assert (found.dominated, found.contradicted) == (dominated, contradicted)
@@ -181,11 +183,13 @@ def test_diagnose_names_what_the_prior_dominates_or_contradicts(prior, dominated
     assert ("dominates 'x'" in str(found)) == bool(dominated)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_diagnose_judges_the_intercept_where_its_prior_is_placed():
     assert bg.fit("real ~ x", DATA, intercept_prior=bg.Normal(5, 0.5), seed=1).diagnose().contradicted == ["Intercept"]
     assert bg.fit("real ~ x", DATA, method="mle").diagnose().prior.empty
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_the_printed_fit_names_a_contradicted_prior_but_not_a_penalty():
     fits = [bg.fit("real ~ x", DATA, prior=prior, seed=1) for prior in (bg.Normal(0, 0.03), bg.Ridge(9.0), None)]
     assert fits[1].diagnose().contradicted == ["x"]

@@ -239,6 +239,7 @@ def test_laplace_priors_equal_the_lasso():
     np.testing.assert_allclose(fit.coef, lasso.coef, rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_laplace_beside_smooth_priors_and_a_free_sigma():
     prior = {"x": bg.Laplace(0.1, 0.05), "z": bg.StudentT(3, 0, 0.2), "w": bg.Laplace(0.02, 0.01)}
     options = {"intercept_prior": bg.Laplace(0, 0.1), "aux_prior": bg.HalfNormal(2)}

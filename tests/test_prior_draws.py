@@ -21,6 +21,7 @@ def from_prior(fit, count=20_000):
     return pd.DataFrame(values, columns=names)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_prior_draws_follow_the_stated_priors():
     priors = {"prior": {"x": bg.StudentT(4, 1, 2), "z": bg.Laplace(0, 3)}, "aux_prior": bg.Exponential(2)}
     fit = bg.fit("real ~ x + z", DATA, intercept_prior=bg.Normal(5, 1), method="mcmc", draws=500, seed=1, **priors)

@@ -51,13 +51,13 @@ def test_the_default_follows_a_well_determined_mle(name):
     assert_follows_the_mle(*drawn(name))
 
 
-def test_a_separated_level_keeps_its_prior_while_another_slope_is_widened():
+def test_a_separated_level_does_not_stop_another_slope_being_widened():
     _, data, options = drawn("bernoulli logit: one far row")
     empty = pd.DataFrame({"x0": np.linspace(-1, 1, 6), "y": 0, "g": "empty"})
     fit = bg.fit("y ~ x0 + g", pd.concat([data.assign(g="all"), empty], ignore_index=True), seed=1, **options)
     mle = bg.fit("y ~ x0", data, method="mle", **options)
     assert abs(fit.coef["x0"] - mle.coef["x0"]) < 0.7 * mle.se["x0"]
-    assert -8 < fit.coef["g[T.empty]"] < -1
+    assert fit.draws["g[T.empty]"].quantile(0.95) < -1
 
 
 def test_widening_is_indifferent_to_coding():
@@ -82,7 +82,7 @@ def test_the_usual_case_is_untouched_and_the_other_is_printed_saved_and_built(tm
     import pymc as pm
 
     density = pm.logp(bg.build(formula, data, **options)["beta"], np.array([2.0])).eval(mode="FAST_COMPILE")
-    assert density == pytest.approx(stats.t.logpdf(2, 3, scale=fit.model.priors.slopes[0].prior.cholesky[0, 0]))
+    assert density == pytest.approx(stats.t.logpdf(2, 3, scale=fit._model.priors.slopes[0].prior.cholesky[0, 0]))
 
 
 @pytest.mark.parametrize("name", ["bernoulli logit: 200 rows, 40 columns", "bernoulli logit: 40 levels, all at 0.1"])
@@ -95,7 +95,7 @@ def test_the_map_is_the_highest_mode_of_a_heavy_tail():
     x = np.append(rng.normal(size=15), 300)
     y = np.append(rng.random(15) < special.expit(3 * x[:15]), True)
     fit = bg.fit("y ~ x", {"x": x, "y": y}, "bernoulli", method="map")
-    priors = fit.model.priors
+    priors = fit._model.priors
     a, b = np.linspace(-5, 80, 851)[:, None], np.geomspace(1e-3, 10, 600)
     eta = a[..., None] + b[:, None] * (x - x.mean())
     height = (y * eta - np.logaddexp(0, eta)).sum(axis=-1)
@@ -125,7 +125,7 @@ def steep():
     ("name", "priors"),
     [
         ("x", {"prior": bg.Normal(0, 0.05)}),
-        ("x", {"prior": {"x": bg.Laplace(0, 0.05)}}),
+        ("x", {"prior": {"x": bg.Laplace(0, 0.005)}}),
         ("Intercept", {"intercept_prior": bg.Normal(0, 0.5)}),
         ("sigma", {"aux_prior": bg.HalfNormal(0.05)}),
     ],

@@ -27,8 +27,7 @@ def adapted_to(pilot: Pilot, problem: Problem, choices: PriorChoices, *, check: 
     priors, default_intercept = problem.model.priors, choices.intercept_prior is None
     assert priors is not None
     maps = Coordinates.of(problem.design, problem.geometry, priors, 0)
-    if pilot.trusted:
-        priors = widened(priors, problem.family, maps, pilot, default_intercept=default_intercept)
+    priors = widened(priors, problem.family, maps, pilot, default_intercept=default_intercept)
     if check:
         names = contradicted(problem.model, maps, pilot, default_intercept=default_intercept)
         priors = replace(priors, contradicted=names)

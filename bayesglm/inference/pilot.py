@@ -28,6 +28,7 @@ class Pilot:
     """A normal approximation to the likelihood of the working coefficients, flattened as in `Problem.start`."""
 
     centre: Array
+    """The maximum; or along a separation, about where the likelihood levels off."""
     information: Array
     """At the estimated φ, with every other parameter profiled out."""
     drifting: Array
@@ -73,7 +74,7 @@ def fit_pilot(problem: Problem, *, trusted_only: bool) -> Pilot | None:
 
 def _summarised(problem: Problem, mode: Mode) -> Pilot | None:
     size, total, trusted = len(problem.start), problem.baseline.total, _trusted(problem, mode.x)
-    information, drifting = _profiled(problem, mode.information), np.zeros((size, 0))
+    x, information, drifting = mode.x, _profiled(problem, mode.information), np.zeros((size, 0))
     if mode.outcome != "converged":
         ahead = _profiled(problem, at_typical_dispersion(problem).curvature(mode.x + mode.step)[2])
         if not np.isfinite(ahead).all():
@@ -81,16 +82,19 @@ def _summarised(problem: Problem, mode: Mode) -> Pilot | None:
         root = inverse_root(information)
         kept, directions = np.linalg.eigh(root.T @ ahead @ root)
         drifting = root @ directions[:, kept < MAX_KEPT_INFORMATION]
+        # Each step along a separation divides what is left to gain by e, so this goes back to where that was 1.
+        along = mode.step[:size] @ information @ drifting
+        x = np.append(x[:size] + np.log(np.clip(along @ along, 1e-30, 1)) * (drifting @ along), x[size:])
     if problem.family.dispersed and problem.model.dispersion is None:
         dof, typical = total - size, problem.baseline.dispersion
         phi = np.exp(log_mean_deviance(problem, mode.x)) * total / dof
         if phi < NOISELESS * typical:
             return None
         ratio = np.sqrt(phi / typical)
-        return Pilot(mode.x, information / ratio**2, drifting * ratio, np.log([phi]), np.sqrt([2 / dof]), dof)
+        return Pilot(x, information / ratio**2, drifting * ratio, np.log([phi]), np.sqrt([2 / dof]), dof)
     aux = mode.x[size:]
     errors = np.linalg.norm(inverse_root(mode.information)[size:], axis=1) if len(aux) else aux
-    return Pilot(mode.x[:size], information, drifting, aux, errors, trusted=trusted)
+    return Pilot(x[:size], information, drifting, aux, errors, trusted=trusted)
 
 
 def _profiled(problem: Problem, information: Array) -> Array:

@@ -19,6 +19,10 @@ MAX_SHIFT = 0.5
 RATIOS = MIN_RATIO * 1.1 ** np.arange(400)
 LEVEL_DISTANCES, LEVEL_ERRORS = 2.0, 3.0
 """An intercept's scale is at least so many times its estimate's distance from the centre, and its standard error."""
+FAR_SCALES, FAR_ERRORS = 10.0, 2.0
+"""An estimate so many of the prior's scales and of its own standard errors from the centre shows a wrong scale."""
+MAX_EDGE = 3.0
+"""In the prior's scales."""
 MAX_AUX_SCALES = 2.0
 """How many of its prior's means the estimate of a family's own parameter may be."""
 
@@ -57,7 +61,10 @@ def _joint(prior: JointStudentT, placed: Array, pilot: Pilot, levels: int) -> Jo
             part = part / _level_factor(rows, pilot)
         elif not _is_weak(rows, pilot):
             directions, variances, estimates = _determined(rows, pilot)
-            narrowing = 1 - _variance_factors(rows, variances, estimates) ** -0.5
+            factors = _variance_factors(rows, variances, estimates) if pilot.trusted else _far(variances, estimates)
+            if length := np.linalg.norm(edge := _beyond_the_edge(rows, pilot, directions)):
+                directions, factors = np.column_stack([directions, edge / length]), np.append(factors, length**2)
+            narrowing = 1 - factors**-0.5
             part = part - (directions * narrowing) @ (directions.T @ part)
         parts.append(part)
     wider = np.vstack(parts)
@@ -78,18 +85,37 @@ def _determined(rows: StudentRows, pilot: Pilot) -> tuple[Array, Array, Array]:
 
 def _level_factor(rows: StudentRows, pilot: Pilot) -> float:
     """An intercept has no bias for shrinkage to cancel, so this is generous."""
-    _, variances, estimates = _determined(rows, pilot)
+    directions, variances, estimates = _determined(rows, pilot)
+    if not pilot.trusted:
+        return float(np.sqrt(_far(variances, estimates).max(initial=1)))
     error = np.sqrt(variances.max(initial=0))
-    return float(max(1.0, LEVEL_DISTANCES * np.linalg.norm(estimates), LEVEL_ERRORS * error))
+    distance = np.linalg.norm(np.append(estimates, _beyond_the_edge(rows, pilot, directions)))
+    return float(max(1.0, LEVEL_DISTANCES * distance, LEVEL_ERRORS * error))
 
 
 def _is_weak(rows: StudentRows, pilot: Pilot) -> bool:
     """Whether no direction needs widening. This is the usual case, and two Cholesky factors show it."""
+    if not pilot.trusted:
+        return bool(np.linalg.norm(rows.whitened(pilot.centre)) < FAR_SCALES)
     if linalg.lapack.dpotrf(pilot.information - MIN_RATIO * rows.weight(0.0) * rows.gram)[1]:
         return False
     precision, pull = pilot.information + rows.information(pilot.centre), rows.gradient(pilot.centre[None])[0]
     _, shift, failed = linalg.lapack.dposv(precision, pull)
     return not failed and shift @ pilot.information @ shift <= MAX_SHIFT**2
+
+
+def _far(variances: Array, estimates: Array) -> Array:
+    """The factors where the maximum is biased: only an estimate that no bias explains becomes the scale."""
+    squares = estimates**2 + variances
+    clear = np.abs(estimates) > np.maximum(FAR_SCALES, FAR_ERRORS * np.sqrt(variances))
+    return np.where(clear | (squares > FAR_SCALES**4), squares, 1.0)
+
+
+def _beyond_the_edge(rows: StudentRows, pilot: Pilot, determined: Array) -> Array:
+    """A separation bounds its directions on one side only. This is their whitened bound if it is far, or else zero."""
+    whitened = rows.whitened(pilot.centre)
+    edge = whitened - determined @ (whitened @ determined)
+    return edge * (pilot.trusted and pilot.drifting.size > 0 and edge @ edge > MAX_EDGE**2)
 
 
 def _variance_factors(rows: StudentRows, variances: Array, estimates: Array) -> Array:
