@@ -33,7 +33,8 @@ def page(result: Result) -> Page:
     """The printed fit."""
     plain = describe(result.model, result.estimate, result.tally, summary(result, 0.95, False))
     # A penalty is there to pull against the data.
-    if shrinks(result.model) or not (names := diagnosis(result).contradicted):
+    warned = result.model.priors.contradicted if result.model.priors else ()
+    if shrinks(result.model) or warned or not (names := diagnosis(result).contradicted):
         return plain
     note = (
         f"The data contradict the prior on {listing(names)}: they point beyond what it expects, and it holds the "

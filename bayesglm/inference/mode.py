@@ -105,6 +105,11 @@ def starting_point(problem: Problem) -> Array:
         return problem.warm_start
     if isinstance(kernel, QuadraticKernel):
         return problem.start if problem.geometry.defect else kernel.centre
+    if family.constrained and not problem.design.schema.layout.intercept:
+        # A row of zeros has an infinite mean under an inverse link, and its density need not show that.
+        poles = problem.design.rows.map(lambda block: np.isinf(family.link.mean(block.predictor(problem.start))).any())
+        if any(poles):
+            raise _no_valid_start(problem)
     x = np.concatenate([problem.start, problem.baseline.aux[: inner_aux(family)]])
     wanted = max(SAMPLE_ROWS, ROWS_FOR_EACH_COEFFICIENT * size)
     if not isinstance(kernel, RowKernel) or kernel.rows.count < 3 * wanted or family.constrained:
@@ -165,16 +170,21 @@ class _Movement:
         return float(((coef @ self.problem.geometry.gram) * coef).sum() / unit**2 + aux @ aux)
 
 
+def _no_valid_start(problem: Problem) -> BayesGLMError:
+    family = problem.family
+    return BayesGLMError(
+        f"No valid starting point was found for the {family.link.name} link: it gives some rows an impossible "
+        f"mean for '{problem.design.schema.response}'. Add an intercept, or use link='{family.free_link}'."
+    )
+
+
 def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):
-        raise BayesGLMError(
-            f"No valid starting point was found for the {family.link.name} link: it gives some rows an impossible "
-            f"mean for '{response}'. Add an intercept, or use link='{family.free_link}'."
-        )
+        raise _no_valid_start(problem)
     if mode.outcome == "stalled" and family.constrained:
         raise BayesGLMError(
             f"The {of} is greatest at the edge of what the {family.link.name} link allows, where some row's mean "
