@@ -158,3 +158,15 @@ def test_right_priors_seldom_warn():
 def test_every_family_checks_a_given_prior(name):
     with pytest.warns(bg.BayesGLMWarning, match="contradict"):
         fit_family(name, simulate(), prior={"x": bg.Normal(-2, 0.1)}, method="map")
+
+
+def test_a_row_of_zeros_under_an_inverse_link_is_named_as_the_cause():
+    data = {"x": np.arange(12.0), "y": np.random.default_rng(0).wald(1, 5, 12)}
+    for method in ("mle", "mcmc"):
+        with pytest.raises(bg.BayesGLMError, match="impossible mean"):
+            bg.fit("y ~ 0 + x", data, "inverse_gaussian", method=method)
+
+
+def test_a_negative_binomials_information_is_finite_at_a_huge_mean():
+    information = bg.families.get("negative_binomial").information(np.array([3.0]), np.array([400.0]), np.zeros(1))
+    assert information == pytest.approx(4 * np.exp(-400.0), abs=0)

@@ -96,6 +96,9 @@ class NegativeBinomial(Family):
         return weighted_sum(each - pull / (size + mu), observed.mass)[..., None]
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        if self.link == LOG:  # a heavy tail lets a far row's mean grow until its square overflows
+            size, share = np.exp(-aux), special.expit(eta + aux)
+            return size * share if expected else (y + size) * share * special.expit(-eta - aux)
         mu, slope = self.expectation(eta, aux), self.link.slope(eta)
         variance = self.unit_variance(mu, aux)
         drift = 0 if expected else (y - mu) * (self.link.bend(eta) - slope * (1 + 2 * mu * np.exp(aux)) / variance)

@@ -45,7 +45,7 @@ def maximum_likelihood(problem: Problem) -> Mode:
 
 def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float) -> Mode:
     x, likelihood = initial_point(problem, posterior), posterior.likelihood
-    if likelihood.free_aux and problem.design.rows.count < 4 * SAMPLE_ROWS:
+    if likelihood.free_aux and problem.warm_start is None and problem.design.rows.count < 4 * SAMPLE_ROWS:
         rough = maximise(posterior, x, 10.0, free=slice(len(x) - likelihood.free_aux))
         x = rough.x if likelihood.family.constrained else rough.best
         if likelihood.family.dispersed:
@@ -57,12 +57,15 @@ def highest_mode(problem: Problem, posterior: Posterior) -> Mode:
     """A heavy tail, or a φ that absorbs the misfit, can leave one mode near the prior and another near the data."""
     prior, priors = posterior.prior, problem.model.priors
     assert priors is not None
+    exact = replace(posterior, prior=replace(prior, exact_curvature=True))
+    if problem.warm_start is not None and not priors.contradicted:
+        return posterior_mode(problem, exact, precise(problem))
     modes = [posterior_mode(problem, posterior, ROUGH)]
     if problem.warm_start is None and prior.students:
         loose = replace(prior, students=tuple(student.scaled(LOOSENING) for student in prior.students))
         far = posterior_mode(problem, replace(posterior, prior=loose), ROUGH)
         modes.append(maximise(posterior, far.x, ROUGH, movement=flat_movement(problem)))
-    elif problem.warm_start is not None and priors.contradicted:
+    elif problem.warm_start is not None:
         # From the prior's side: its own mode, with the likelihood tempered until it only settles the flat directions.
         x, size = modes[0].x, len(problem.start)
         precision = prior.information(x)[:size, :size] + 1e-8 * modes[0].information[:size, :size]
@@ -74,7 +77,6 @@ def highest_mode(problem: Problem, posterior: Posterior) -> Mode:
     best = max(modes, key=lambda mode: mode.value + np.nan_to_num(mode.gradient @ mode.step) / 2)
     if best.outcome == "unbounded":
         return best
-    exact = replace(posterior, prior=replace(prior, exact_curvature=True))
     return maximise(exact, best.x, precise(problem), movement=flat_movement(problem))
 
 
