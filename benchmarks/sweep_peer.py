@@ -86,9 +86,14 @@ class Peer:
             model = OrderedModel(y.argmax(axis=1), x[:, 1:], distr="logit")
             start = None if start is None else np.append(start, model.start_params[len(start) :])
             return model.fit(start, method="bfgs", gtol=1e-8, disp=False, maxiter=2000)
+        if self.family == "negative_binomial" and start is not None and self.is_overdispersed():
+            # Fisher scoring can leave even the maximum where the model fits badly, and Newton's method cannot.
+            both = np.append(start, 1 / fit.params["theta"])
+            found = sm.NegativeBinomial(y, x).fit(both, **quiet).params
+            family = sm.families.NegativeBinomial(alpha=found[-1])
+            return sm.GLM(y, x, family).fit(found[:-1], method="newton", max_start_irls=0, cov_type="eim")
         if self.family == "negative_binomial":
-            both = None if start is None else np.append(start, 1 / fit.params["theta"])
-            alpha = sm.NegativeBinomial(y, x).fit(both, **quiet).params[-1] if self.is_overdispersed() else 0
+            alpha = sm.NegativeBinomial(y, x).fit(**quiet).params[-1] if self.is_overdispersed() else 0
             family = sm.families.NegativeBinomial(alpha=alpha) if alpha else sm.families.Poisson()
         else:
             family = self._glm_family()

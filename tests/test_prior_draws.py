@@ -21,10 +21,10 @@ def from_prior(fit, count=20_000):
     return pd.DataFrame(values, columns=names)
 
 
-@pytest.mark.filterwarnings("ignore:The data contradict the prior")
 def test_prior_draws_follow_the_stated_priors():
     priors = {"prior": {"x": bg.StudentT(4, 1, 2), "z": bg.Laplace(0, 3)}, "aux_prior": bg.Exponential(2)}
-    fit = bg.fit("real ~ x + z", DATA, intercept_prior=bg.Normal(5, 1), method="mcmc", draws=500, seed=1, **priors)
+    with pytest.warns(bg.BayesGLMWarning, match="contradict"):
+        fit = bg.fit("real ~ x + z", DATA, intercept_prior=bg.Normal(5, 1), method="mcmc", draws=500, seed=1, **priors)
     draws = from_prior(fit)
     centred = draws["Intercept"] + draws[["x", "z"]] @ DATA[["x", "z"]].mean()
     laws = [stats.t(4, 1, 2), stats.laplace(0, 3), stats.expon(0, 0.5), stats.norm(5, 1)]
