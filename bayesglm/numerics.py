@@ -73,3 +73,11 @@ def times_sparse(dense: Array, mostly_zero: Array) -> Array:
     if len(mostly_zero) < 200 or 50 * np.count_nonzero(mostly_zero) > mostly_zero.size:
         return dense @ mostly_zero
     return dense @ sparse.csc_array(mostly_zero)
+
+
+def lower_factor(matrices: Array) -> Array:
+    """For each M, the lower triangle L with L·Lᵀ = M·Mᵀ. It keeps the digits that forming M·Mᵀ would lose."""
+    lower = (
+        np.linalg.qr(matrices.mT, mode="r").mT if np.triu(matrices, 1).any() else matrices[..., : matrices.shape[-2]]
+    )
+    return lower * np.where(np.diagonal(lower, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :]

@@ -77,7 +77,7 @@ class Fit(Displayed):
     @property
     def method(self) -> str:
         """The `method` that `fit` was given."""
-        return self._estimate.method
+        return "reml" if self._estimate.restricted else self._estimate.method
 
     @property
     def algorithm(self) -> str:
@@ -174,7 +174,7 @@ class Fit(Displayed):
         DataFrame
             Indexed by (group, effect, level), or by (effect, level) for one group.
         """
-        return level_effects(self._model, self._estimate.parameters, group, prob)
+        return level_effects(self._model, self._estimate, group, prob)
 
     def page(self) -> Page:
         """What the fit prints and displays."""

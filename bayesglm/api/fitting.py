@@ -20,7 +20,7 @@ from bayesglm.inference.point import fit_mle
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
 from bayesglm.model.resolution import PriorChoices
-from bayesglm.priors import Prior
+from bayesglm.priors import ElasticNet, Horseshoe, Prior
 from bayesglm.runtime import generator, numerical_work
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def fit(
     family, link
         The response's distribution, by name or as an object, and its link if not the default.
     method
-        "mcmc" for the posterior, "map" for its mode, or "mle".
+        "mcmc" for the posterior, "map" for its mode, "mle", or "reml" for a multilevel model's restricted MLE.
     prior
         For the slopes: one prior, or a dict from terms or coefficients to priors.
     intercept_prior, aux_prior, group_prior
@@ -85,7 +85,7 @@ def fit(
     functions
         Your own functions for the formula, by name.
     """
-    require_one_of("method", method, ("mcmc", "map", "mle"))
+    require_one_of("method", method, ("mcmc", "map", "mle", "reml"))
     require_one_of("sampler", sampler, ("auto", "nuts"))
     settings = Settings(draws, chains, generator(seed))
     priors = {"prior": prior, "intercept_prior": intercept_prior, "aux_prior": aux_prior, "group_prior": group_prior}
@@ -98,20 +98,21 @@ def fit(
         raise BayesGLMError("learning_rate and epochs need optimizer='gradient' or 'sgd'.")
     with numerical_work():
         design = design_for(formula, data, family, link, weights, frequency, functions)
-        if design.schema.groups and method != "mcmc":
-            raise BayesGLMError(
-                f"method='{method}' cannot fit group effects: their joint mode shrinks every group's variance to "
-                "zero. Use method='mcmc', which is the default."
-            )
+        if design.schema.groups:
+            _require_marginal(method, prior, optimizer, covariance)
         choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
-        if method == "map":
+        if method == "map" and not design.schema.groups:
             from bayesglm.inference.penalised import fit_map, with_chosen_penalty
 
             choices = with_chosen_penalty(design, choices, settings.rng)
-        problem = adapted(Problem.of(design, choices, with_priors=method != "mle"), choices)
+        problem = adapted(Problem.of(design, choices, with_priors=method in ("mcmc", "map")), choices)
         if method == "mcmc":
             problem = ready_to_sample(problem)
             estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
+        elif design.schema.groups:
+            from bayesglm.inference.marginal.point import fit_marginal
+
+            estimate = fit_marginal(problem, restricted=method == "reml")
         elif optimizer != "newton":
             from bayesglm.inference.gradient import Ascent, fit_by_gradient
 
@@ -156,7 +157,8 @@ def build(
 
 
 def ready_to_sample(problem: Problem) -> Problem:
-    if not problem.model.penalty:
+    """A penalised fit that pooled the groups would overstate φ, so with group terms it is estimated."""
+    if not problem.model.penalty or problem.design.schema.groups:
         return problem
     from bayesglm.inference.penalised import with_plug_in_dispersion
 
@@ -177,8 +179,6 @@ def design_for(
         caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
     design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
-    if not design.schema.layout.names:
-        raise BayesGLMError(f"The formula '{formula}' has only group terms. Keep the intercept, or add a term.")
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None
     return replace(design, family=replace(design.family, trials_in_weights=shares))
@@ -193,4 +193,19 @@ def _require_method(method: str, suitable: tuple[str, ...], arguments: dict[str,
     for name in (name for name, value in arguments.items() if value is not None and method not in suitable):
         raise BayesGLMError(
             f"{name} has no effect with method='{method}'. Use method={' or '.join(map(repr, suitable))}."
+        )
+
+
+def _require_marginal(method: str, prior: Any, optimizer: str, covariance: Any) -> None:
+    if optimizer != "newton":
+        raise BayesGLMError(f"optimizer='{optimizer}' cannot integrate group effects out. Leave optimizer= out.")
+    if covariance is not None:
+        raise BayesGLMError(
+            "covariance= is for a model without group terms, whose standard errors already allow for their groups. "
+            "Leave out one or the other."
+        )
+    if method == "map" and (isinstance(prior, Horseshoe) or (isinstance(prior, ElasticNet) and prior.lam is None)):
+        raise BayesGLMError(
+            f"With group terms, only method='mcmc' learns the scale of {prior}. For the MAP, give a penalty its lam, "
+            "as in Ridge(0.1)."
         )

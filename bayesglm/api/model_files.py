@@ -25,7 +25,7 @@ MOST_CHARACTERS = 2**20
 OPTIONS: dict[str, tuple[type, str]] = {
     "family": (str, "the response's distribution, such as poisson or 'tweedie(1.5)' (default: gaussian)"),
     "link": (str, "such as log or probit (default: the family's own)"),
-    "method": (str, "mcmc (the default), map or mle"),
+    "method": (str, "mcmc (the default), map, mle or reml"),
     "prior": (str, "for the slopes, such as 'Ridge(0.1)'; or, repeated, for single terms: 'x=Normal(0, 1)'"),
     "intercept_prior": (str, "for the intercept at the predictors' means"),
     "aux_prior": (str, "for the family's own parameter: sigma, shape or theta"),

@@ -19,6 +19,7 @@ from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.page import Displayed, Page, number
+from bayesglm.results.uncertainty import uncertain_parameters
 
 LIMITS = {
     "linearity": 0.1,
@@ -82,10 +83,11 @@ def check_assumptions(
         point.coef.size if estimate.statistics is None else estimate.statistics.nobs - estimate.statistics.residual_dof
     )
     kind = "Pearson" if family.quadratic else "randomised quantile" if _has_jumps(model) else "quantile"
-    if estimate.method == "mcmc" and (shrunk or point.groups):
+    if (estimate.method == "mcmc" and shrunk) or point.groups:
         # Shrinkage distorts the residuals at the mean. At one draw they are distributed as the errors are.
-        fitted = replace(fitted, point=estimate.parameters.take(rng.integers(len(estimate.parameters), size=1)))
-        kind, spent = f"{kind}, at one posterior draw", 0
+        draws = uncertain_parameters(model, estimate)
+        fitted = replace(fitted, point=draws.take(rng.integers(len(draws), size=1)))
+        kind, spent = f"{kind}, at one {'posterior ' * (estimate.method == 'mcmc')}draw", 0
     fitted, repeated, notes = _occurrences(fitted, rng)
     if fitted.rows.count < LEAST_ROWS:
         raise BayesGLMError(f"Checking assumptions needs at least {LEAST_ROWS} rows, not {fitted.rows.count}.")

@@ -109,6 +109,7 @@ def _log_priors(model: Model, parameters: Parameters) -> list[tuple[str, Array]]
         for name, prior in placed.items()
         if prior is not None
     ]
-    for key, sds, group in zip(model.group_keys, priors.groups, parameters.groups, strict=True):
-        found.append((f"sd_{key}", np.sum([prior.log_density(group.sd[:, k]) for k, prior in enumerate(sds)], axis=0)))
+    for term, (key, sds) in enumerate(zip(model.group_keys, priors.groups, strict=True)):
+        placed_sd = np.linalg.norm(np.linalg.solve(priors.from_origin(term), parameters.groups[term].cholesky), axis=-1)
+        found.append((f"sd_{key}", np.sum([prior.log_density(placed_sd[:, k]) for k, prior in enumerate(sds)], axis=0)))
     return found

@@ -13,6 +13,7 @@ from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
 from bayesglm.model.kernel import shaped
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.results.uncertainty import uncertain_parameters
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Influence:
         """Changes in the working coefficients and the group effects, whose squares add up to their covariance / φ."""
         family, rows, parameters = self.model.family, self.fitted.rows, self.estimate.parameters
         size = parameters.coef[0].size
-        if self.estimate.method == "mle":
+        if parameters.groups:
+            parameters = uncertain_parameters(self.model, self.estimate)
+        elif self.estimate.method == "mle":
             root = unscaled_root(family, rows, rows.basis.from_coef(parameters.coef[0]), self.fitted.aux)
             return shaped(family, root[:size].T), []
-        if self.estimate.method == "map":
+        elif self.estimate.method == "map":
             if self.estimate.root is None:
                 raise BayesGLMError("Leverage needs standard errors, and this model is too wide to have them.")
             return rows.basis.from_coef(shaped(family, self.estimate.root[:size].T)) / np.sqrt(self.dispersion), []
@@ -54,7 +57,7 @@ class Influence:
             moves = replace(block, offset=None).predictor(coef, effects)
             return row_leverage(fitted.family, block, fitted.eta_of(block), fitted.aux, moves)
 
-        found = fitted.rows.collect(of_block, coef[..., 0].size)
+        found = fitted.rows.collect(of_block, int(np.prod(coef.shape[:-1])))
         return np.where(found > ONE, 1.0, found)
 
     @cached_property

@@ -44,6 +44,13 @@ class Design:
     frame: Frame | None
     """The rows used, unless they are in a Dask frame."""
 
+    def require_memory(self, purpose: str) -> None:
+        if not self.rows.in_memory:
+            raise BayesGLMError(
+                f"{purpose} takes a great many passes over the rows, so it needs them in memory, not in a Dask frame. "
+                "Pass data.compute(), or a sample of the rows."
+            )
+
 
 @dataclass(frozen=True)
 class _OneFrame:

@@ -1,5 +1,6 @@
 """A block of the design matrix, and the coordinates that it is written in."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +26,7 @@ class Matrix:
 
     def times(self, coef: Array) -> Array:
         """(..., columns) to (..., rows)."""
-        flat, split = coef.reshape(-1, coef.shape[-1]), len(self.dense)
+        flat, split = coef.reshape(math.prod(coef.shape[:-1]), coef.shape[-1]), len(self.dense)
         result = flat[:, :split] @ self.dense
         if self.wide is not None:
             result += (self.wide @ flat[:, split:].T).T
@@ -110,12 +111,12 @@ class Basis:
         if self.triangle is not None:
             flat = coef.reshape(-1, coef.shape[-1])
             flat[:, :dense] = linalg.solve_triangular(self.triangle, flat[:, :dense].T, check_finite=False).T
-        coef[..., 0] -= coef[..., :dense] @ self.shift
+        coef[..., :1] -= (coef[..., :dense] @ self.shift)[..., None]
         return coef[..., self._places]
 
     def from_coef(self, coef: Array) -> Array:
         working, dense = coef[..., self.order], len(self.shift)
-        working[..., 0] += working[..., :dense] @ self.shift
+        working[..., :1] += (working[..., :dense] @ self.shift)[..., None]
         if self.triangle is not None:
             working[..., :dense] = working[..., :dense] @ self.triangle.T
         return working

@@ -34,7 +34,7 @@ class Membership:
 
     def times(self, effects: Array) -> Array:
         """(..., levels, effects) to (..., rows)."""
-        return add_up(np.take(effects[..., k], self.codes, axis=-1) * column for k, column in enumerate(self.columns))
+        return add_up(effects[..., self.codes, k] * column for k, column in enumerate(self.columns))
 
 
 @dataclass(frozen=True)

@@ -246,6 +246,12 @@ class Family(CheckedArguments, ABC):
         """How many occurrences each row stands for."""
         return product(observed.frequency, observed.weights if self.weights_repeat else None)
 
+    def absorbs_row_effects(self, observed: Observations) -> bool:
+        """Whether a normal effect for each row would be lost in the response's own noise."""
+        if self.quadratic:
+            return observed.weights is None or not np.ptp(observed.weights)
+        return self.support in ("binary", "classes") and (observed.trials is None or observed.trials.max() <= 1)
+
     def shares(self, y: Array) -> Array:
         """`y` in the shape of its `expectation`."""
         return y

@@ -15,12 +15,20 @@ from bayesglm.model.resolution import PriorChoices
 
 def adapted(problem: Problem, choices: PriorChoices) -> Problem:
     """Penalties and learned scales are meant to overrule the likelihood, and are left alone."""
-    if problem.model.priors is None or problem.known_geometry is None:
+    if problem.model.priors is None or problem.known_geometry is None or not len(problem.start):
         return problem
-    # Pooling the groups understates the standard errors, which would raise false alarms.
-    check = any([choices.prior, choices.intercept_prior, choices.aux_prior]) and not problem.design.schema.groups
-    pilot = fit_pilot(problem, trusted_only=not check)
-    return problem if pilot is None else adapted_to(pilot, problem, choices, check=check)
+    check = any([choices.prior, choices.intercept_prior, choices.aux_prior])
+    if (pilot := fit_pilot(problem, trusted_only=not check)) is None:
+        return problem
+    if not problem.design.schema.groups:
+        return adapted_to(pilot, problem, choices, check=check)
+    if pilot.drifting.size:
+        # Pooling the groups understates the standard errors, which would raise false alarms.
+        return adapted_to(pilot, problem, choices, check=False)
+    from bayesglm.inference.marginal.modes import marginal_pilot
+
+    pilot, peaks = marginal_pilot(problem, pilot)
+    return adapted_to(pilot, problem.with_peaks(peaks), choices, check=check)
 
 
 def adapted_to(pilot: Pilot, problem: Problem, choices: PriorChoices, *, check: bool = True) -> Problem:

@@ -118,10 +118,14 @@ def _run_until_converged(model: Model, sampler: Sampler, settings: Settings) -> 
 def assess(model: Model, parameters: Parameters, chains: int, statistics: Trace, objection: str | None) -> Convergence:
     """Of every reported scalar, and of every level's effects."""
     names, values, _ = model.scalars(parameters)
-    parts = [values, *(group.effects for group in parameters.groups)]
+    found = [measure(values.reshape(chains, len(values) // chains, -1))]
+    if parameters.groups:
+        from bayesglm.inference.level_checks import measure_many
+
+        found += [measure_many(group.effects.reshape(chains, len(values) // chains, -1)) for group in parameters.groups]
     for group in model.schema.groups:
         names += [f"{effect}|{group.name}[{level}]" for level in group.levels for effect in model.effect_names(group)]
-    r_hat, bulk, tail = np.hstack([measure(part.reshape(chains, len(values) // chains, -1)) for part in parts])
+    r_hat, bulk, tail = np.hstack(found)
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
     return Convergence(names, r_hat, bulk, tail, divergences, objection)
 

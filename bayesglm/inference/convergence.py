@@ -87,12 +87,12 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
     edges = np.flatnonzero(is_new)
     lengths = np.diff(edges)
     scores = np.empty(values.size)
-    scores[order] = np.repeat(_score_of_doubled_rank(size)[2 * (edges[:-1] % size) + lengths - 1], lengths)
+    scores[order] = np.repeat(score_of_doubled_rank(size)[2 * (edges[:-1] % size) + lengths - 1], lengths)
     return scores.reshape(values.shape), ordered.reshape(values.shape)
 
 
 @lru_cache(maxsize=4)
-def _score_of_doubled_rank(size: int) -> Array:
+def score_of_doubled_rank(size: int) -> Array:
     return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
 
 

@@ -4,13 +4,49 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.inference.convergence import Convergence
 from bayesglm.inference.statistics import Statistics
-from bayesglm.model.model import Parameters
+from bayesglm.model.model import GroupParameters, Parameters
 from bayesglm.numerics import Array
 
 type Method = Literal["mcmc", "map", "mle"]
+
+
+@dataclass(frozen=True)
+class EffectErrors:
+    """The normal approximation to a point estimate's group effects, which run term by term and level by level."""
+
+    moves: Array
+    """(effects, columns of `Estimate.root`): how they follow the parameters."""
+    variances: Array
+    """With the parameters held."""
+    factor: sparse.csc_array
+    """The lower factor of the precision of standardised effects, with the parameters held."""
+    scales: tuple[tuple[int, Array], ...]
+    """For each term: its first place among those, and the matrix that takes a level's to its effects."""
+
+    def _scaling(self, groups: tuple[GroupParameters, ...]) -> sparse.csr_array:
+        parts = [
+            sparse.kron(sparse.eye_array(group.effects.shape[1]), scale)
+            @ sparse.eye_array(size, len(self.moves), k=first)
+            for group, (first, scale) in zip(groups, self.scales, strict=True)
+            for size in [group.effects[0].size]
+        ]
+        return sparse.vstack(parts, format="csr")
+
+    def draw(self, groups: tuple[GroupParameters, ...], z: Array) -> Array:
+        """From standard normals shaped (effects, draws), with the parameters held."""
+        from scipy.sparse.linalg import spsolve_triangular
+
+        return self._scaling(groups) @ spsolve_triangular(self.factor.T, z, lower=False)
+
+    def along(self, groups: tuple[GroupParameters, ...], gradients: Array) -> Array:
+        """The transpose of `draw`: how sums with these (effects, sums) weights move with each normal."""
+        from scipy.sparse.linalg import spsolve_triangular
+
+        return spsolve_triangular(self.factor, self._scaling(groups).T @ gradients)
 
 
 @dataclass(frozen=True)
@@ -21,7 +57,14 @@ class Estimate:
     """Every draw, chain by chain, or a point estimate as one draw."""
     chains: int = 1
     root: Array | None = None
-    """For a point estimate: root·rootᵀ is the covariance of the flattened coefficients followed by aux."""
+    """For a point estimate: root·rootᵀ is the covariance of the flattened coefficients followed by aux, and then
+    by each group term's flattened Cholesky factor."""
+    restricted: bool = False
+    """Whether an MLE is REML."""
+    effect_errors: EffectErrors | None = None
+    growth: Array | None = None
+    """(directions, columns, columns), over the first columns of `root`: how the coefficients' covariance changes with a
+    standard error of the variances. Satterthwaite's degrees of freedom follow from it."""
     covariance: str | None = None
     """The name of a robust covariance, if `root` is of one."""
     clusters: int | None = None

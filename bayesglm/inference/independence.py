@@ -33,22 +33,13 @@ class IndependenceMetropolis:
     ) -> None:
         self.target, self.proposal, self.parameters, self.screen = target, proposal, parameters, screen
         self.rng, self.chains, self.name = settings.rng, settings.chains, name
-        self.thin = proposal.thinning(overhead=(6e6 + 6e5 * self.width) / 4000 + target.cost / 4)
+        self.thin = proposal.thinning(overhead=(6e6 + 6e5 * len(proposal.whitening)) / 4000 + target.cost / 4)
         self._warm_up = WARM_UP * int(np.ceil(min(proposal.correlation_time, 100)))
         self._state: list[Array] = []
         self._weights: list[Array] = []
 
-    @property
-    def width(self) -> int:
-        """Of a draw."""
-        return len(self.proposal.whitening)
-
-    def _evaluated(self, x: Array) -> tuple[Array, Array]:
-        """The draws that these proposals would become, and their log densities."""
-        return x, self.target.value(x)
-
     def run(self, draws: int, thin: int) -> Trace:
-        most = max(CELLS_AT_ONCE // (self.chains * thin * self.width), 1)
+        most = max(CELLS_AT_ONCE // (self.chains * thin * len(self.proposal.whitening)), 1)
         with Progress("Sampling", draws) as progress:
             parts = []
             for start in range(0, draws, most):
@@ -61,8 +52,8 @@ class IndependenceMetropolis:
         shape = (self.chains, 1 + skipped + draws * thin)
         v = self.proposal.base.draw(self.rng, shape[0] * shape[1], size)
         v[:: shape[1]] = overdispersed(self.rng, self.chains, size)
-        proposed, log_proposal = self.proposal.points(v)
-        x, values = self._evaluated(proposed)
+        x, log_proposal = self.proposal.points(v)
+        values = self.target.value(x)
         x, values, log_proposal = batch = x.reshape(*shape, -1), values.reshape(shape), log_proposal.reshape(shape)
         for part, last in zip(batch, self._state, strict=False):
             part[:, 0] = last

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from bayesglm.inference.mode import ROUGH, checked, flat_movement, initial_point, posterior_mode, require_noise_at
 from bayesglm.inference.newton import Mode, inverse_root, maximise
@@ -24,6 +23,8 @@ GRID = np.linspace(-1, 1, 9)
 class Laplace:
     mode: Mode
     """Where the rows were last evaluated."""
+    log_height: float
+    """The density at the centre."""
     whitening: Whitening
     """Of x, or of the stretched coordinates if there are any."""
     stretch: Stretch | None = None
@@ -34,12 +35,12 @@ class Laplace:
     def outward(self, y: Array) -> Array:
         return self.stretch.outward(y) if self.stretch else y
 
-    def unstretched(self) -> "Laplace":
-        if self.stretch is None:
-            return self
-        root = linalg.block_diag(inverse_root(self.mode.information[:-1, :-1]), self.whitening.root[-1, -1])
-        return Laplace(
-            self.mode, Whitening(np.append(self.mode.x[:-1], self.mode.x[-1] + self.whitening.centre[-1]), root)
+    @property
+    def log_mass(self) -> float:
+        """Of the posterior around this mode, up to a constant."""
+        return self.log_height + float(
+            np.linalg.slogdet(self.whitening.root)[1]
+            + (np.linalg.slogdet(self.stretch.basis)[1] if self.stretch else 0)
         )
 
     @property
@@ -64,7 +65,9 @@ def laplace_approximation(problem: Problem) -> Laplace:
         if abs(change) < NEAR:
             break
     size = len(x)
-    return Laplace(mode, Whitening(change * np.eye(size)[-1], np.diag([*np.ones(size - 1), sd])), stretch)
+    centre = np.append(np.zeros(size - 1), change)
+    height = float(Stretched(expanded, stretch).value(centre[None])[0])
+    return Laplace(mode, height, Whitening(centre, np.diag([*np.ones(size - 1), sd])), stretch)
 
 
 def _at_the_mass(posterior: Posterior, mode: Mode) -> Laplace:
@@ -83,7 +86,7 @@ def _at_the_mass(posterior: Posterior, mode: Mode) -> Laplace:
         wider = tuple(each.scaled(np.sqrt(1 + trace / each.nu)) for each, trace in zip(students, traces, strict=True))
         mode = maximise(replace(posterior, prior=replace(posterior.prior, students=wider)), mode.x, ROUGH)
         root, used = inverse_root(mode.information), traces
-    return Laplace(mode, Whitening(mode.best, root))
+    return Laplace(mode, mode.value + mode.gradient @ mode.step / 2, Whitening(mode.best, root))
 
 
 def _proper(problem: Problem, mode: Mode) -> Mode:

@@ -36,6 +36,8 @@ class Mode:
 
 def inverse_root(information: Array) -> Array:
     """Upper triangular R with R·Rᵀ the inverse. Directions of no or wrong curvature are given a positive one."""
+    if not len(information):
+        return information
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), 1e-300))
     correlation = np.nan_to_num(information * scale * scale[:, None], posinf=1.0, neginf=-1.0)
     triangle, failed = linalg.lapack.dpotrf(correlation)
@@ -86,7 +88,7 @@ def maximise(
 
 
 def _solve(information: Array, gradient: Array) -> Array:
-    _, step, failed = linalg.lapack.dposv(information, gradient)
+    _, step, failed = linalg.lapack.dposv(information, gradient) if len(gradient) else (None, gradient, False)
     if not failed and np.isfinite(step).all():
         return step
     root = inverse_root(information)

@@ -17,16 +17,20 @@ TARGETS = (0.8, 0.95, 0.99)
 TUNE = 500
 MOST_CORRELATED = 400
 """With more parameters than this, only their scales are whitened: the matrix would cost more than the likelihood."""
+MAX_GAP = 0.3
+"""In sds, between its means and those of a sampler that jumps between modes."""
 STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 
 
-def nuts_samplers(problem: Problem, pilot: Parameters, settings: Settings) -> Iterator["Nuts"]:
+def nuts_samplers(
+    problem: Problem, pilot: Parameters, settings: Settings, *, several_modes: bool = False
+) -> Iterator["Nuts"]:
     """With smaller steps each time, for as long as transitions diverge. `pilot` has about the posterior's moments."""
     if not problem.design.rows.in_memory:
         return
     compiled, shapes = _compile(problem, pilot)
     for target in TARGETS:
-        yield (sampler := Nuts(problem, compiled, shapes, settings, target))
+        yield (sampler := Nuts(problem, compiled, shapes, settings, target, pilot if several_modes else None))
         if not sampler.diverged:
             return
 
@@ -74,21 +78,30 @@ def _compile(problem: Problem, pilot: Parameters) -> tuple[Any, dict[str, tuple[
 
 class Nuts:
     name = "NUTS"
-    objection = None
     thin = 1
     patience = 2
 
     def __init__(
-        self, problem: Problem, compiled: Any, shapes: dict[str, tuple[int, ...]], settings: Settings, target: float
+        self,
+        problem: Problem,
+        compiled: Any,
+        shapes: dict[str, tuple[int, ...]],
+        settings: Settings,
+        target: float,
+        reference: Parameters | None,
     ) -> None:
-        self.problem, self.compiled, self.shapes, self.settings, self.target = (
-            problem,
-            compiled,
-            shapes,
-            settings,
-            target,
-        )
-        self.diverged = False
+        """`reference` has draws from all the modes, where there are several."""
+        self.problem, self.compiled, self.shapes, self.settings = problem, compiled, shapes, settings
+        self.target, self.reference, self.diverged = target, reference, False
+        self.objection: str | None = None
+
+    def _require_all_modes(self, x: Array) -> None:
+        if self.reference is not None:
+            found, expected = self.parameters(x.reshape(-1, x.shape[-1])).coef, self.reference.coef
+            if (np.abs(found.mean(axis=0) - expected.mean(axis=0)) > MAX_GAP * expected.std(axis=0)).any():
+                self.objection = (
+                    "the posterior has several modes, and NUTS did not cross between them, as sampler='auto' does"
+                )
 
     def run(self, draws: int, thin: int) -> Trace:
         """nutpie cannot resume, so each call warms up new chains."""
@@ -117,7 +130,8 @@ class Nuts:
         trace = {name: values[:, thin - 1 :: thin] for name, values in statistics.items()}
         trace["diverging"] = statistics["diverging"].reshape(chains, draws, thin).any(axis=2)
         self.diverged = bool(trace["diverging"].any())
-        return trace | {"x": tree["posterior"]["values"].values[:, thin - 1 :: thin]}
+        self._require_all_modes(x := tree["posterior"]["values"].values[:, thin - 1 :: thin])
+        return trace | {"x": x}
 
     def parameters(self, x: Array) -> Parameters:
         parts = np.split(x, np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])[:-1], axis=1)

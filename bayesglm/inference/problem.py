@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayesglm.model.baseline import Baseline, fit_baseline
 from bayesglm.model.compression import compressed_kernel
 from bayesglm.model.default_prior import constant_combination
 from bayesglm.model.density import Likelihood, Posterior
+from bayesglm.model.identification import require_identified
 from bayesglm.model.kernel import Kernel, shaped
 from bayesglm.model.model import Model, Parameters
 from bayesglm.model.normaliser import Normaliser
@@ -20,6 +22,14 @@ from bayesglm.model.resolution import PriorChoices, resolve_priors
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import PriorSet
+
+if TYPE_CHECKING:
+    from bayesglm.inference.marginal.pattern import Pattern
+    from bayesglm.inference.marginal.search import Peak
+    from bayesglm.model.joint import Joint
+
+MAX_TAIL, MAX_UPDATES = 1500, 1e7
+"""Beyond these, a rough mode is found sooner by conjugate gradients than by a complete factor."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Problem:
     """Shrinking priors need none, and so take any number of columns. See `with_geometry`."""
     warm_start: Array | None = None
     """The likelihood's maximum, where that is known and well determined: the coefficients, and any aux but φ."""
+    peaks: tuple["Peak", ...] = ()
+    """Those of the marginal likelihood, if there are group terms and they are known."""
 
     @staticmethod
     def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
@@ -51,8 +63,15 @@ class Problem:
 
     def with_priors(self, priors: PriorSet, warm_start: Array | None) -> "Problem":
         """What does not depend on the priors is kept, and with it the kernel's last pass over the rows."""
-        other = replace(self, model=replace(self.model, priors=priors), warm_start=warm_start)
-        vars(other).update({name: getattr(self, name) for name in ("start", "kernel", "normaliser")})
+        return self._keeping_work(model=replace(self.model, priors=priors), warm_start=warm_start)
+
+    def with_peaks(self, peaks: tuple["Peak", ...]) -> "Problem":
+        return self._keeping_work(peaks=peaks)
+
+    def _keeping_work(self, **changes: Any) -> "Problem":
+        other = replace(self, **changes)
+        kept = vars(self).keys() & {"start", "kernel", "normaliser", "joint", "pattern"}
+        vars(other).update({name: vars(self)[name] for name in kept})
         return other
 
     def with_plug_in(self, dispersion: float) -> "Problem":
@@ -97,6 +116,21 @@ class Problem:
         assert self.model.priors is not None
         prior = PriorDensity.of(self.model.priors, self.design, self.geometry, self.likelihood.free_aux)
         return Posterior(self.likelihood, prior)
+
+    @cached_property
+    def joint(self) -> "Joint":
+        """For a model with group terms. It loads Numba."""
+        from bayesglm.model.joint import Joint
+
+        self.design.require_memory("A group term")
+        require_identified(self.model, block := self.design.rows.whole())
+        return Joint(self.model, block, self.posterior.prior.extra if self.model.priors else 0)
+
+    @cached_property
+    def pattern(self) -> "Pattern":
+        from bayesglm.inference.marginal.pattern import pattern_of
+
+        return pattern_of(self.joint, MAX_TAIL, MAX_UPDATES, dense_tail=True)
 
     def parameters(self, x: Array) -> Parameters:
         """From a batch of the vectors that `posterior`, or else `likelihood`, takes."""

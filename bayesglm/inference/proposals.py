@@ -1,13 +1,12 @@
 """The distributions that independence Metropolis proposes from, and how they are fitted to a posterior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
-from bayesglm.inference.clusters import Clusters
-from bayesglm.inference.warping import NO_WARP, Warp, fitted_warp
+from bayesglm.inference.warping import FEW_COORDINATES, NO_WARP, Warp, fitted_warp
 from bayesglm.inference.whitening import Density, Target, Whitening
 from bayesglm.model.density import possible
 from bayesglm.numerics import Array, squared_norms
@@ -16,13 +15,10 @@ HEAVY_SHARE = 0.04
 """Of proposals that come from a Student t, which keeps the weights bounded in the tails."""
 LATER_HEAVY_SHARES = (0.3, 0.7)
 HEAVY_DOF = 3.0
-MOST_CLUSTERED = 12
-"""Dimensions, up to which a mixture can be fitted."""
-CLUSTERS_FROM = 5.0
-"""The correlation time from which that is worth its cost."""
+MAX_MATCHED = 60
+"""Dimensions, up to which a pilot can learn a covariance."""
 MOST_CORRELATION_TIME = 30
 GRADIENT_PAIRS = 64
-MOST_REGRESSIONS = 6
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class Proposal:
     step_cost: float
     """In nanoseconds."""
     warp: Warp = NO_WARP
-    base: Base | Clusters = field(default_factory=Base)
+    base: Base = field(default_factory=Base)
 
     def points(self, v: Array) -> tuple[Array, Array]:
         """From draws of `base`: the points proposed, and their log density."""
@@ -103,33 +99,17 @@ def centred_by_gradients(target: Target, whitening: Whitening, rng: np.random.Ge
     return Proposal(whitening.moved(shift), time / (1 - HEAVY_SHARE), _step_cost(target, whitening))
 
 
-def fitted_by_regression(target: Density, whitening: Whitening, rng: np.random.Generator, coupled: int) -> Proposal:
-    """Fits a quadratic to the log density at its own draws, which needs no gradient and works from far away.
-
-    Only the first `coupled` coordinates get products with the others.
-    """
-    size = len(whitening)
-    first, second = np.triu_indices(size)
-    kept = (first == second) | (first < coupled)
-    first, second = first[kept], second[kept]
-    for _ in range(MOST_REGRESSIONS):
-        z = rng.standard_normal((60 + 3 * (size + len(first)), size))
-        log_weights = target.value(whitening.outward(z)) + squared_norms(z) / 2
-        time, valid = _steps_for_each_draw(log_weights), np.isfinite(log_weights)
-        if valid.mean() < 0.7:
-            break
-        # A steep wall on one side would otherwise decide the whole fit.
-        low, middle = np.quantile(log_weights[valid], [0.16, 0.5])
-        heights = np.maximum(log_weights[valid], middle - 3 * (middle - low) - 1) - middle
-        terms = np.column_stack([np.ones(len(z)), z, z[:, first] * z[:, second]])[valid]
-        fitted, bend = np.linalg.solve(terms.T @ terms, heights @ terms), np.zeros((size, size))
-        bend[first, second] = fitted[1 + size :]
-        sizes, directions = np.linalg.eigh(np.eye(size) - bend - bend.T)
-        covariance = directions / np.maximum(sizes, 0.5) @ directions.T
-        whitening, left = whitening.moved(covariance @ fitted[1 : 1 + size], covariance), heights - terms @ fitted
-        if heights.var() < 2.5 * left.var() + 0.2:
-            break
-    return Proposal(whitening, time / (1 - HEAVY_SHARE), _step_cost(target, whitening))
+def fitted_proposal(target: Target, whitening: Whitening, rng: np.random.Generator, budget: float) -> Proposal:
+    """With a pilot run, where that may pay."""
+    proposal, size = centred_by_gradients(target, whitening, rng), len(whitening)
+    inexpensive = proposal.step_cost < 2000 and size <= FEW_COORDINATES
+    if (
+        proposal.correlation_time < (1.5 if inexpensive else 2.5)
+        or 4 * proposal.step_cost > budget
+        or size > MAX_MATCHED
+    ):
+        return proposal
+    return matched_by_weights(target, proposal.whitening, rng, max(1000, 40 * size), rounds=5)
 
 
 def _step_cost(target: Density, whitening: Whitening) -> float:
@@ -165,34 +145,11 @@ def matched_by_weights(
     return best
 
 
-def clustered(target: Density, first: Proposal, rng: np.random.Generator, rounds: int) -> Proposal:
-    """Fits a mixture to the importance weights of its own draws."""
-    size = len(first.whitening)
-    clusters = first.base if isinstance(first.base, Clusters) else Clusters.around(rng, size)
-    best = Proposal(first.whitening, np.inf, _step_cost(target, first.whitening) + 100 * size, NO_WARP, clusters)
-    for _ in range(rounds):
-        z = clusters.draw(rng, 500 * size, size)
-        log_weights = best.weighed(target, z)[1]
-        if not np.isfinite(time := _steps_for_each_draw(log_weights)):
-            break
-        weights = np.minimum(special.softmax(log_weights), len(z) ** -0.5)
-        clusters = clusters.refitted(z, weights / weights.sum())
-        best = replace(best, correlation_time=time, base=clusters)
-        if time < CLUSTERS_FROM / 2:
-            break
-    return best
-
-
 def ever_more_cautious(target: Density, first: Proposal, rng: np.random.Generator, budget: float) -> Iterator[Proposal]:
     """A proposal that has failed is refitted, for as long as its cost is within the budget."""
     proposal, size = first, len(first.whitening)
-    few = size <= MOST_CLUSTERED and first.step_cost < budget / 4
-    if few and first.correlation_time > CLUSTERS_FROM:
-        proposal = min(first, clustered(target, first, rng, 8), key=lambda each: each.cost)
     for share in (None, *LATER_HEAVY_SHARES):
-        if share and isinstance(proposal.base, Clusters):
-            proposal = clustered(target, proposal, rng, 3)
-        elif share:
+        if share:
             proposal = matched_by_weights(target, proposal.whitening, rng, max(3000, 80 * size), 3, share)
         if not (proposal.cost <= budget and proposal.correlation_time <= MOST_CORRELATION_TIME):
             return

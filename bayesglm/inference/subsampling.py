@@ -148,7 +148,11 @@ class Subsampling:
         return Block.concatenate(influential)
 
     def vetoes(self, before: Array, after: Array) -> Array:
-        x = np.stack([self.laplace.outward(before), self.laplace.outward(after)], axis=1)
+        return self.refuses(self.laplace.outward(before), self.laplace.outward(after))
+
+    def refuses(self, before: Array, after: Array) -> Array:
+        """`vetoes`, for moves in the posterior's own coordinates."""
+        x = np.stack([before, after], axis=1)
         coef, aux = self.posterior.likelihood.split(x)
         z, precision = (
             (coef - self.expansion.centre) @ self._whitener,

@@ -35,6 +35,8 @@ def default_intercept(baseline: Baseline) -> StudentT | JointStudentT:
 
 def constant_combination(geometry: Geometry) -> tuple[Array, bool]:
     """The working coefficients whose predictor is nearest to 1 in every row, and whether it is exactly so."""
+    if not len(geometry.sums):
+        return geometry.sums, False
     scale = 1 / np.sqrt(np.maximum(np.diag(geometry.gram), 1e-300))
     correlation, sums = geometry.gram * np.outer(scale, scale), scale * geometry.sums
     _, solution, failed = linalg.lapack.dposv(correlation, sums)

@@ -40,7 +40,11 @@ def inner_aux(family: Family) -> int:
 
 def shaped(family: Family, coef: Array) -> Array:
     """With an axis for the linear predictors, where there are several."""
-    return coef.reshape(*coef.shape[:-1], len(family.predictor_names), -1) if family.predictor_names else coef
+    return (
+        coef.reshape(*coef.shape[:-1], count, coef.shape[-1] // count)
+        if (count := len(family.predictor_names))
+        else coef
+    )
 
 
 def block_gradient(family: Family, block: Block, coef: Array, aux: Array, with_value: bool) -> tuple[Array, Array]:

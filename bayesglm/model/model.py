@@ -1,5 +1,6 @@
 """A model, and the values of its parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from bayesglm.design.schema import Group, Schema
 from bayesglm.families import Family
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, lower_factor
 from bayesglm.priors.resolved import Penalised, PriorSet
 
 
@@ -27,8 +28,15 @@ class GroupParameters:
     @cached_property
     def correlations(self) -> Array:
         """(draws, pairs), in the order of `np.triu_indices`."""
-        unit, (first, second) = self.cholesky / self.sd[..., None], np.triu_indices(self.sd.shape[-1], 1)
-        return (unit[:, first] * unit[:, second]).sum(axis=-1)
+        unit = self.cholesky / np.where(self.sd, self.sd, np.nan)[..., None]
+        first, second = np.triu_indices(self.sd.shape[-1], 1)
+        return np.clip((unit[:, first] * unit[:, second]).sum(axis=-1), -1, 1)
+
+    def changed(self, matrix: Array) -> "GroupParameters":
+        """For the effects times this matrix."""
+        if np.array_equal(matrix, np.eye(len(matrix))):
+            return self
+        return GroupParameters(lower_factor(matrix @ self.cholesky), self.effects @ matrix.T)
 
 
 @dataclass(frozen=True)
@@ -47,17 +55,21 @@ class Parameters:
         return len(self.coef)
 
     def take(self, draws: slice | Array) -> "Parameters":
-        groups = tuple(GroupParameters(group.cholesky[draws], group.effects[draws]) for group in self.groups)
-        return Parameters(self.coef[draws], self.aux[draws], groups, {k: v[draws] for k, v in self.hyper.items()})
+        return self._mapped(lambda values: values[draws])
+
+    def repeated(self, count: int) -> "Parameters":
+        """A point estimate as so many draws, which share its memory."""
+        return self._mapped(lambda values: np.broadcast_to(values, (count, *values.shape[1:])))
+
+    def _mapped(self, function: Callable[[Array], Array]) -> "Parameters":
+        groups = tuple(GroupParameters(function(group.cholesky), function(group.effects)) for group in self.groups)
+        return Parameters(
+            function(self.coef), function(self.aux), groups, {k: function(v) for k, v in self.hyper.items()}
+        )
 
     def average(self) -> "Parameters":
         """The posterior mean, as one draw. aux is averaged on its log scale."""
-
-        def mean(values: Array) -> Array:
-            return values.mean(axis=0, keepdims=True)
-
-        groups = tuple(GroupParameters(mean(group.cholesky), mean(group.effects)) for group in self.groups)
-        return Parameters(mean(self.coef), mean(self.aux), groups, {k: mean(v) for k, v in self.hyper.items()})
+        return self._mapped(lambda values: values.mean(axis=0, keepdims=True))
 
     @property
     def effects(self) -> list[Array]:
@@ -102,6 +114,11 @@ class Model:
         ]
 
     @cached_property
+    def group_scalars(self) -> int:
+        """How many of `scalars`, at their end, are sds and correlations."""
+        return sum(len(self.effect_names(group)) + len(self.pair_names(group)) for group in self.schema.groups)
+
+    @cached_property
     def group_keys(self) -> list[str]:
         """A distinct name for each group term, fit for a variable in a netCDF file."""
         names = [group.name.replace("/", "_") for group in self.schema.groups]
@@ -116,7 +133,7 @@ class Model:
         if self.family.auxiliary is None or self.dispersion is not None:
             return {}
         own = np.exp(self.family.auxiliary.power * parameters.aux)
-        return self.family.own_parameters(own, parameters.coef.reshape(len(parameters), -1)[:, 0])
+        return self.family.own_parameters(own, parameters.coef.reshape(len(parameters), -1)[:, :1].sum(axis=1))
 
     def scalars(self, parameters: Parameters) -> tuple[list[str], Array, int]:
         """Every reported scalar: the names, the values as (draws, names), and how many of them are coefficients."""

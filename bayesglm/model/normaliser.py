@@ -4,6 +4,8 @@ It is one smooth function of one number, and can be dear (a series for each row,
 Chebyshev series that match it to rounding error, each built by one pass when a sampler first reaches its range.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial import chebyshev
 
@@ -34,11 +36,35 @@ def summed_normaliser(family: Family, rows: Rows, aux: Array, *, as_reported: bo
 
 
 class Normaliser:
-    def __init__(self, family: Family, rows: Rows) -> None:
-        self.family, self.rows = family, rows
+    def __init__(self, family: Family, rows: Rows, added: Callable[[Array], Array] = lambda aux: 0 * aux[:, 0]) -> None:
+        self.family, self.rows, self._added = family, rows, added
         self._origin: float | None = None
         self._width = 2.0
         self._series: dict[float, Array] = {}
+
+    def with_added(self, added: Callable[[Array], Array] | None) -> "Normaliser":
+        """A copy that another thread can use, with a further function of aux."""
+        other = Normaliser(self.family, self.rows, added or self._added)
+        other._origin, other._width, other._series = self._origin, self._width, {} if added else dict(self._series)
+        return other
+
+    def _directly(self, aux: Array) -> Array:
+        return summed_normaliser(self.family, self.rows, aux[:, None]) + self._added(aux[:, None])
+
+    def panel(self, aux: float) -> tuple[float, float, Array]:
+        """The middle and half the width of the one that holds aux, and the series of the value and two derivatives."""
+        if not abs(aux) < FARTHEST:
+            return aux, np.nan, np.zeros((3, NODES))
+        self._origin = aux if self._origin is None else self._origin
+        place = float(np.round((aux - self._origin) / self._width))
+        if place not in self._series and not self._build(place):
+            return self.panel(aux)
+        return self._origin + place * self._width, self._width / 2, self._series[place]
+
+    def derivatives(self, aux: float) -> Array:
+        """The value, and its first two."""
+        middle, reach, series = self.panel(aux)
+        return series @ np.cos(np.arccos(np.clip((aux - middle) / reach, -1, 1)) * np.arange(NODES))
 
     def __call__(self, aux: Array, derivative: int = 0) -> Array:
         """For a vector of values. It is NaN so far out that exp(aux) would soon overflow."""
@@ -57,13 +83,13 @@ class Normaliser:
             angle = np.arccos(np.clip(2 * ((aux[inside] - self._origin) / width - panel), -1, 1))
             result[inside] = np.cos(angle[:, None] * np.arange(NODES)) @ self._series[panel][derivative]
         if strays.any():
-            result[strays] = summed_normaliser(self.family, self.rows, aux[strays, None])
+            result[strays] = self._directly(aux[strays])
         return result
 
     def _build(self, panel: float) -> bool:
         """False if the series has not died away, in which case the panels are halved."""
         nodes = (self._origin or 0.0) + self._width * (panel + POINTS / 2)
-        series = TO_SERIES @ summed_normaliser(self.family, self.rows, nodes[:, None])
+        series = TO_SERIES @ self._directly(nodes)
         if (
             np.abs(series[-2:]).max() > ROUNDING * max(np.abs(series).max(), self.rows.count)
             and self._width > NARROWEST

@@ -1,6 +1,6 @@
 """The priors' log density as a function of x = (reference class's weights, working coefficients, free aux)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -41,6 +41,11 @@ class Coordinates:
         after = np.zeros((len(intercepts), free_aux))
         intercepts = np.hstack([np.zeros((len(intercepts), extra)), intercepts, after])
         return Coordinates(np.hstack([weights, np.zeros((len(weights), free_aux))]), intercepts, extra)
+
+    def standardised(self, spread: Array) -> Array:
+        """From the coefficients to θ: the intercepts, then the weights times `spread`."""
+        rows = np.vstack([self.intercepts, self.weights * spread[:, None]])
+        return rows[:, : len(rows)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,8 @@ class PriorDensity:
     free_aux: int
     jacobian: bool = True
     """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
-    at_kinks: Literal["exact", "smoothed", "omitted"] = "exact"
+    at_kinks: Literal["exact", "smoothed", "omitted", "unsloped"] = "exact"
+    """The last keeps their value, and leaves their slope in the coefficients to a proximal step."""
     exact_curvature: bool = False
     """Of the `students`. Near a mode it gives Newton's method its speed, and the MAP its standard errors."""
 
@@ -157,14 +163,38 @@ class PriorDensity:
         return self.coordinates.extra
 
     @property
-    def gaussian(self) -> bool:
-        """Whether the priors on coefficients are all Gaussian or flat."""
-        return not (self.students or self.others or self.kinks or self.following)
+    def constrains_coefficients(self) -> bool:
+        return bool(len(self.root) or self.students or self.others or self.kinks or self.following)
+
+    def without_coefficients(self) -> "PriorDensity":
+        """The prior on aux alone."""
+        return replace(
+            self, root=self.root[:0], target=self.target[:0], students=(), others=(), kinks=(), following=None
+        )
+
+    def kinks_at(self, aux: Array) -> tuple[Kink, ...]:
+        """With that of a penalty whose scale follows φ."""
+        rates = self.following.rates(np.exp(aux))[0] if self.following else np.zeros(0)
+        return (*self.kinks, *[Kink(self.coordinates.weights, 0.0, rates)] * bool(rates.any()))
+
+    @property
+    def aux_priors(self) -> list[Distribution | None]:
+        return [self.aux] * self.free_aux
+
+    @property
+    def aux_powers(self) -> list[float]:
+        return [self.aux_power] * self.free_aux
+
+    def log_normaliser(self, aux: Array) -> Array:
+        """Of a penalty whose scale follows φ, for aux shaped (batch, 1)."""
+        return -self.following.log_normaliser(np.exp(aux)).sum(axis=1) if self.following else np.zeros(len(aux))
 
     def _absolute(self, scaled: Array) -> tuple[Array, Array, Array]:
         """|t| with its slope and a curvature. Newton's method gets the hyperbola √(1 + t²) in its place."""
         if self.at_kinks == "omitted":
             return (np.zeros_like(scaled),) * 3
+        if self.at_kinks == "unsloped":
+            return np.abs(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
         smooth = np.hypot(1, scaled)
         return (
             (np.abs(scaled), np.sign(scaled), 1 / smooth)

@@ -146,13 +146,13 @@ def _group_effects(naming: Naming, number: int, block: Block, built: pm.Model) -
     model, members, priors = naming.model, block.groups[number], naming.priors.groups[number]
     key, group, size = model.group_keys[number], model.schema.groups[number], len(priors)
     by_level = (f"{key}_level", f"{key}_effect")
-    distribution, arguments = priors[0].pymc(pm)
+    distribution, arguments = priors[0].pymc(pm, positive=True)
     arguments = {name: np.array([prior.pymc(pm)[1][name] for prior in priors]) for name in arguments}
     z = pm.Normal(f"z_{key}", dims=by_level)
     if model.pair_names(group):
         sd_prior = distribution.dist(**arguments, shape=size)
         packed = pm.LKJCholeskyCov(f"cholesky_{key}", n=size, eta=1, sd_dist=sd_prior, compute_corr=False)
-        cholesky = pm.math.expand_packed_triangular(size, packed)
+        cholesky = pt.dot(naming.priors.from_origin(number), pm.math.expand_packed_triangular(size, packed))
         sd = pm.Deterministic(f"sd_{key}", pt.sqrt((cholesky**2).sum(axis=1)), dims=by_level[1])
         correlation = pt.dot(cholesky, cholesky.T) / pt.outer(sd, sd)
         pm.Deterministic(f"cor_{key}", correlation[np.triu_indices(size, 1)], dims=f"{key}_pair")

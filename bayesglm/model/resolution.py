@@ -138,6 +138,7 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         slopes = _slope_components(choices, design, weighted, baseline)
     intercept = choices.intercept_prior or (Flat() if penalised or not first else default_intercept(baseline))
     free_aux = family.aux_size > 0 and choices.dispersion is None
+    groups = _group_priors(choices, design, baseline)
     return PriorSet(
         slopes=tuple(slopes),
         intercept=intercept if first else None,  # type: ignore[arg-type]
@@ -146,7 +147,8 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         aux_is_default=choices.aux_prior is None,
         dispersion=None if choices.dispersion is None else float(choices.dispersion),
         all_classes=all_classes,
-        groups=_group_priors(choices, design, baseline),
+        groups=tuple(sds for sds, _ in groups),
+        group_origins=tuple(origin for _, origin in groups),
     )
 
 
@@ -221,9 +223,12 @@ def _learned(prior: ElasticNet | Horseshoe, design: Design, baseline: Baseline, 
     )
 
 
-def _group_priors(choices: PriorChoices, design: Design, baseline: Baseline) -> tuple[tuple[Distribution, ...], ...]:
+def _group_priors(
+    choices: PriorChoices, design: Design, baseline: Baseline
+) -> list[tuple[tuple[Distribution, ...], Array]]:
+    """For each term, its sds' priors and the values of its columns at which the intercept has its own."""
     if not design.schema.groups:
-        return ()
+        return []
     # Where the predictor has the response's units, groups can only account for a part of the response's own sd.
     typical, found = baseline.unit if design.family.link.unitless else baseline.unit / 2, []
     sample = design.rows.without_predictors().sample(2**16)
@@ -233,11 +238,15 @@ def _group_priors(choices: PriorChoices, design: Design, baseline: Baseline) -> 
         deviation = np.sqrt(np.average((columns - mean[:, None]) ** 2, axis=1, weights=frequency))
         size = np.where(group.layout.discrete, np.abs(columns).max(axis=1), deviation)
         scale = typical / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
-        if group.layout.intercept:
-            # The intercept is the effect at zero, which may lie far outside the data.
-            beyond = np.maximum(columns.min(axis=1), 0) - np.minimum(columns.max(axis=1), 0)
-            scale[0] = np.linalg.norm(beyond * scale)
-        if (given := choices.for_group(group.name)) is None:
+        given, origin = choices.for_group(group.name), np.zeros(len(mean))
+        if given is None:
             _require_spread(design, baseline.unit, "group_prior=")
-        found.append(tuple(given or HalfStudentT(NU, value) for value in np.tile(scale, len(baseline.intercept))))
-    return tuple(found)
+        # The intercept is the effect at zero, which may lie far outside the data, as with calendar years.
+        nearest = np.clip(0, columns.min(axis=1), columns.max(axis=1))
+        if given is None and group.layout.intercept and group.correlated:
+            origin[1:] = nearest[1:]
+        elif group.layout.intercept:
+            scale[0] = np.linalg.norm(nearest * scale)
+        sds = tuple(given or HalfStudentT(NU, value) for value in np.tile(scale, len(baseline.intercept)))
+        found.append((sds, origin))
+    return found

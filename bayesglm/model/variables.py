@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.model.model import GroupParameters, Model, Parameters
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, lower_factor
 from bayesglm.priors.distributions import Flat
 from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, PriorSet, Shrinkage
 
@@ -39,6 +39,7 @@ class Naming:
             aux=Flat() if family.aux_size and self.model.dispersion is None else None,
             aux_is_default=False,
             dispersion=self.model.dispersion,
+            groups=tuple((Flat(),) * len(self.model.effect_names(group)) for group in self.model.schema.groups),
         )
 
     @property
@@ -115,8 +116,9 @@ class Naming:
             found["cutpoint"] = (("cut",), np.column_stack(list(own.values())))
         elif priors.aux is not None:
             found |= {name: ((), values) for name, values in own.items()}
-        for key, group, values in zip(model.group_keys, model.schema.groups, parameters.groups, strict=True):
-            found |= _group_variables(key, bool(model.pair_names(group)), values)
+        for term, (group, values) in enumerate(zip(model.schema.groups, parameters.groups, strict=True)):
+            placed = values.changed(np.linalg.inv(priors.from_origin(term)))
+            found |= _group_variables(model.group_keys[term], bool(model.pair_names(group)), values, placed)
         if first:
             found[CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
         if priors.aux is not None:
@@ -151,11 +153,12 @@ class Naming:
             name, power = self.free_own
             aux = np.log(values[name]).reshape(draws, -1) / power
         groups = []
-        for key in model.group_keys:
+        for term, key in enumerate(model.group_keys):
             sd = values[f"sd_{key}"]
             cholesky = sd[..., None] * np.eye(sd.shape[-1])
             if f"cholesky_{key}" in values:
                 cholesky[(slice(None), *np.tril_indices(sd.shape[-1]))] = values[f"cholesky_{key}"]
+                cholesky = lower_factor(priors.from_origin(term) @ cholesky)
             groups.append(GroupParameters(cholesky, values[f"effects_{key}"]))
         hyper = {"shrinkage": values["shrinkage"]} if "shrinkage" in values else {}
         hyper |= {"local": values["local"].reshape(draws, -1)} if "local" in values else {}
@@ -163,14 +166,17 @@ class Naming:
         return Parameters(coef, aux, tuple(groups), hyper)
 
 
-def _group_variables(key: str, correlated: bool, values: GroupParameters) -> Variables:
+def _group_variables(key: str, correlated: bool, values: GroupParameters, placed: GroupParameters) -> Variables:
+    """`placed` is at the origin of the term's prior."""
     by_level = (f"{key}_level", f"{key}_effect")
     found: Variables = {f"sd_{key}": (by_level[1:], values.sd)}
     if correlated:
         found[f"cor_{key}"] = ((f"{key}_pair",), values.correlations)
         found[f"cholesky_{key}"] = (
             (f"{key}_packed",),
-            values.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))],
+            placed.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))],
         )
     found[f"effects_{key}"] = (by_level, values.effects)
-    return found | {f"z_{key}": (by_level, values.effects @ np.swapaxes(np.linalg.inv(values.cholesky), 1, 2))}
+    # A point estimate's covariance may be singular.
+    inverse = np.linalg.inv(placed.cholesky) if len(placed.cholesky) > 1 else np.linalg.pinv(placed.cholesky)
+    return found | {f"z_{key}": (by_level, placed.effects @ inverse.mT)}

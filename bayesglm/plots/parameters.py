@@ -243,7 +243,7 @@ def _density(panel: Any, values: Array, colour: str, name: str) -> None:
 
 def plot_groups(table: pd.DataFrame, only: str | None, prob: float) -> Figure:
     table = table if only is None else pd.concat({only: table}, names=["group"])
-    parts = list(table.groupby(level=["group", "effect"], sort=False))
+    parts = list(table.rename(columns={"estimate": "mean"}).groupby(level=["group", "effect"], sort=False))
     most = max(len(part) for _, part in parts)
     height = 0.19 * most + 1 if most <= MOST_NAMED_LEVELS else 5
     figure, panels = new_figure(*panel_grid(len(parts), 3, (3.4, max(height, 2.4))))

@@ -154,10 +154,18 @@ class PriorSet:
     all_classes: bool = False
     groups: tuple[tuple[Distribution, ...], ...] = ()
     """For each group term, a prior on each sd. Correlations are uniform: LKJ(1)."""
+    group_origins: tuple[Array, ...] = ()
+    """For each group term, the values of its columns at which its intercept's sd has that prior. If empty, zero."""
     widened: tuple[str, ...] = ()
     """The defaults that were made wider because the data contradicted them: any of slopes, intercept and aux."""
     contradicted: tuple[str, ...] = ()
     """The parameters whose priors the user gave, and the data contradict."""
+
+    def from_origin(self, term: int) -> Array:
+        """The matrix that takes a level's effects at a group term's origin to those at zero."""
+        size = len(self.groups[term])
+        origin = self.group_origins[term] if self.group_origins else np.zeros(size)
+        return np.kron(np.eye(size // len(origin)), np.eye(len(origin)) - np.outer(np.eye(len(origin))[0], origin))
 
     def shared[T: Prior](self, kind: type[T]) -> T | None:
         """The prior on all the slopes, if it is of that kind."""

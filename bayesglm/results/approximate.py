@@ -31,6 +31,8 @@ def mixture_of(model: Model, estimate: Estimate, rows: EncodedRows) -> tuple[Mix
         )
     if estimate.root is None:
         return PlugIn(family, parameters, rows), f"taken at {source(model, estimate)}"
+    if estimate.effect_errors:
+        return AroundPoint(family, parameters, rows, estimate), words
     dof, mean_dof = degrees_of_freedom(model, estimate), wald_freedom(model, estimate)
     if family.quadratic and estimate.method == "mle":
         exact = f"Student's t on {dof:,.0f} degrees of freedom" if np.isfinite(dof) else "normal, as φ is known"
@@ -46,10 +48,19 @@ class PlugIn(Mixture):
 
 
 @dataclass(frozen=True)
-class PointMixture(Mixture):
-    """The mean is the estimate's own, and its interval is Wald's on the link scale, as in R."""
+class AroundPoint(Mixture):
+    """The mean is the estimate's own."""
 
     estimate: Estimate
+
+    def mean(self) -> Array:
+        return posterior_mean(self.family, self.estimate.parameters, self.rows)
+
+
+@dataclass(frozen=True)
+class PointMixture(AroundPoint):
+    """The mean's interval is Wald's on the link scale, as in R."""
+
     dof: float
     mean_dof: float
     """Fewer than `dof` under clustered standard errors."""
@@ -64,9 +75,6 @@ class PointMixture(Mixture):
             return np.stack([block.predictor(coef), np.sqrt(block.X.squared_norms(directions))])
 
         return self.rows.collect(both)
-
-    def mean(self) -> Array:
-        return posterior_mean(self.family, self.estimate.parameters, self.rows)
 
     def mean_quantiles(self, q: Array) -> Array:
         if self.family.support == "classes":

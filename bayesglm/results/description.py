@@ -39,22 +39,21 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
     facts = opening_facts(model.schema, family, tally)
     facts |= _priors(model, estimate)
     facts |= _algorithm(estimate)
-    of_groups = np.arange(len(summary)) >= len(summary) - _group_scalars(model)
+    of_groups = np.arange(len(summary)) >= len(summary) - model.group_scalars
     summary = summary.drop(columns=["median", "ess_tail"], errors="ignore")
-    tables = {"": summary[~of_groups]} | ({"Variation between groups": summary[of_groups]} if of_groups.any() else {})
+    tables = {"": summary[~of_groups]}
     if model.penalty and model.penalty.penalty.l1_ratio and estimate.method == "map":
         slopes = [name for name in model.for_each_predictor(model.slope_names) if name in summary.index]
         selected = [name for name, value in summary["estimate"][slopes].items() if value]
         facts["Selected"] = f"{len(selected):,} of {len(slopes):,}" + (f": {listing(selected, 30)}" if selected else "")
-        tables[""] = summary[summary["estimate"] != 0]
+        tables[""] = summary[(summary["estimate"] != 0) & ~of_groups]
     settings = "".join(f" ({name} {value})" for name, value in family.settings.items())
     title = f"{family.name.replace('_', ' ').capitalize()}{settings} GLM, {family.link.name} link"
-    title += f": {METHODS[estimate.method]}"
-    return Page(title, facts, tables, _notes(model, estimate), [*estimate.cautions, *conflict_warnings(model)])
-
-
-def _group_scalars(model: Model) -> int:
-    return sum(len(model.effect_names(group)) + len(model.pair_names(group)) for group in model.schema.groups)
+    title += f": {'restricted ' * estimate.restricted}{METHODS[estimate.method]}"
+    if of_groups.any():
+        tables["Variation between groups"] = summary[of_groups].dropna(axis=1, how="all")
+    notes = _notes(model, estimate) + _boundary_notes(model, estimate)
+    return Page(title, facts, tables, notes, [*estimate.cautions, *conflict_warnings(model)])
 
 
 def _rows(tally: Tally) -> str:
@@ -83,10 +82,10 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         name = Naming(model).free_own[0]
         root = "√phi" if model.family.auxiliary.power > 0 else f"1/√{model.family.auxiliary.name}"
         lines.append(f"{root if name == 'root_dispersion' else name} ~ {priors.aux}")
-    for group, sds in zip(model.schema.groups, priors.groups, strict=True):
-        lines += [
-            f"sd({name}|{group.name}) ~ {prior}" for name, prior in zip(model.effect_names(group), sds, strict=True)
-        ]
+    for term, (group, sds) in enumerate(zip(model.schema.groups, priors.groups, strict=True)):
+        places = [" at the edge of the data" * bool(row.any()) for row in np.triu(priors.from_origin(term), 1)]
+        named = zip(model.effect_names(group), places, sds, strict=True)
+        lines += [f"sd({name}|{group.name}){place} ~ {prior}" for name, place, prior in named]
         lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
     if priors.widened:
         own = model.family.auxiliary.name if model.family.auxiliary else ""
@@ -110,7 +109,10 @@ def _algorithm(estimate: Estimate) -> dict[str, str]:
     fit = f"deviance {number(found.deviance, 6)} on {found.residual_dof:,.1f} degrees of freedom".replace(
         ".0 deg", " deg"
     )
-    if estimate.method == "mle":
+    if estimate.parameters.groups:
+        kind = "restricted" if estimate.restricted else "marginal"
+        fit = f"{kind} log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
+    elif estimate.method == "mle":
         fit += f", log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
     return {"Optimiser": estimate.algorithm, "Fit": fit}
 
@@ -120,10 +122,28 @@ def _notes(model: Model, estimate: Estimate) -> list[str]:
         return ["lower and upper are the ends of 95% equal-tailed credible intervals."]
     if estimate.method == "mle":
         robust = f" Standard errors are robust ({estimate.covariance})." if estimate.covariance else ""
-        return [f"lower and upper are the ends of 95% Wald confidence intervals.{robust}"]
+        freedom = " t has Satterthwaite's degrees of freedom." if estimate.growth is not None else ""
+        return [f"lower and upper are the ends of 95% Wald confidence intervals.{robust}{freedom}"]
     if np.isnan(estimate.parameters.aux).any():
         return ["Too few degrees of freedom are left to estimate φ, so there are no intervals. Give dispersion=."]
     if estimate.root is None:
         return ["The model is too wide for standard errors."]
     selection = ", and take the selection as known" if model.penalty and model.penalty.penalty.l1_ratio else ""
     return [f"se and the 95% intervals are a normal approximation at the mode{selection}. method='mcmc' is exact."]
+
+
+def _boundary_notes(model: Model, estimate: Estimate) -> list[str]:
+    notes = []
+    for group, values in zip(model.schema.groups, estimate.parameters.groups, strict=True):
+        names, sds = np.array(model.effect_names(group)), values.sd[0]
+        if estimate.method != "mcmc" and not sds.all():
+            notes.append(
+                f"The sd of {listing(names[sds == 0])} between levels of '{group.name}' is estimated as exactly zero: "
+                "they differ by no more than chance would give. method='mcmc' says how large it could be."
+            )
+        elif estimate.method != "mcmc" and (values.cholesky[0].diagonal() < 1e-12 * sds).any():
+            notes.append(
+                f"The effects of '{group.name}' are estimated as perfectly correlated (a singular covariance), so the "
+                "data cannot tell them apart. method='mcmc' says how strong the correlation could be."
+            )
+    return notes

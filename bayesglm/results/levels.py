@@ -2,27 +2,38 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesglm.errors import BayesGLMError, suggestion
-from bayesglm.model.model import Model, Parameters
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
+from bayesglm.numerics import squared_norms
 from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.tables import posterior_sd, tail_probabilities
 
 
-def level_effects(model: Model, parameters: Parameters, group: str | None, prob: float) -> pd.DataFrame:
+def level_effects(model: Model, estimate: Estimate, group: str | None, prob: float) -> pd.DataFrame:
     """Indexed by (group, effect, level), or by (effect, level) for one group."""
     ends, names = tail_probabilities(prob), list(dict.fromkeys(term.name for term in model.schema.groups))
     if not names:
         raise BayesGLMError("This model has no group terms, such as (1|clinic).")
     if group is not None and group not in names:
         raise BayesGLMError(f"'{group}' is not a grouping factor of this model. {suggestion(group, names)}")
-    tables = []
-    for term, values in zip(model.schema.groups, parameters.groups, strict=True):
+    tables, errors, start = [], estimate.effect_errors, 0
+    for term, values in zip(model.schema.groups, estimate.parameters.groups, strict=True):
+        own, start = slice(start, start + values.effects[0].size), start + values.effects[0].size
         for position, effect in enumerate(model.effect_names(term) if group in (None, term.name) else []):
             draws = values.effects[..., position]
-            lower, upper = draw_quantiles(draws, ends)
             labels = {"group": term.name, "effect": effect, "level": np.array(term.levels, dtype=object)}
-            summary = {"mean": draws.mean(axis=0), "sd": posterior_sd(draws), "lower": lower, "upper": upper}
+            if errors:
+                error = np.sqrt(errors.variances[own] + squared_norms(errors.moves[own]))[
+                    position :: values.sd.shape[1]
+                ]
+                lower, upper = draws[0] + special.ndtri(ends)[:, None] * error
+                summary = {"estimate": draws[0], "se": error, "lower": lower, "upper": upper}
+            else:
+                lower, upper = draw_quantiles(draws, ends)
+                summary = {"mean": draws.mean(axis=0), "sd": posterior_sd(draws), "lower": lower, "upper": upper}
             tables.append(pd.DataFrame(labels | summary))
     table = pd.concat(tables)
     keys = ["effect", "level"] if group else ["group", "effect", "level"]

@@ -1,5 +1,6 @@
 """Draws of the linear predictor for any rows, a few rows at a time, so that memory never grows with rows × draws."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -14,6 +15,8 @@ from bayesglm.families import Family
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
 
+NEW_GROUP_DRAWS = 4000
+"""Over which a point estimate averages the effects of a new group."""
 MOST_OUT_OF_RANGE = 0.001
 """The share of draws that may give a row an invalid mean before its posterior mean counts as undefined."""
 
@@ -27,7 +30,10 @@ class Predictors:
 
     def collect(self, function: Callable[[Block, Array], Array]) -> Array:
         """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
-        predictor, batch = Predictor(self.parameters, self.rows.basis, self.seed), self.parameters.coef[..., 0].size
+        predictor, batch = (
+            Predictor(self.parameters, self.rows.basis, self.seed),
+            math.prod(self.parameters.coef.shape[:-1]),
+        )
         size = max(2 * TILE_CELLS // batch, 16)
 
         def in_tiles(block: Block) -> Array:
@@ -100,6 +106,10 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
     """E[y] for each row: (rows,), or (classes, rows). It is NaN where too many draws have no valid mean."""
     if family.quadratic:
         parameters = parameters.average()
+    elif len(parameters) == 1 and parameters.groups:
+        known = [group.effects.shape[1] for group in parameters.groups]
+        if rows.sum(lambda block: sum((g.codes >= n).sum() for g, n in zip(block.groups, known, strict=False))):
+            parameters = parameters.repeated(NEW_GROUP_DRAWS)
 
     def mean(block: Block, eta: Array) -> Array:
         mu = family.tame_expectation(eta, parameters.aux)

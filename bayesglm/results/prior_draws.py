@@ -60,8 +60,8 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
         centred = _draw(priors.intercept, (count, *predictors), rng)
         coef = np.concatenate([(centred - coef @ priors.means)[..., None], coef], axis=-1)
     groups = tuple(
-        _group(sds, len(group.levels), group.correlated, count, rng)
-        for sds, group in zip(priors.groups, model.schema.groups, strict=True)
+        _group(priors.groups[term], len(group.levels), group.correlated, count, rng).changed(priors.from_origin(term))
+        for term, group in enumerate(model.schema.groups)
     )
     return Parameters(coef, aux, groups, hyper)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy import special
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
-from bayesglm.model.model import Model, Parameters
+from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.numerics import Array
 
 NUDGE = 1e-5
@@ -23,16 +24,19 @@ def tail_probabilities(prob: float) -> Array:
 
 
 def displaced(point: Parameters, steps: Array) -> Parameters:
-    """A point estimate plus each row of `steps`, which are changes in the flattened coefficients and aux."""
-    size, repeated = point.coef.size, point.take(np.zeros(len(steps), np.intp))
-    return replace(
-        repeated, coef=point.coef + steps[:, :size].reshape(repeated.coef.shape), aux=point.aux + steps[:, size:]
+    """A point estimate plus each row of `steps`, which are changes in what `Estimate.root` has a row for."""
+    parts = [point.coef, point.aux, *(group.cholesky for group in point.groups)]
+    pieces = np.split(steps, np.cumsum([part.size for part in parts])[:-1], axis=1)
+    coef, aux, *choleskys = (
+        part + piece.reshape(len(steps), *part.shape[1:]) for part, piece in zip(parts, pieces, strict=True)
     )
+    groups = tuple(map(GroupParameters, choleskys, (group.effects for group in point.repeated(len(steps)).groups)))
+    return replace(point.repeated(len(steps)), coef=coef, aux=aux, groups=groups)
 
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:
-    """Of every scalar, the family's own by the delta method. A coefficient that a lasso has set to zero has none."""
-    names, _, count = model.scalars(estimate.parameters)
+    """Of every scalar, the family's own by the delta method. One that is held at a boundary has none."""
+    names, values, count = model.scalars(estimate.parameters)
     if estimate.root is None:
         return np.full(len(names), np.nan)
     size = estimate.parameters.coef.size
@@ -43,17 +47,25 @@ def standard_errors(model: Model, estimate: Estimate) -> Array:
             for step in (NUDGE, -NUDGE)
         )
         errors = np.append(errors, np.linalg.norm(above - below, axis=0) / (2 * NUDGE))
-    return np.where((errors == 0) & (estimate.method == "map"), np.nan, errors)
+    held = (np.arange(len(names)) >= len(names) - model.group_scalars) | (estimate.method == "map")
+    return np.where(held & ((errors == 0) | (np.abs(np.abs(values[0]) - 1) + errors < 1e-9)), np.nan, errors)
 
 
 def degrees_of_freedom(model: Model, estimate: Estimate) -> float:
     """Of a point estimate's t distribution: infinite unless the MLE had to estimate φ."""
     estimated = estimate.method == "mle" and model.family.dispersed and model.dispersion is None
-    return estimate.statistics.residual_dof if estimated and estimate.statistics else np.inf
+    return estimate.statistics.residual_dof if estimated and estimate.statistics and not model.schema.groups else np.inf
 
 
-def wald_freedom(model: Model, estimate: Estimate) -> float:
-    """Of an estimate over its standard error. A clustered one rests on as many observations as there are clusters."""
+def wald_freedom(model: Model, estimate: Estimate, directions: Array | None = None) -> Any:
+    """Of an estimate over its standard error. A clustered one rests on as many observations as there are clusters.
+
+    `directions` are the derivatives of some estimates along `root`'s columns, for Satterthwaite's approximation.
+    """
+    if estimate.growth is not None and directions is not None:
+        own = directions[: estimate.growth.shape[1]]
+        changes = (estimate.growth @ own * own).sum(axis=1)
+        return np.nan_to_num(2 * (directions**2).sum(axis=0) ** 2 / (changes**2).sum(axis=0), nan=np.inf, posinf=np.inf)
     return estimate.clusters - 1 if estimate.clusters else degrees_of_freedom(model, estimate)
 
 
@@ -77,11 +89,18 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
         }
         columns |= {name: getattr(checks, name)[: len(names)] for name in ("r_hat", "ess_bulk", "ess_tail")}
         return pd.DataFrame(columns, names)
-    point, errors, dof = values[0], standard_errors(model, estimate)[: len(names)], wald_freedom(model, estimate)
-    reach = np.outer(special.stdtrit(dof, ends), errors)
-    is_coefficient = np.arange(len(names)) < count
-    is_positive = ~is_coefficient & (not model.family.absorbs_intercept)
-    lower, upper = np.where(is_positive, point * np.exp(reach / point), point + reach)
+    point, errors = values[0], standard_errors(model, estimate)[: len(names)]
+    is_coefficient, size = np.arange(len(names)) < count, estimate.parameters.coef.size
+    dof = np.full(len(names), wald_freedom(model, estimate), float)
+    if estimate.root is not None:
+        dof[:count] = wald_freedom(model, estimate, estimate.root[size - count : size].T)
+    reach = special.stdtrit(dof, ends[:, None]) * errors
+    # Each interval is symmetric on the scale where its parameter is unbounded.
+    of_groups = np.arange(len(names)) >= (len(names) if exp else len(names) - model.group_scalars)
+    is_correlation = of_groups & np.char.startswith(names, "cor(")
+    is_positive = of_groups | ~is_coefficient & (not model.family.absorbs_intercept)
+    scales = [np.tanh(np.arctanh(point) + reach / (1 - point**2)), point * np.exp(reach / point)]
+    lower, upper = np.select([is_correlation, is_positive], scales, point + reach)
     columns = {"estimate": point, "se": errors, "lower": lower, "upper": upper}
     if exp:
         columns = {
@@ -92,7 +111,8 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
         }
     if estimate.method == "mle":
         ratio = np.where(is_coefficient, point / errors, np.nan)
-        columns |= {"t" if np.isfinite(dof) else "z": ratio, "p_value": 2 * special.stdtr(dof, -np.abs(ratio))}
+        columns |= {"df": np.where(is_coefficient, dof, np.nan)} if estimate.growth is not None else {}
+        columns |= {"t" if np.isfinite(dof).any() else "z": ratio, "p_value": 2 * special.stdtr(dof, -np.abs(ratio))}
     return pd.DataFrame(columns, names)
 
 

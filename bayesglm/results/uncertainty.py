@@ -1,5 +1,7 @@
 """Draws that stand for a fit's uncertainty, whichever method made it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, special
 
@@ -27,7 +29,8 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
     point, root = estimate.parameters, estimate.root
     if estimate.method == "mcmc" or root is None:
         return point
-    steps, size = _balanced_normals(root.shape[1]) @ root.T, point.coef.size
+    normals = _balanced_normals(root.shape[1])
+    steps, size = normals @ root.T, point.coef.size
     if np.isfinite(dof := degrees_of_freedom(model, estimate)):
         # φ = φ̂·dof/χ² with the coefficients scaled by √φ, which makes them Student t. Opposite draws share a φ.
         pairs = APPROXIMATING_DRAWS // 2
@@ -35,8 +38,18 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
         steps = np.hstack([steps[:, :size] * np.sqrt(ratio), np.log(ratio)])
     elif not model.family.dispersed:
         # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
-        steps[:, size:] = 2 * np.log(np.abs(1 + steps[:, size:] / 2))
-    return displaced(point, steps)
+        aux = slice(size, size + point.aux.size)
+        steps[:, aux] = 2 * np.log(np.abs(1 + steps[:, aux] / 2))
+    found = displaced(point, steps)
+    if (errors := estimate.effect_errors) is None:
+        return found
+    half = errors.draw(point.groups, np.random.default_rng(1).standard_normal((len(errors.moves), len(steps) // 2)))
+    changes = normals @ errors.moves.T + np.hstack([half, -half]).T
+    pieces = np.split(changes, np.cumsum([group.effects.size for group in point.groups])[:-1], axis=1)
+    groups = (
+        replace(g, effects=g.effects + p.reshape(g.effects.shape)) for g, p in zip(found.groups, pieces, strict=True)
+    )
+    return replace(found, groups=tuple(groups))
 
 
 def _balanced_normals(columns: int) -> Array:

@@ -1,8 +1,10 @@
 """The record of an estimate: the draws or the point, and how it was reached."""
 
+from scipy import sparse
+
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.convergence import Convergence
-from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.estimate import EffectErrors, Estimate
 from bayesglm.inference.statistics import Statistics
 from bayesglm.model.model import GroupParameters, Parameters
 from bayesglm.storage.container import DAMAGED, Record
@@ -19,6 +21,9 @@ def write_estimate(estimate: Estimate, statistics: Statistics) -> Record:
         "groups": [{"cholesky": group.cholesky, "effects": group.effects} for group in parameters.groups],
         "hyperparameters": parameters.hyper,
         "covariance_root": estimate.root,
+        "restricted": estimate.restricted,
+        "effect_errors": estimate.effect_errors and _write_effect_errors(estimate.effect_errors),
+        "covariance_growth": estimate.growth,
         "robust_covariance": estimate.covariance,
         "clusters": estimate.clusters,
         "sample_stats": estimate.sample_stats,
@@ -54,6 +59,9 @@ def read_estimate(record: Record) -> Estimate:
         parameters=Parameters(record["coefficients"], record["log_aux"], groups, record["hyperparameters"]),
         chains=record["chains"],
         root=record["covariance_root"],
+        restricted=record.get("restricted", False),
+        effect_errors=_read_effect_errors(record.get("effect_errors")),
+        growth=record.get("covariance_growth"),
         covariance=record["robust_covariance"],
         clusters=record["clusters"],
         statistics=_read_statistics(record["statistics"]),
@@ -84,3 +92,22 @@ def _read_convergence(record: Record) -> Convergence:
         divergences=record["divergences"],
         objection=record["objection"],
     )
+
+
+def _write_effect_errors(errors: EffectErrors) -> Record:
+    factor = errors.factor
+    return {
+        "moves": errors.moves,
+        "variances": errors.variances,
+        "factor": {"values": factor.data, "rows": factor.indices, "starts": factor.indptr},
+        "scales": [{"first": first, "matrix": matrix} for first, matrix in errors.scales],
+    }
+
+
+def _read_effect_errors(record: Record | None) -> EffectErrors | None:
+    if record is None:
+        return None
+    parts = tuple(record["factor"][name] for name in ("values", "rows", "starts"))
+    (factor := sparse.csc_array(parts, (len(record["moves"]),) * 2)).check_format()
+    scales = tuple((each["first"], each["matrix"]) for each in record["scales"])
+    return EffectErrors(record["moves"], record["variances"], factor, scales)

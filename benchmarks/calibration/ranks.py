@@ -41,7 +41,7 @@ def only_sampler(name: str) -> Iterator[None]:
 
     patches = {
         "first_converged": lambda model, samplers, settings: chains.first_converged(model, chosen(samplers), settings),
-        "nuts_samplers": mcmc.nuts_samplers if name == "NUTS" else lambda *_: [],
+        "nuts_samplers": mcmc.nuts_samplers if name == "NUTS" else lambda *_, **__: [],
     }
     with mock.patch.multiple(mcmc, **patches) if name else nullcontext():
         yield

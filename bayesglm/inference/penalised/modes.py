@@ -59,7 +59,7 @@ def minimise_penalised_loss(problem: Problem) -> Solution:
     assert isinstance(task.loss, RowLoss)
     active = np.flatnonzero(scaling.movable & ((found[0] != 0) | (scaling.rates.l1 == 0)))
     ridge = lam * scaling.rates.l2[active]
-    root = _inverse_root(task.loss.hessian(found[0], active, expected=True) + np.diag(ridge))
+    root = inverse_root(task.loss.hessian(found[0], active, expected=True) + np.diag(ridge))
     freedom = len(active) - inner_aux(family) - float(ridge @ squared_norms(root))
 
     def parameters(batch: Array) -> Parameters:
@@ -110,7 +110,7 @@ def maximise_posterior(problem: Problem) -> Solution:
         raise no_minimum(problem.design)
     x = found[(loss.evaluate(found)[0] + rates.value(found)).argmin()]
     active = np.flatnonzero((x != 0) | (l1 == 0))
-    root = gain[active, None] * _inverse_root(total * loss.hessian(x, active)[np.ix_(active, active)])
+    root = gain[active, None] * inverse_root(total * loss.hessian(x, active)[np.ix_(active, active)])
     freedom = len(active) - free_aux - l2[active] @ squared_norms(root)
 
     def parameters(batch: Array) -> Parameters:
@@ -153,10 +153,6 @@ def _starts(problem: Problem, smoothed: Posterior) -> list[Array]:
     if mode.outcome == "unbounded" or not np.isfinite(mode.value):
         checked(problem, mode, "posterior")
     return [null, mode.x]
-
-
-def _inverse_root(information: Array) -> Array:
-    return inverse_root(information) if len(information) else information
 
 
 def _scattered(root: Array, active: Array, size: int) -> Array:

@@ -42,7 +42,7 @@ class ShrinkageGibbs:
         self.streams, self.gaussian = settings.rng.spawn(chains), problem.family.quadratic
         self.free_aux, self.intercepts = problem.likelihood.free_aux, len(maps.intercepts)
         size = self.intercepts + len(maps.weights)
-        to_theta = np.vstack([maps.intercepts, maps.weights * prior.spread[:, None]])[:, :size]
+        to_theta = maps.standardised(prior.spread)
         self.to_x = np.linalg.inv(to_theta)
         start = to_theta @ np.append(np.zeros(maps.extra), problem.start)
         aux = np.log([problem.baseline.dispersion]) if problem.family.dispersed else problem.baseline.aux

@@ -1,0 +1,218 @@
+"""Compiled twins of the common kernels, for HMC. A family without one is sampled through its NumPy methods.
+
+Each takes `rows` (the rows' mass, then y), `eta` (a row for each predictor, then two spare ones), `aux` (followed by
+the family's constants) and `slopes` (aux's, then spare room). It overwrites η with mass × score, adds to aux's slopes,
+and returns the summed kernel if that is `wanted`, up to a constant.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from bayesglm.compilation import exp, log, log1p, loop
+from bayesglm.families import Binomial, Family, Multinomial, NegativeBinomial, Observations, Ordinal
+from bayesglm.families.links import CLOGLOG, LOG, LOGIT, PROBIT, Power
+from bayesglm.families.negative_binomial import LARGE_COUNT
+from bayesglm.families.power import PowerVariance
+from bayesglm.numerics import Array
+
+type RowKernel = Callable[[Any, Any, Any, Any, int, int, int, int], float]
+
+
+def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple[float, ...]] | None:
+    """With its constants. A user's subclass may change the likelihood, and so has none."""
+    link = family.link
+    if not type(family).__module__.startswith(__package__):
+        return None
+    if isinstance(family, Binomial) and link.is_cdf:
+        return {LOGIT: _logit, PROBIT: _probit, CLOGLOG: _cloglog}[link], ()
+    if isinstance(family, PowerVariance) and link == LOG:
+        return (_poisson if family.p == 1 else _gamma if family.p == 2 else _power_with_log), (family.p,)
+    if isinstance(family, PowerVariance) and isinstance(link, Power) and family.constrained:
+        return _power_with_power, (family.p, link.exponent)
+    if isinstance(family, NegativeBinomial) and link == LOG and observed.y.max() <= LARGE_COUNT:
+        return _negative_binomial, ()
+    if isinstance(family, Ordinal) and link.symmetric:
+        return _ordinal, (float(link == LOGIT),)
+    return (_softmax, ()) if isinstance(family, Multinomial) else None
+
+
+def _logit(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    total = 0.0
+    for i in range(n * wanted):
+        total += rows[i] * (rows[n + i] * eta[i] - (eta[i] + abs(eta[i])) / 2 - log(1 + exp(-abs(eta[i]))))
+    for i in range(n):
+        eta[i] = rows[i] * (rows[n + i] - 1 / (1 + exp(-eta[i])))
+    return total
+
+
+@loop
+def _normal_tail(x: float) -> float:
+    return math.erfc(x * math.sqrt(0.5)) / 2
+
+
+@loop
+def _normal_density(x: float) -> float:
+    return math.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+def _probit(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    total = 0.0
+    for i in range(n):
+        sign, distance = math.copysign(1.0, eta[i]), abs(eta[i])
+        share, tail = rows[i] * (0.5 + sign * (0.5 - rows[n + i])), _normal_tail(distance)
+        rest, density = rows[i] - share, _normal_density(distance)
+        eta[i] = sign * (rest * density / (1 - tail) - (share * density / tail if share else 0.0))
+        if wanted:
+            total += rest * math.log1p(-tail) + (share * math.log(tail) if share else 0.0)
+    return total
+
+
+def _cloglog(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    total = 0.0
+    for i in range(n):
+        rate, y = exp(eta[i]), rows[n + i]
+        miss = exp(-rate)
+        hit = rate * (1 - rate / 2) if rate < 1e-5 else 1 - miss
+        total += rows[i] * (y * log(hit) - (1 - y) * rate)
+        eta[i] = rows[i] * (y * min(rate, 700.0) * miss / hit - (1 - y) * rate)
+    return total
+
+
+def _poisson(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    total = 0.0
+    for i in range(n):
+        mu = exp(eta[i])
+        total += rows[i] * (rows[n + i] * eta[i] - mu)
+        eta[i] = rows[i] * (rows[n + i] - mu)
+    return total
+
+
+def _gamma(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    total = 0.0
+    for i in range(n):
+        ratio = rows[n + i] * exp(-eta[i])
+        total -= rows[i] * (ratio + eta[i])
+        eta[i] = rows[i] * (ratio - 1)
+    return total
+
+
+def _power_with_log(
+    rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int
+) -> float:
+    total, p = 0.0, aux[size]
+    for i in range(n):
+        first, second = rows[n + i] * exp((1 - p) * eta[i]), exp((2 - p) * eta[i])
+        total += rows[i] * (first / (1 - p) - second / (2 - p))
+        eta[i] = rows[i] * (first - second)
+    return total
+
+
+def _power_with_power(
+    rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int
+) -> float:
+    """The caller sees to it that every η is positive."""
+    total, p, exponent = 0.0, aux[size], aux[size + 1]
+    for i in range(n):
+        log_mu, y = exponent * log(eta[i]), rows[n + i]
+        first, second = y * exp((1 - p) * log_mu), exp((2 - p) * log_mu)
+        total += rows[i] * ((y * log_mu if p == 1 else first / (1 - p)) - (log_mu if p == 2 else second / (2 - p)))
+        eta[i] = rows[i] * (first - second) * exponent / eta[i]
+    return total
+
+
+def _negative_binomial(
+    rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int
+) -> float:
+    total, slope, shift, theta = 0.0, 0.0, aux[0], math.exp(-aux[0])
+    for i in range(n):
+        ratio, y = exp(eta[i] + shift), rows[n + i]
+        excess, pull = log1p(ratio), (y + theta) * ratio / (1 + ratio)
+        total += rows[i] * (y * eta[i] - (y + theta) * excess)
+        slope += rows[i] * (theta * excess - pull)
+        eta[i] = rows[i] * (y - pull)
+    slopes[0] += slope
+    return total
+
+
+def _softmax(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    data, work, total = carray(rows, (predictors + 2, n)), carray(eta, (predictors + 2, n)), 0.0
+    top, sums = work[predictors], work[predictors + 1]
+    top[:] = 0
+    for k in range(predictors):
+        for i in range(n):
+            top[i] = work[k, i] if work[k, i] > top[i] else top[i]
+            total += data[0, i] * data[k + 2, i] * work[k, i]
+    for i in range(n):
+        sums[i] = exp(-top[i])
+    for k in range(predictors):
+        for i in range(n):
+            work[k, i] = exp(work[k, i] - top[i])
+            sums[i] += work[k, i]
+    for i in range(n * wanted):
+        total -= data[0, i] * (top[i] + log(sums[i]))
+    for k in range(predictors):
+        for i in range(n):
+            work[k, i] = data[0, i] * (data[k + 2, i] - work[k, i] / sums[i])
+    return total
+
+
+@loop
+def _between_logistic(mass: Array, lower: Array, upper: Array, wanted: int) -> float:
+    """log F(upper)·(1 − F(lower)), summed. The edges are overwritten with their slopes."""
+    total = 0.0
+    for i in range(len(mass)):
+        below, above = exp(lower[i]), exp(-upper[i])
+        if wanted:
+            total -= mass[i] * (log(1 + below) + log(1 + above))
+        lower[i], upper[i] = -mass[i] * (below / (1 + below)), mass[i] * (above / (1 + above))
+    return total
+
+
+@loop
+def _between_normal(mass: Array, lower: Array, upper: Array, wanted: int) -> float:
+    total = 0.0
+    for i in range(len(mass)):
+        sign = 1.0 if lower[i] > 0 else -1.0  # difference the smaller tails, which keep their digits
+        chance = sign * (_normal_tail(sign * lower[i]) - _normal_tail(sign * upper[i]))
+        if wanted:
+            total += mass[i] * math.log(chance)
+        lower[i] = -mass[i] * _normal_density(lower[i]) / chance
+        upper[i] = mass[i] * _normal_density(upper[i]) / chance
+    return total
+
+
+def _ordinal(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    data, work, spare = carray(rows, (2, n)), carray(eta, (3, n)), carray(slopes, (4, size + 3))
+    cutpoints, pulls, counts, logistic = spare[1], spare[2], spare[3], aux[size]
+    cutpoints[1] = pulls[0] = 0
+    for k in range(size):
+        cutpoints[1] -= math.exp(aux[k]) * (size - k) / (size + 1)
+    for k in range(size):
+        cutpoints[k + 2] = cutpoints[k + 1] + math.exp(aux[k])
+    cutpoints[0], cutpoints[size + 2] = -1e4 + cutpoints[1], 1e4 + cutpoints[size + 1]
+    for i in range(n):
+        own = np.uint32(data[1, i])
+        work[1, i], work[2, i] = cutpoints[own] - work[0, i], cutpoints[own + 1] - work[0, i]
+    if logistic:
+        total = _between_logistic(data[0], work[1], work[2], wanted)
+    else:
+        total = _between_normal(data[0], work[1], work[2], wanted)
+    for k in range(size + 2):
+        below = above = count = 0.0
+        for i in range(n):
+            member = 1.0 if data[1, i] == k else 0.0
+            below, above, count = below + member * work[1, i], above + member * work[2, i], count + member * data[0, i]
+        pulls[k], pulls[k + 1], counts[k] = pulls[k] + below, above, count
+    shift = beyond = 0.0
+    for i in range(n):
+        work[0, i] = -work[1, i] - work[2, i]
+        shift += work[0, i]
+    for k in range(size - 1, -1, -1):
+        gap, beyond = math.exp(aux[k]), beyond + pulls[k + 2]
+        slopes[k] += gap * (beyond + shift * (size - k) / (size + 1) + logistic * counts[k + 1] / math.expm1(gap))
+        total += logistic * counts[k + 1] * math.log(-math.expm1(-gap))
+    return total

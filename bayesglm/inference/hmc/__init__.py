@@ -1,0 +1,1 @@
+"""Compiled split HMC, for any model. Importing its files imports Numba."""

@@ -1,0 +1,168 @@
+"""Charts: coordinates in which the posterior around one mode is near a standard normal."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.inference.hmc.density import Chart
+from bayesglm.inference.marginal.cholesky import Cholesky
+from bayesglm.inference.marginal.gaussian import Gaussian, standardised_loadings, times_factors
+from bayesglm.inference.marginal.laplace import Marginal, Point
+from bayesglm.inference.marginal.pattern import Pattern
+from bayesglm.inference.marginal.quasi_newton import differences
+from bayesglm.inference.marginal.search import Peak, Surface
+from bayesglm.inference.newton import inverse_root
+from bayesglm.numerics import Array
+
+MAX_SHARE = 0.999
+MAX_SPREAD = 1.5
+"""Of any h, as a start: warm-up widens it if need be."""
+SPARE_DIRECTIONS = 6
+MIN_SLOW_VARIANCE = 1.5
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """Of one mode: h is about normal, and so are the coefficients given h."""
+
+    point: Point
+    root: Array
+    h: Array
+    h_root: Array
+    drift: Array
+    """(coefficients, h): how their mean follows h."""
+    powers: Array
+    growth: Array
+    """(h, coefficients, coefficients): the slopes of their covariance, in the coordinates that `root` whitens."""
+    log_mass: float
+
+    def distances(self, x: Array, h: Array) -> Array:
+        """Squared, for a batch."""
+        along = np.linalg.solve(self.root, (x - self.point.x - (h - self.h) @ self.drift.T).T)
+        return (along**2).sum(axis=0) + (np.linalg.solve(self.h_root, (h - self.h).T) ** 2).sum(axis=0)
+
+
+def approximation_at(surface: Surface, peak: Peak) -> Approximation:
+    probe, root = peak.probe, peak.probe.evaluation.gaussian.root
+    sizes = np.minimum(0.5 / np.sqrt(peak.information.diagonal()), 0.3)
+    changes, others = differences(surface, probe, np.diag(sizes))
+    drift, growth = np.zeros((len(root), len(sizes))), np.zeros((len(sizes), *root.shape))
+    for k, other in enumerate(others):
+        if moved := other.at[k] - probe.at[k]:
+            drift[:, k] = (other.evaluation.point.x - probe.evaluation.point.x) / moved
+            if power := surface.powers[k]:
+                relative = np.linalg.solve(root, other.evaluation.gaussian.root)
+                growth[k] = (relative @ relative.T - np.eye(len(root))) / np.expm1(power * moved)
+    information = changes / sizes[:, None]
+    curvatures, directions = np.linalg.eigh((information + information.T) / 2)
+    information = directions * np.maximum(np.abs(curvatures), MAX_SPREAD**-2) @ directions.T
+    log_mass = replace(peak, information=information).log_mass
+    return Approximation(
+        probe.evaluation.point, root, probe.at, inverse_root(information), drift, surface.powers, growth, log_mass
+    )
+
+
+def chart_of(approximation: Approximation) -> Chart:
+    """For the coefficients and h, with no effects yet."""
+    found, size, count = approximation, len(approximation.root), len(approximation.h)
+    root, shares = found.root, np.zeros((count, size))
+    if found.growth.any():
+        # One rotation makes all the parts of the covariance roughly diagonal. Unequal weights tell them apart.
+        directions = np.linalg.eigh(np.tensordot(np.linspace(1, 2, count), found.growth, 1))[1]
+        root, shares = root @ directions, np.maximum(((found.growth @ directions) * directions).sum(axis=1), 0)
+        shares /= np.maximum(shares.sum(axis=0) / MAX_SHARE, 1)
+    mixing = np.eye(size + count)
+    mixing[size:, size:] = found.h_root
+    none, both = np.zeros(0), np.ascontiguousarray(np.hstack([root, found.drift]))
+    return Chart(
+        *(np.zeros(size + count), mixing, found.h.copy(), found.powers, shares, found.point.x.copy(), both, none, none),
+        *(found.point.x.copy(), none, none, np.zeros((size, 0)), np.zeros((0, 0)), none),
+    )
+
+
+def with_effects(chart: Chart, marginal: Marginal, pattern: Pattern, point: Point, draws: Array) -> tuple[Chart, float]:
+    """With the effects' map fitted to draws of (x, u) around a point, and its constant log Jacobian.
+
+    Curvature averaged over the posterior's own spread fits a skewed density better than the mode's.
+    """
+    joint, (aux, precision) = marginal.joint, marginal.family_aux(point.aux)
+    x, u = np.hsplit(draws, [joint.coefficients])
+    score, weights = np.zeros(joint.offset.shape), np.zeros((joint.predictors, *joint.offset.shape))
+    for each in zip(x, u, strict=True):
+        eta = joint.offset + joint.fixed_part(each[0]) + joint.effects_part(joint.loadings, each[1])
+        score += precision / len(x) * joint.score(eta, aux)
+        weights += precision / len(x) * joint.information(eta, aux, expected=True)
+    x, u, choleskys = x.mean(axis=0), u.mean(axis=0), point.choleskys
+    inverses = list(map(np.linalg.inv, choleskys))
+    gaussian = Gaussian(joint, marginal.pattern, standardised_loadings(joint, choleskys), weights, None)
+    if len(draws) > 1 and not joint.family.constrained:
+        residual = joint.to_effects(gaussian.loadings, score) - times_factors(joint, inverses, u)
+        u = u + times_factors(joint, choleskys, gaussian.solve_effects(residual))
+    information = pattern.assemble(joint.loadings, np.einsum("pqn,sqn->spn", weights, joint.loadings))
+    information[-1], values = 0, information.copy()
+    for placed, inverse in zip(joint.terms, inverses, strict=True):
+        lower = np.tril_indices(len(inverse))
+        values[pattern.level_blocks(placed.effects, len(inverse))[:, *lower]] += (inverse.T @ inverse)[lower]
+    root = Cholesky(pattern.columns, values).root()
+    # Whatever links the pattern drops, the map's mean at this point is then the true one.
+    pulls = root @ (root.T @ np.vstack([u, times_factors(joint, choleskys, gaussian.response.T)]).T)
+    slow, variances = np.zeros((0, len(u))), np.zeros(0)
+    if not pattern.complete:
+        slow, variances = _slow_directions(gaussian, choleskys, root)
+    parts = {"x": x, "information": information, "pull": pulls[:, 0], "cross": pulls[:, 1:].T, "slow": slow}
+    chart = chart._replace(**{name: np.array(part, order="C") for name, part in parts.items()})
+    return chart._replace(slow_gains=np.sqrt(variances) - 1), float(np.log(variances).sum() / 2)
+
+
+def _slow_directions(gaussian: Gaussian, choleskys: list[Array], root: sparse.csc_array) -> tuple[Array, Array]:
+    """By subspace iteration on the true covariance. Crossed terms can trade their means, which the rows do not see."""
+    joint, transposed = gaussian.joint, [each.T for each in choleskys]
+
+    def times_covariance(directions: Array) -> Array:
+        solved = gaussian.solve_effects(times_factors(joint, transposed, (root @ directions).T).T)
+        return root.T @ times_factors(joint, choleskys, solved.T).T
+
+    means = np.zeros((joint.effects, len(joint.index)))
+    means[joint.index, np.arange(len(joint.index))[:, None]] = 1
+    basis = np.hstack([root.T @ means, np.random.default_rng(0).standard_normal((joint.effects, SPARE_DIRECTIONS))])
+    basis = np.linalg.qr(times_covariance(basis))[0]
+    variances, directions = np.linalg.eigh(basis.T @ times_covariance(basis))
+    kept = variances > MIN_SLOW_VARIANCE
+    return (basis @ directions[:, kept]).T, variances[kept]
+
+
+def with_learned_scales(chart: Chart, to_theta: Array, precision: float, h: Array, spreads: Array, count: int) -> Chart:
+    """From a chart of the posterior under a ridge of this `precision` on the last `count` of θ, as `h` gives."""
+    root, size = to_theta @ chart.root, len(chart.centre)
+    covariance = root[:, :size] @ root[:, :size].T
+    # Between a weight's precision with the others held, and with them free.
+    whole = np.sqrt(np.linalg.inv(covariance).diagonal() / covariance.diagonal())[-count:]
+    mixing = np.diag(np.append(chart.shift, spreads))
+    mixing[: -len(h), : -len(h)] = chart.mixing
+    return chart._replace(
+        shift=np.zeros(len(mixing)),
+        mixing=mixing,
+        h=np.append(chart.h, h),
+        centre=to_theta @ chart.centre,
+        root=root,
+        firmness=np.maximum(whole - precision, 1e-9 * precision),
+        precisions=np.full(count, precision),
+    )
+
+
+def rewhitened(chart: Chart, z: Array, gradients: Array) -> tuple[Chart, Array, Array]:
+    """From draws of z's part for the coefficients and h, with the mean and root that take the new z to the old.
+
+    The covariance becomes the geometric mean of the draws' and of the inverse of the gradients'. For a Gaussian that is
+    exact with hardly more draws than dimensions, and it is cautious near a wall.
+    """
+    gradients, size = gradients / np.maximum(np.abs(gradients).max(axis=1, keepdims=True) / 30, 1), z.shape[1]
+    prior = min(0.02 + size / len(z) / 2, 1.0) * np.eye(size)
+    spread, stiffness = (np.atleast_2d(np.cov(values.T)) + prior for values in (z, gradients))
+    factor = np.linalg.cholesky(spread)
+    sizes, directions = np.linalg.eigh(factor.T @ stiffness @ factor)
+    half, mean = factor @ directions * sizes**-0.25, z.mean(axis=0)
+    sizes, directions = np.linalg.eigh(half @ half.T)
+    root = directions * np.sqrt(sizes) @ directions.T  # the symmetric one, which turns z least
+    return chart._replace(shift=chart.shift + chart.mixing @ mean, mixing=chart.mixing @ root), mean, root

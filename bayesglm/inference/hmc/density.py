@@ -1,0 +1,236 @@
+"""The log posterior in a chart's coordinates z, where it is near a standard normal, with its gradient.
+
+z is the effects' part, then the coefficients', then h's. h is the free aux, the terms' variance parameters, and then
+a learned prior's scales. The point that it stands for is x, u and h, in that order.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesglm.compilation import call, loop
+from bayesglm.inference.hmc import transport
+from bayesglm.inference.hmc.likelihood import (
+    Quadratic,
+    Tiles,
+    add_products,
+    add_quadratic,
+    add_rows,
+    add_tiles,
+    clear,
+    copy,
+    dot,
+)
+from bayesglm.inference.hmc.priors import Blocks, Learned, add_blocks, add_scales, log_scale_prior, set_precisions
+from bayesglm.inference.hmc.transport import Factored, Terms
+from bayesglm.inference.marginal.pattern import Columns
+from bayesglm.numerics import Array
+
+
+class Target(NamedTuple):
+    """The posterior."""
+
+    quadratic: Quadratic
+    tiles: Tiles
+    height: float
+    """The kernel's constant, which matters where φ divides it."""
+    blocks: Blocks
+    learned: Learned
+    terms: Terms
+    columns: Columns
+    aux_priors: Array
+    aux_powers: Array
+    """For each free aux."""
+    aux_size: int
+    dispersed: bool
+    normaliser: int
+    """The address of what loads the panel of its series that holds an aux, or 0 if there is none."""
+
+
+class Chart(NamedTuple):
+    """A map from z to the parameters. Any would be exact, and a good one is quick."""
+
+    shift: Array
+    mixing: Array
+    """(y, h − h₀) = shift + mixing·(z's part for the coefficients and h), which warm-up learns."""
+    h: Array
+    powers: Array
+    shares: Array
+    """(len(powers), coefficients): how much of each y's variance is proportional to each exp(power·h)."""
+    centre: Array
+    root: Array
+    """The coefficients are centre + root·(y stretched by those variances, the first of h − h₀)."""
+    firmness: Array
+    precisions: Array
+    """For each weight under a learned scale: what the data add to its precision, and that precision at h₀."""
+    x: Array
+    information: Array
+    pull: Array
+    cross: Array
+    """The effects' pull falls by (the coefficients − `x`)·cross. These three are at h₀'s φ."""
+    slow: Array
+    slow_gains: Array
+    """Directions of the effects' z that the pattern's dropped links make too narrow, and each one's stretch less 1."""
+
+
+class Work(NamedTuple):
+    """One chain's."""
+
+    point: Array
+    slopes: Array
+    """The gradient in the point."""
+    top: Array
+    stretched: Array
+    vectors: Array
+    """Room for five as long as the point."""
+    aux: Array
+    """The family's, then its constants."""
+    aux_slopes: Array
+    eta: Array
+    rows: Array
+    """Of the priors."""
+    panel: Array
+    """Its middle and half its width, then the Chebyshev series of the value and of the slope."""
+    factored: Factored
+
+
+@loop
+def _normaliser(target: Target, work: Work) -> tuple[float, float]:
+    panel, aux = work.panel, work.aux[0]
+    if not abs(aux - panel[0]) <= panel[1]:
+        call(target.normaliser, panel, work.aux, work.aux, work.aux, 0, 0, 0, 0)
+    place, size = (aux - panel[0]) / panel[1], len(panel) // 2 - 1
+    value, slope, term, before = 0.0, 0.0, 1.0, place
+    for k in range(size):
+        value, slope = value + term * panel[2 + k], slope + term * panel[2 + size + k]
+        term, before = 2 * place * term - before, term
+    return value, slope
+
+
+@loop
+def _stretch_slow(chart: Chart, values: Array) -> None:
+    for k in range(len(chart.slow)):
+        direction = chart.slow[k]
+        along = chart.slow_gains[k] * dot(direction, values)
+        for j in range(len(direction)):
+            values[j] += along * direction[j]
+
+
+@loop
+def log_density(
+    target: Target, chart: Chart, work: Work, z: Array, gradient: Array, wanted: bool
+) -> tuple[float, bool]:
+    """The value, if it is `wanted`, and whether z is within the link's limits. If not, `gradient` points back."""
+    size, effects, free, learned = len(chart.centre), len(chart.pull), len(target.aux_powers), target.learned
+    point, slopes, top, stretched, factored = work.point, work.slopes, work.top, work.stretched, work.factored
+    x, u, h = point[:size], point[size : size + effects], point[size + effects :]
+    for_x, for_u, for_h = slopes[:size], slopes[size : size + effects], slopes[size + effects :]
+    variances, theta, spare = work.vectors[0][:size], work.vectors[1][:size], work.vectors[2]
+    z_effects, precisions = work.vectors[3][:effects], work.vectors[4][: len(chart.firmness)]
+    scaling, first, value = len(chart.powers), size - len(precisions), 0.0
+
+    # From z to h and the coefficients.
+    copy(chart.shift, top)
+    add_products(chart.mixing, z[effects:], 1.0, top)
+    for j in range(len(h)):
+        h[j] = chart.h[j] + top[size + j]
+    for j in range(scaling):
+        stretched[size + j], spare[j] = top[size + j], math.expm1(chart.powers[j] * top[size + j])
+    clear(variances)
+    add_rows(chart.shares, spare, 1.0, variances)
+    for k in range(size):
+        variances[k] += 1
+        stretched[k] = top[k] * math.sqrt(variances[k])
+        value += math.log(variances[k]) / 2 if wanted else 0.0
+    copy(chart.centre, theta)
+    add_products(chart.root, stretched, 1.0, theta)
+    copy(h[:free], work.aux)
+    log_phi = work.aux[0] if target.dispersed else 0.0
+    precision, free_phi = math.exp(-log_phi), target.dispersed and free > 0
+    if learned.kind:
+        set_precisions(learned, h[scaling:], log_phi, precisions)
+        for j in range(len(precisions)):
+            ratio = (chart.firmness[j] + chart.precisions[j]) / (chart.firmness[j] + precisions[j])
+            theta[first + j] = ratio * chart.centre[first + j] + math.sqrt(ratio) * (
+                theta[first + j] - chart.centre[first + j]
+            )
+            value += (math.log(ratio * precisions[j]) if wanted else 0.0) / 2 - precisions[j] * theta[
+                first + j
+            ] ** 2 / 2
+        clear(x)
+        add_products(learned.to_x, theta, 1.0, x)
+    else:
+        copy(theta, x)
+
+    # To the effects.
+    gain = math.exp(-top[size]) if free_phi else 1.0
+    for a in range(len(chart.information)):
+        factored.values[a] = gain * chart.information[a]
+    for j in range(effects):
+        factored.solved[j], z_effects[j] = gain * chart.pull[j], z[j]
+    for k in range(size):
+        spare[k] = x[k] - chart.x[k]
+    add_rows(chart.cross, spare, -gain, factored.solved)
+    _stretch_slow(chart, z_effects)
+    value += transport.add_precisions(target.terms, target.columns, h, factored)
+    value += transport.outward(target.columns, z_effects, factored, u, wanted)
+
+    # The posterior there.
+    clear(slopes)
+    clear(work.aux_slopes)
+    kernel = target.height + add_quadratic(target.quadratic, point, spare, slopes)
+    of_rows, inside = add_tiles(
+        target.tiles, point, work.aux, target.aux_size, work.eta, slopes, work.aux_slopes, wanted or free_phi
+    )
+    kernel, weight = (kernel + of_rows) * precision, 1.0 * inside
+    for k in range((size + effects) * target.dispersed):
+        slopes[k] *= precision
+    of_x, following = add_blocks(target.blocks, x, precision, weight, work.rows, for_x)
+    value += kernel + of_x + transport.add_effects_prior(target.terms, factored, u, weight, for_u)
+    for j in range(free):
+        of_aux, slope = log_scale_prior(target.aux_priors[j], target.aux_powers[j], h[j])
+        value, for_h[j] = value + of_aux, weight * (slope + work.aux_slopes[j] - (kernel + following) * free_phi)
+    if target.normaliser and inside:
+        of_aux, slope = _normaliser(target, work)
+        value, for_h[0] = value + of_aux, for_h[0] + slope
+
+    # Back through each map.
+    transport.inward(target.columns, z_effects, factored, u, weight, for_u, gradient)
+    _stretch_slow(chart, gradient)
+    value += transport.add_variances(target.terms, target.columns, h, factored, weight, for_h)
+    clear(spare[:size])
+    add_products(chart.cross, for_u, -gain, spare)
+    if free_phi:
+        for_h[0] -= gain * (dot(chart.information, factored.slopes) + dot(chart.pull, for_u))
+    for k in range(size):
+        for_x[k] += spare[k]
+        if free_phi:
+            for_h[0] -= spare[k] * (x[k] - chart.x[k])
+    if learned.kind:
+        clear(spare[:size])
+        add_rows(learned.to_x, for_x, 1.0, spare)
+        copy(spare[:size], for_x)
+        for j in range(len(precisions)):
+            k, whole = first + j, chart.firmness[j] + precisions[j]
+            ratio, pull = (
+                (chart.firmness[j] + chart.precisions[j]) / whole,
+                for_x[k] - weight * precisions[j] * theta[k],
+            )
+            spare[j] = weight * (1 / precisions[j] - theta[k] ** 2) / 2
+            spare[j] -= (pull * (theta[k] + ratio * chart.centre[k]) + weight) / (2 * whole)
+            for_x[k] = pull * math.sqrt(ratio)
+        of_scales, slope = add_scales(learned, h[scaling:], precisions, spare, weight, for_h[scaling:])
+        value, for_h[0] = value + of_scales, for_h[0] + slope * free_phi
+    clear(spare[: len(top)])
+    add_rows(chart.root, for_x, 1.0, spare)
+    for k in range(size):
+        theta[k] = (spare[k] * stretched[k] + weight) / (2 * variances[k])
+        spare[k] *= math.sqrt(variances[k])
+    for j in range(len(h)):
+        spare[size + j] += for_h[j]
+    for j in range(scaling):
+        spare[size + j] += dot(chart.shares[j], theta) * chart.powers[j] * math.exp(chart.powers[j] * top[size + j])
+    clear(gradient[effects:])
+    add_rows(chart.mixing, spare, 1.0, gradient[effects:])
+    return value if inside and math.isfinite(value) else -np.inf, inside

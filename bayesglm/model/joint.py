@@ -1,0 +1,163 @@
+"""A model's rows as a function of all that its predictors are linear in: the coefficients x and the effects u.
+
+Each row loads on a few effects. Those are held as slots: `index[s]` says which effect slot s is in each row, and
+`loadings[s]` what it adds to that row's predictors.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.design.matrix import Matrix
+from bayesglm.design.rows import Block
+from bayesglm.families import Family
+from bayesglm.model.model import GroupParameters, Model
+from bayesglm.numerics import Array, scaled
+from bayesglm.terms.group import GroupTerm
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A term, with its places among the slots, the effects (level by level) and the variance parameters."""
+
+    term: GroupTerm
+    slots: slice
+    effects: slice
+    variances: slice
+
+    def by_level(self, u: Array) -> Array:
+        return u[..., self.effects].reshape(*u.shape[:-1], self.term.levels, self.term.size)
+
+
+class Joint:
+    def __init__(self, model: Model, block: Block, extra: int) -> None:
+        """x begins with `extra` values that the likelihood ignores."""
+        self.family: Family = model.family
+        self.observed, self.rows = block.observed, len(block)
+        self.predictors = max(len(self.family.predictor_names), 1)
+        self.offset = np.zeros((self.predictors, self.rows)) + (0 if block.offset is None else block.offset)
+        columns = len(block.X.dense) + (0 if block.X.wide is None else block.X.wide.shape[1])
+        self.matrices: list[tuple[Matrix, slice]] = [
+            (block.X, slice(extra + k * columns, extra + (k + 1) * columns)) for k in range(self.predictors)
+        ]
+        """For each predictor, its columns and their coefficients' places in x."""
+        self.coefficients = self.matrices[-1][1].stop
+        priors, count = model.priors, len(block.groups)
+        sds = priors.groups if priors else [None] * count
+        origins = priors.group_origins if priors and priors.group_origins else [None] * count
+        terms = [
+            GroupTerm.of(group, members, np.eye(self.predictors), prior, origin)
+            for group, members, prior, origin in zip(model.schema.groups, block.groups, sds, origins, strict=False)
+        ]
+        # The most levels first, which is the order of elimination that fills in least.
+        self._order = sorted(range(count), key=lambda k: -terms[k].levels)
+        terms = [terms[k] for k in self._order]
+        ends = np.cumsum([(0, 0, 0), *((t.size, t.size * t.levels, t.count) for t in terms)], axis=0).tolist()
+        self.terms = [Placed(t, *map(slice, *pair)) for t, pair in zip(terms, pairwise(ends), strict=True)]
+        _, self.effects, self.variances = ends[-1]
+        self.index = np.vstack(
+            [np.zeros((0, self.rows), np.intp)]
+            + [p.effects.start + p.term.codes * p.term.size + np.arange(p.term.size)[:, None] for p in self.terms]
+        )
+        self.loadings = np.vstack([np.zeros((0, self.predictors, self.rows)), *(term.loadings for term in terms)])
+
+    def in_formula_order[T](self, items: list[T]) -> tuple[T, ...]:
+        return tuple(items[place] for place in np.argsort(self._order))
+
+    def group_parameters(self, choleskys: list[Array], u: Array) -> tuple[GroupParameters, ...]:
+        """From draws of each term's factor, and of effects that `report` has been through."""
+        pairs = zip(self.terms, choleskys, strict=True)
+        return self.in_formula_order([GroupParameters(p.term.reported_cholesky(c), p.by_level(u)) for p, c in pairs])
+
+    def report(self, u: Array) -> Array:
+        """Changes effects, in place, to those of the formula's own columns."""
+        return self.by_terms([placed.term.to_reported.T for placed in self.terms], u)
+
+    def by_terms(self, matrices: list[Array], u: Array) -> Array:
+        """Multiplies each level's effects, in place and along the last axis, by its term's matrix."""
+        for placed, matrix in zip(self.terms, matrices, strict=True):
+            own = u[..., placed.effects]
+            if matrix.size > 1:
+                own[:] = (placed.by_level(u) @ matrix).reshape(own.shape)
+            else:
+                own *= matrix[0, 0]
+        return u
+
+    # Predictors are shaped (..., predictors, rows).
+
+    def fixed_part(self, x: Array) -> Array:
+        return np.stack([matrix.times(x[..., places]) for matrix, places in self.matrices], axis=-2)
+
+    def effects_part(self, loadings: Array, u: Array) -> Array:
+        return np.einsum("spn,...sn->...pn", loadings, u.take(self.index, axis=-1))
+
+    def to_coefficients(self, values: Array) -> Array:
+        """The transpose of `fixed_part`."""
+        found = np.zeros(self.coefficients)
+        for (matrix, places), each in zip(self.matrices, values, strict=True):
+            found[places] = matrix.transpose_times(each)
+        return found
+
+    def to_effects(self, loadings: Array, values: Array) -> Array:
+        """The transpose of `effects_part`."""
+        return np.bincount(self.index.ravel(), np.einsum("spn,pn->sn", loadings, values).ravel(), self.effects)
+
+    def gram(self, weights: Array) -> Array:
+        """The coefficients' information, from that of each row's predictors."""
+        found = np.zeros((self.coefficients,) * 2)
+        for a, (first, rows) in enumerate(self.matrices):
+            for b, (second, columns) in enumerate(self.matrices[: a + 1]):
+                if first is second:
+                    found[rows, columns] = first.gram(weights[a, b])
+                else:
+                    found[rows, columns] = second.transpose_times(first.to_dense() * weights[a, b])
+                found[columns, rows] = found[rows, columns].T
+        return found
+
+    @cached_property
+    def _incidence(self) -> sparse.csc_array:
+        slots = len(self.index)
+        parts = np.ones(self.index.size), self.index.T.ravel(), slots * np.arange(self.rows + 1)
+        return sparse.csc_array(parts, (self.effects, self.rows))
+
+    def incidence(self, loadings: Array) -> sparse.csc_array:
+        """(effects, rows), from one predictor's loadings. The next call overwrites it."""
+        self._incidence.data[:] = loadings.T.ravel()
+        return self._incidence
+
+    @cached_property
+    def _by_rows(self) -> list[Array]:
+        return [np.ascontiguousarray(matrix.dense.T) for matrix, _ in self.matrices]
+
+    def cross(self, weighted: Array) -> Array:
+        """The information between effects and coefficients, from the loadings times the rows' information."""
+        found = np.zeros((self.effects, self.coefficients))
+        for k, (matrix, places) in enumerate(self.matrices):
+            incidence = self.incidence(weighted[:, k])
+            found[:, places][:, : len(matrix.dense)] = incidence @ self._by_rows[k]
+            if matrix.wide is not None:
+                found[:, places][:, len(matrix.dense) :] = (incidence @ matrix.wide).toarray()
+        return found
+
+    # The family's kernel and its derivatives, times each row's mass, at unit dispersion.
+
+    def _as_family_takes(self, eta: Array) -> Array:
+        return eta if self.family.predictor_names else eta[..., 0, :]
+
+    def kernel(self, eta: Array, aux: Array) -> Array:
+        return scaled(self.family.kernel(self.observed.y, self._as_family_takes(eta), aux), self.observed.mass)
+
+    def score(self, eta: Array, aux: Array) -> Array:
+        found = self.family.score(self.observed.y, self._as_family_takes(eta), aux)
+        return scaled(found, self.observed.mass).reshape(eta.shape)
+
+    def aux_score(self, eta: Array, aux: Array) -> Array:
+        return self.family.aux_score(self.observed, self._as_family_takes(eta), aux)
+
+    def information(self, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        """(predictors, predictors, rows)."""
+        found = self.family.information(self.observed.y, self._as_family_takes(eta), aux, expected=expected)
+        return scaled(found, self.observed.mass).reshape(self.predictors, self.predictors, self.rows)
