@@ -249,3 +249,31 @@ def test_a_numeric_partition_key_is_a_number_to_dask_too(command):
     data.to_parquet("parts", partition_cols=["wave"])
     command("fit", "real ~ wave + x", "parts", "--method", "mle", "--dask", "--save", "fit.nc")
     pd.testing.assert_series_equal(bg.load("fit.nc").coef, bg.fit("real ~ wave + x", data, method="mle").coef)
+
+
+def test_questions_are_put_to_a_saved_fit(command):
+    DATA.assign(g="=" + DATA["g"].astype(str)).to_csv("new.csv", index=False)
+    command("fit", "hit ~ x * g", "new.csv", "--family", "bernoulli", "--method", "mle", "--save", "fit.nc")
+    fit = bg.load("fit.nc")
+    printed = command("means", "fit.nc", "--by", "g", "--at", "x=-1,0.5", "--output", "out.csv", "--plot", "out.svg")
+    expected, written = fit.means(by="g", at={"x": [-1, 0.5]}), pd.read_csv("out.csv")
+    assert printed.strip() == str(expected) and Path("out.svg").stat().st_size
+    np.testing.assert_allclose(written[expected.columns], expected)
+    assert written["g"].str.startswith("'=").all()
+    printed = command("effects", "fit.nc", "x", "--values", "0,1", "--scale", "ratio", "--data", "new.csv", "--by", "z")
+    assert str(fit.effects("x", "new.csv", values=[0, 1], scale="ratio", by="z").attrs["note"][:40]) in printed
+    assert command("hypothesis", "fit.nc", "x = 0", "--rope", "-1", "1").strip() == str(fit.hypothesis("x = 0", rope=1))
+    assert command("anova", "fit.nc").strip() == str(fit.anova())
+    assert "--at takes" in command("means", "fit.nc", "--at", "x", failing=True)
+
+
+def test_a_model_file_asks_questions(command):
+    model = 'formula = "log(count + 1) ~ x"\ndata = "data.csv"\nmethod = "mle"\n'
+    asked = '[[means]]\nnew = "data.csv"\nby = "g"\n[[hypothesis]]\nexpressions = "x > 0"\n[[anova]]\n'
+    Path("model.toml").write_text(model + asked)
+    printed, fit = command("run", "model.toml", "--save", "fit.nc"), bg.run("model.toml")
+    assert all(str(each) in printed for each in (fit.means(DATA, by="g"), fit.hypothesis("x > 0"), fit.anova()))
+    found = table(command("predict", "fit.nc", "data.csv", "--outcome", "original", "--interval", "0.9"))
+    np.testing.assert_allclose(found["mean"], fit.predict(outcome="original"))
+    Path("model.toml").write_text(model + '[[effects]]\nscael = "ratio"')
+    assert "Did you mean 'scale'" in command("run", "model.toml", failing=True)

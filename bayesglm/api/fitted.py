@@ -3,7 +3,7 @@
 Plots, storage and PyMC are imported where they are called, so that a script that fits and prints never loads them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,10 +21,14 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.results import estimates, prediction, questions
+from bayesglm.results.anova import anova
+from bayesglm.results.hypotheses import Rope, hypothesis
 from bayesglm.results.levels import level_effects
+from bayesglm.results.outcomes import Outcome
 from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.result import Result
+from bayesglm.results.targets import By, Scope
 from bayesglm.storage.atomic import PathLike
 
 if TYPE_CHECKING:
@@ -34,6 +38,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Names = str | Sequence[str] | None
+type Labels = Mapping[Any, str] | None
+
+
+def _drawn(labels: Labels, plot: Callable[..., "Figure"], *arguments: Any, **options: Any) -> "Figure":
+    from bayesglm.plots.decoration import renaming
+
+    with renaming(labels):
+        return plot(*arguments, **options)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,6 +54,7 @@ class Fit(Displayed):
 
     It prints, displays in a notebook, and pickles. Wherever a method takes `new`, that is a table of rows in any form
     that `fit` takes, and the training rows if it is left out. `prob` is the probability of an equal-tailed interval.
+    A plot's `labels` is a dict from the names of columns, levels and parameters to the text to show for them.
 
     Examples
     --------
@@ -121,6 +134,11 @@ class Fit(Displayed):
         return estimates.se(self._result)
 
     @property
+    def cov(self) -> pd.DataFrame:
+        """The coefficients' covariance: the one behind `se`, robust if that is, or the posterior's."""
+        return estimates.cov(self._result)
+
+    @property
     def draws(self) -> pd.DataFrame:
         """A row for each (chain, draw), and a column for each of `params`."""
         return estimates.draws(self._result)
@@ -166,15 +184,17 @@ class Fit(Displayed):
         """
         return estimates.summary(self._result, prob, exp)
 
-    def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+    def group_effects(self, group: str | None = None, prob: float = 0.95, exp: bool = False) -> pd.DataFrame:
         """How far each level's coefficients lie from the population's, for every grouping factor or for one.
+
+        `exp=True` gives each level's odds or rate ratio against the median group.
 
         Returns
         -------
         DataFrame
             Indexed by (group, effect, level), or by (effect, level) for one group.
         """
-        return level_effects(self._model, self._estimate, group, prob)
+        return level_effects(self._model, self._estimate, group, prob, exp)
 
     def page(self) -> Page:
         """What the fit prints and displays."""
@@ -182,20 +202,22 @@ class Fit(Displayed):
 
     # Predictions
 
-    def predict(self, new: Any = None, *, groups: KeptGroups = True) -> Any:
+    def predict(self, new: Any = None, *, groups: KeptGroups = True, outcome: str = "response") -> Any:
         """E[t|x] for each row.
 
         Parameters
         ----------
         groups
             The grouping factors whose effects are kept. False sets them all to zero.
+        outcome
+            "original" gives the mean of y where the response is log(y).
 
         Returns
         -------
         Series or DataFrame
             The means, or each class's probability. An incomplete row gets NaN, and a Dask frame a lazy result.
         """
-        return prediction.predict(self._result, new, groups)
+        return prediction.predict(self._result, new, groups, outcome)
 
     def classify(self, new: Any = None, threshold: float | None = None, *, groups: KeptGroups = True) -> Any:
         """The most probable class; of two, the success where its probability exceeds `threshold`.
@@ -208,7 +230,13 @@ class Fit(Displayed):
         return prediction.classify(self._result, new, threshold, groups)
 
     def predictive(
-        self, new: Any = None, *, trials: Any = None, weights: Any = None, groups: KeptGroups = True
+        self,
+        new: Any = None,
+        *,
+        trials: Any = None,
+        weights: Any = None,
+        groups: KeptGroups = True,
+        outcome: str = "response",
     ) -> Predictive:
         """P(t|x) for each row.
 
@@ -219,7 +247,7 @@ class Fit(Displayed):
         ----------
         trials, weights
             A number, a column's name or a value for each row.
-        groups
+        groups, outcome
             As in `predict`.
 
         Returns
@@ -227,7 +255,7 @@ class Fit(Displayed):
         Predictive
             With intervals, quantiles, densities and samples.
         """
-        return prediction.predictive(self._result, new, trials, weights, groups)
+        return prediction.predictive(self._result, new, trials, weights, groups, outcome)
 
     def prior_predictive(
         self,
@@ -256,7 +284,8 @@ class Fit(Displayed):
         Returns
         -------
         Series
-            Numbers get `mse`, `rmse`, `mae` and `deviance`; classes get `log_loss`, `accuracy`, `brier` and `deviance`.
+            Numbers get `mse`, `rmse`, `mae` and `deviance`. Classes get `log_loss`, `accuracy`, `brier`, `deviance` and
+            `auc`.
         """
         return prediction.score(self._result, new, weights, frequency, groups)
 
@@ -274,25 +303,144 @@ class Fit(Displayed):
 
     # Questions
 
+    def means(
+        self,
+        new: Any = None,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        weights: Any = None,
+        *,
+        frequency: Any = None,
+        groups: KeptGroups | None = None,
+        balanced: bool = False,
+        outcome: Outcome = "response",
+        prob: float = 0.95,
+        draws: bool = False,
+    ) -> pd.DataFrame:
+        """The average prediction over some rows: standardised risks, marginal means or post-stratification.
+
+        Parameters
+        ----------
+        by
+            Columns, by name or as Series. Each combination of their values is a subgroup with its own average.
+        at
+            From predictors to a value or a list of them. Every row is set to each combination in turn.
+        weights, frequency
+            How much each row counts. Left out, it counts by its trials, its frequency and any weight that repeats it.
+        groups
+            By default the training rows stand for the population of groups, unless `by` or `at` names a grouping
+            factor, and the rows of `new` for the groups that they name. True keeps to the rows' own groups, and other
+            values are as in `predict`.
+        balanced
+            Whether to average over every combination of the factors' levels equally, with numbers at their means, as
+            R's emmeans does.
+        outcome
+            "response", "linear_predictor", an ordinal's mean "rating", the "original" y of a log(y) model, or a dict
+            from classes to scores.
+        draws
+            Whether to return a posterior's draws instead of their summary.
+
+        Returns
+        -------
+        DataFrame
+            A row for each subgroup, value in `at` and class: `mean`, `sd`, `lower` and `upper`, or a point estimate's
+            `estimate`, `se`, `lower` and `upper`. With `draws=True`, draws × those rows. It prints with
+            `attrs["note"]`, which says what was averaged over.
+
+        Examples
+        --------
+        >>> risks = fit.means(at={"smoke": [0, 1]})
+        >>> support = fit.means(census, by="region", weights="people")
+        """
+        questions.require_output(self._result, prob, draws)
+        answer = questions.means(self._result, Scope(new, by, weights, frequency, groups, balanced), at, outcome)
+        return questions.output(answer, prob, draws)
+
     def effects(
         self,
         name: str | None = None,
         new: Any = None,
         *,
         values: Sequence[Any] | None = None,
-        prob: float = 0.95,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "difference",
+        pairwise: bool = False,
+        between: bool = False,
         weights: Any = None,
         frequency: Any = None,
         groups: KeptGroups | None = None,
+        balanced: bool = False,
+        outcome: Outcome = "response",
+        prob: float = 0.95,
+        draws: bool = False,
     ) -> pd.DataFrame:
-        """The average marginal effect of a column (or of each) on the mean.
+        """The average marginal effect of a column, or of each, through every term that uses it.
+
+        A number gets the average slope, and a factor or two-valued column each level against the first. The arguments
+        that are not listed here are those of `means`.
+
+        Parameters
+        ----------
+        values
+            Any values of the column, to set against the first of them.
+        scale
+            How two averages are compared: "difference", "ratio", "odds_ratio", or "link" for the difference of their
+            links. A number's ratio is for each unit of it.
+        pairwise
+            Whether to compare every pair: b − a, c − a, c − b.
+        between
+            Whether to give the differences, or ratios, between the effects in the subgroups of `by` and `at`.
 
         Returns
         -------
         DataFrame
-            A row for each slope or contrast.
+            As `means` gives, with a row for each slope or contrast in each subgroup.
+
+        Examples
+        --------
+        >>> risk_ratios = fit.effects("smoke", by="sex", scale="ratio")
+        >>> interaction = fit.effects("smoke", by="sex", between=True)
         """
-        return questions.effects(self._result, name, new, values, prob, weights, frequency, groups)
+        questions.require_output(self._result, prob, draws)
+        scope = Scope(new, by, weights, frequency, groups, balanced)
+        answer = questions.effects(self._result, scope, name, values, at, outcome, scale, pairwise, between)
+        return questions.output(answer, prob, draws)
+
+    def hypothesis(self, *expressions: str, rope: Rope = None, prob: float = 0.95, draws: bool = False) -> pd.DataFrame:
+        """Weigh claims about `params`, such as "a > 2 * b" or "a + `a:b` = 0".
+
+        Parameters
+        ----------
+        expressions
+            In the arithmetic of a formula, with back-ticks around odd names. One with no comparison is set against 0.
+            For a posterior, inequalities may be joined by & and |.
+        rope
+            A region of practical equivalence for left − right: (low, high), or a half-width.
+        draws
+            Whether to return a posterior's draws of left − right.
+
+        Returns
+        -------
+        DataFrame
+            A row for each expression, which summarises left − right. It adds the claim's `probability`, or an MLE's
+            `p_value`; and with `rope`, `in_rope` or an MLE's `p_equivalence`.
+        """
+        questions.require_output(self._result, prob, draws)
+        return hypothesis(self._result, expressions, rope, prob, draws)
+
+    def anova(self) -> pd.DataFrame:
+        """For an MLE, the likelihood-ratio test of each term after all the others but those that contain it (type II).
+
+        A fit with a robust covariance gets Wald tests that use it.
+
+        Returns
+        -------
+        DataFrame
+            `df`, `statistic` and `p_value` for each term. Where the dispersion was estimated, the p-value is that of
+            the column `F`.
+        """
+        return anova(self._result)
 
     # Checks
 
@@ -376,7 +524,7 @@ class Fit(Displayed):
 
     # Figures
 
-    def plot_posterior(self, names: Names = None, *, prob: float = 0.95) -> "Figure":
+    def plot_posterior(self, names: Names = None, *, prob: float = 0.95, labels: Labels = None) -> "Figure":
         """Each parameter's posterior density, mean and interval. `names` chooses parameters or whole terms.
 
         Returns
@@ -385,9 +533,11 @@ class Fit(Displayed):
         """
         from bayesglm.plots.parameters import plot_posterior
 
-        return plot_posterior(self._result, names, prob)
+        return _drawn(labels, plot_posterior, self._result, names, prob)
 
-    def plot_forest(self, names: Names = None, *, prob: float = 0.95, exp: bool = False) -> "Figure":
+    def plot_forest(
+        self, names: Names = None, *, prob: float = 0.95, exp: bool = False, labels: Labels = None
+    ) -> "Figure":
         """The slopes and their intervals on one axis, for any method. `exp=True` gives odds or rate ratios.
 
         Returns
@@ -396,9 +546,9 @@ class Fit(Displayed):
         """
         from bayesglm.plots.parameters import plot_forest
 
-        return plot_forest(self._result, names, prob, exp)
+        return _drawn(labels, plot_forest, self._result, names, prob, exp)
 
-    def plot_trace(self, names: Names = None) -> "Figure":
+    def plot_trace(self, names: Names = None, *, labels: Labels = None) -> "Figure":
         """Each chain's density and path.
 
         Returns
@@ -407,9 +557,9 @@ class Fit(Displayed):
         """
         from bayesglm.plots.parameters import plot_trace
 
-        return plot_trace(self._result, names)
+        return _drawn(labels, plot_trace, self._result, names)
 
-    def plot_pair(self, names: Names = None) -> "Figure":
+    def plot_pair(self, names: Names = None, *, labels: Labels = None) -> "Figure":
         """The joint posterior, two parameters at a time.
 
         Returns
@@ -418,9 +568,9 @@ class Fit(Displayed):
         """
         from bayesglm.plots.parameters import plot_pair
 
-        return plot_pair(self._result, names)
+        return _drawn(labels, plot_pair, self._result, names)
 
-    def plot_prior_posterior(self, names: Names = None) -> "Figure":
+    def plot_prior_posterior(self, names: Names = None, *, labels: Labels = None) -> "Figure":
         """Each parameter's prior beside its posterior.
 
         Returns
@@ -429,20 +579,37 @@ class Fit(Displayed):
         """
         from bayesglm.plots.parameters import plot_prior_posterior
 
-        return plot_prior_posterior(self._result, names)
+        return _drawn(labels, plot_prior_posterior, self._result, names)
 
-    def plot_groups(self, group: str | None = None, *, prob: float = 0.95) -> "Figure":
+    def plot_groups(
+        self,
+        group: str | None = None,
+        *,
+        prob: float = 0.95,
+        exp: bool = False,
+        levels: int | Sequence[Any] | None = None,
+        labels: Labels = None,
+    ) -> "Figure":
         """`group_effects` in order of size, with a panel for each effect.
+
+        Parameters
+        ----------
+        exp
+            Whether to draw odds or rate ratios.
+        levels
+            The levels to draw, or how many of the lowest and of the highest. Up to 100 are named.
 
         Returns
         -------
         Figure
         """
-        from bayesglm.plots.parameters import plot_groups
+        from bayesglm.plots.groups import plot_groups
 
-        return plot_groups(self.group_effects(group, prob), group, prob)
+        return _drawn(labels, plot_groups, self._result, group, prob, exp, levels)
 
-    def plot_ppc(self, data: Any = None, *, kind: str | None = None, prob: float = 0.95, seed: Any = 0) -> "Figure":
+    def plot_ppc(
+        self, data: Any = None, *, kind: str | None = None, prob: float = 0.95, seed: Any = 0, labels: Labels = None
+    ) -> "Figure":
         """The responses of the training rows, or of `data`, beside data sets simulated from the fit.
 
         Parameters
@@ -456,7 +623,7 @@ class Fit(Displayed):
         """
         from bayesglm.plots.replication import plot_ppc
 
-        return plot_ppc(self._result, data, kind, prob, seed)
+        return _drawn(labels, plot_ppc, self._result, data, kind, prob, seed)
 
     def plot_fit(
         self,
@@ -465,8 +632,11 @@ class Fit(Displayed):
         by: str | None = None,
         at: Mapping[str, Any] | None = None,
         adjust: bool = False,
+        span: tuple[Any, Any] | None = None,
+        curves: int | None = None,
         prob: float = 0.95,
         data: Any = None,
+        labels: Labels = None,
     ) -> "Figure":
         """The data against a column, with the fitted mean, its band, and the band for a new response.
 
@@ -478,6 +648,10 @@ class Fit(Displayed):
             Values at which to hold the other columns, in place of their median or commonest level.
         adjust
             Whether to move the points to those values too.
+        span
+            The (low, high) over which to draw, which may reach beyond the data.
+        curves
+            How many posterior draws of the mean to draw, in place of its band.
 
         Returns
         -------
@@ -486,10 +660,97 @@ class Fit(Displayed):
         from bayesglm.plots.curves import plot_fit
         from bayesglm.plots.observed import Scene
 
-        return plot_fit(Scene.of(self._result, data, at), predictor, by, prob, adjust)
+        return _drawn(labels, plot_fit, Scene.of(self._result, data, at), predictor, by, prob, adjust, span, curves)
+
+    def plot_means(
+        self,
+        new: Any = None,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        weights: Any = None,
+        *,
+        frequency: Any = None,
+        groups: KeptGroups | None = None,
+        balanced: bool = False,
+        outcome: Outcome = "response",
+        prob: float = 0.95,
+        labels: Labels = None,
+    ) -> "Figure":
+        """What `means` gives for the same arguments: intervals, or curves over 8 or more values of a number.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.answers import plot_answer
+
+        answer = questions.means(self._result, Scope(new, by, weights, frequency, groups, balanced), at, outcome)
+        return _drawn(labels, plot_answer, answer, prob, of_effects=False)
+
+    def plot_effects(
+        self,
+        name: str | None = None,
+        new: Any = None,
+        *,
+        values: Sequence[Any] | None = None,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "difference",
+        pairwise: bool = False,
+        between: bool = False,
+        weights: Any = None,
+        frequency: Any = None,
+        groups: KeptGroups | None = None,
+        balanced: bool = False,
+        outcome: Outcome = "response",
+        prob: float = 0.95,
+        labels: Labels = None,
+    ) -> "Figure":
+        """What `effects` gives for the same arguments, drawn as in `plot_means`. Ratios are on a logarithmic axis.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.answers import plot_answer
+
+        scope = Scope(new, by, weights, frequency, groups, balanced)
+        answer = questions.effects(self._result, scope, name, values, at, outcome, scale, pairwise, between)
+        return _drawn(labels, plot_answer, answer, prob, of_effects=True)
+
+    def plot_calibration(
+        self, data: Any = None, *, bins: int = 10, prob: float = 0.95, weights: Any = None, labels: Labels = None
+    ) -> "Figure":
+        """The observed mean against the predicted, in bins of the training rows or of `data`. Exposures give rates.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.calibration import plot_calibration
+
+        return _drawn(labels, plot_calibration, self._result, data, bins, prob, weights)
+
+    def plot_lift(self, data: Any = None, *, bins: int = 10, weights: Any = None, labels: Labels = None) -> "Figure":
+        """How well the predictions sort the rows: each bin's observed mean, and the gains curve with its Gini index.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.calibration import plot_lift
+
+        return _drawn(labels, plot_lift, self._result, data, bins, weights)
 
     def plot_predictive(
-        self, new: Any, *, prob: float = 0.95, trials: Any = None, weights: Any = None, groups: KeptGroups = True
+        self,
+        new: Any,
+        *,
+        prob: float = 0.95,
+        trials: Any = None,
+        weights: Any = None,
+        groups: KeptGroups = True,
+        labels: Labels = None,
     ) -> "Figure":
         """P(t|x) at each of a few rows.
 
@@ -500,10 +761,17 @@ class Fit(Displayed):
         from bayesglm.plots.distributions import plot_predictive
 
         predictive = self.predictive(new, trials=trials, weights=weights, groups=groups)
-        return plot_predictive(predictive, self._model.schema, prob)
+        return _drawn(labels, plot_predictive, predictive, self._model.schema, prob)
 
     def plot_boundary(
-        self, x: str, y: str, *, at: Mapping[str, Any] | None = None, prob: float = 0.95, data: Any = None
+        self,
+        x: str,
+        y: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        data: Any = None,
+        labels: Labels = None,
     ) -> "Figure":
         """A classifier's regions in the plane of two columns. The others are held as in `plot_fit`.
 
@@ -514,9 +782,9 @@ class Fit(Displayed):
         from bayesglm.plots.boundary import plot_boundary
         from bayesglm.plots.observed import Scene
 
-        return plot_boundary(Scene.of(self._result, data, at), x, y, prob)
+        return _drawn(labels, plot_boundary, Scene.of(self._result, data, at), x, y, prob)
 
-    def plot_assumptions(self) -> "Figure":
+    def plot_assumptions(self, *, labels: Labels = None) -> "Figure":
         """A panel for each check of `check_assumptions`.
 
         Returns
@@ -525,7 +793,7 @@ class Fit(Displayed):
         """
         from bayesglm.plots.assumptions import plot_assumptions
 
-        return plot_assumptions(self.check_assumptions())
+        return _drawn(labels, plot_assumptions, self.check_assumptions())
 
     # Export
 

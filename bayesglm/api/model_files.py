@@ -11,6 +11,7 @@ from typing import Any
 from bayesglm import datasets, families, priors
 from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
+from bayesglm.api.questions import ARGUMENTS, Question, read_questions
 from bayesglm.arguments import FOREIGN_ARGUMENTS
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.inference.sandwich import Clustered
@@ -56,6 +57,7 @@ class ModelFile:
     data_file: Path | None
     dataset: str | None
     arguments: dict[str, Any]
+    questions: list[Question]
 
     def data(self) -> Any:
         if self.dataset is None and self.data_file is None:
@@ -110,9 +112,10 @@ def _keys(content: str) -> dict[str, Any]:
 
 
 def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
+    questions, keys = read_questions(keys, path.parent), {k: v for k, v in keys.items() if k not in ARGUMENTS}
     for key, value in keys.items():
         if key not in KEY_TYPES:
-            advice = FOREIGN_ARGUMENTS.get(key) or suggestion(key, KEY_TYPES, len(KEY_TYPES))
+            advice = FOREIGN_ARGUMENTS.get(key) or suggestion(key, [*KEY_TYPES, *ARGUMENTS], 50)
             raise BayesGLMError(f"the key '{key}' is unknown. {advice}")
         kind = KEY_TYPES[key]
         if type(value) is not kind and (key, type(value)) != ("prior", dict) and (kind, type(value)) != (float, int):
@@ -127,7 +130,7 @@ def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
         )
     data_file = path.parent / local_path(keys["data"]) if "data" in keys else None
     arguments = fit_arguments({key: value for key, value in keys.items() if key in OPTIONS})
-    return ModelFile(path, keys.get("description", ""), keys["formula"], data_file, dataset, arguments)
+    return ModelFile(path, keys.get("description", ""), keys["formula"], data_file, dataset, arguments, questions)
 
 
 def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:

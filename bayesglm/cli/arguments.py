@@ -5,6 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from bayesglm.api.model_files import OPTIONS, fit_arguments
+from bayesglm.cli.questions import add_commands
 from bayesglm.errors import BayesGLMError
 
 TABLE = "a CSV, TSV, Excel or Parquet file, or a folder of Parquet files"
@@ -57,6 +58,8 @@ def parser() -> argparse.ArgumentParser:
 
     _add_predicting(command("predict", "write a saved fit's predictions as CSV, a line for each row of a table"))
 
+    add_commands(command)
+
     show = command("show", "print the summary of a saved fit")
     show.add_argument("fit", metavar="FIT", help="a file that --save wrote")
     _add_report(show)
@@ -96,6 +99,9 @@ def _add_predicting(command: argparse.ArgumentParser) -> None:
     command.add_argument("--trials", metavar="N_OR_COLUMN", help="for the interval: trials, or a rate's exposure")
     command.add_argument("--weights", metavar="COLUMN", help="for the interval: weights, which divide the variance")
     command.add_argument("--no-groups", action="store_true", help="set every group effect to zero")
+    command.add_argument(
+        "--outcome", choices=("response", "original"), default="response", help="original undoes the log of log(y)"
+    )
     command.add_argument("--output", metavar="FILE.csv", help="write here, and not to standard output")
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,12 +11,15 @@ from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
 from bayesglm.api.loading import load
 from bayesglm.api.model_files import read_model_file, ready_made
+from bayesglm.api.questions import ARGUMENTS
 from bayesglm.cli.arguments import given_fit_arguments
 from bayesglm.cli.predictions import Request, write_predictions
+from bayesglm.cli.questions import ask
 from bayesglm.cli.report import report
 from bayesglm.cli.sources import training_source
 from bayesglm.cli.streams import require_safe_outputs
 from bayesglm.errors import BayesGLMError
+from bayesglm.results.answers import in_full
 from bayesglm.storage.atomic import PathLike, replacing
 
 
@@ -31,12 +35,15 @@ def _run(arguments: Namespace) -> None:
     if isinstance(data, pd.DataFrame):
         heading = f"{heading} (simulated data)" if heading else "Simulated data"
     inputs: list[PathLike] = [path for path in (model.path, model.data_file) if path]
-    _fit_and_deliver(arguments, formula, data, model.arguments, inputs, heading)
+    inputs += [new for question in model.questions if isinstance(new := question.arguments.get("new"), Path)]
+    result = _fit_and_deliver(arguments, formula, data, model.arguments, inputs, heading)
+    for question in model.questions:
+        print(f"\n{question.method.capitalize()}\n{in_full(question.answer(result))}")
 
 
 def _fit_and_deliver(
     arguments: Namespace, formula: str, data: Any, defaults: dict[str, Any], inputs: list[PathLike], heading: str
-) -> None:
+) -> Fit:
     if arguments.no_rows and arguments.save is None:
         raise BayesGLMError("--no-rows applies to the file that --save writes. Add --save FIT.nc.")
     options = defaults | given_fit_arguments(arguments)
@@ -52,6 +59,7 @@ def _fit_and_deliver(
         print(result)
         raise
     print(f"{heading}\n\n{result}".lstrip())
+    return result
 
 
 def _write_report(result: Fit, path: str | None, heading: str) -> None:
@@ -71,7 +79,9 @@ def _show(arguments: Namespace) -> None:
 def _predict(arguments: Namespace) -> None:
     require_safe_outputs({"--output": arguments.output}, [arguments.fit, arguments.data])
     trials = int(arguments.trials) if (arguments.trials or "").isdecimal() else arguments.trials
-    request = Request(arguments.keep, arguments.interval, trials, arguments.weights, not arguments.no_groups)
+    request = Request(
+        arguments.keep, arguments.interval, trials, arguments.weights, not arguments.no_groups, arguments.outcome
+    )
     result = load(arguments.fit)
     if arguments.output is None:
         write_predictions(result, arguments.data, request, sys.stdout.buffer)
@@ -92,4 +102,6 @@ def _models(arguments: Namespace) -> None:
     )
 
 
-COMMANDS = {"fit": _fit, "run": _run, "predict": _predict, "show": _show, "models": _models}
+COMMANDS = {"fit": _fit, "run": _run, "predict": _predict, "show": _show, "models": _models} | dict.fromkeys(
+    ARGUMENTS, ask
+)

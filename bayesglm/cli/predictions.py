@@ -1,5 +1,6 @@
 """Predictions as CSV."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -24,6 +25,7 @@ class Request:
     trials: int | str | None
     weights: str | None
     groups: bool
+    outcome: str
 
 
 def write_predictions(fit: Fit, path: PathLike, request: Request, output: BinaryIO) -> None:
@@ -38,12 +40,17 @@ def write_predictions(fit: Fit, path: PathLike, request: Request, output: Binary
         if clashing := [name for name in request.keep if name in columns]:
             raise BayesGLMError(f"--keep {listing(clashing)} has the name of an output column. Rename it in the file.")
         columns = {name: kept[name].convert_dtypes() for name in request.keep} | columns
-        cells = pd.concat([_guarded(column).rename(_as_text(name)) for name, column in columns.items()], axis=1)
-        for start in range(0, len(cells), ROWS_IN_A_WRITE):
-            # Unlike a bare line feed, this ending has the writer quote a carriage return inside a cell.
-            text = cells.iloc[start : start + ROWS_IN_A_WRITE].to_csv(index=False, header=header, lineterminator="\r\n")
-            output.write(_with_line_feeds(text).encode(errors="backslashreplace"))
-            header = False
+        write_csv(columns.items(), output, header=header)
+        header = header and not len(table)
+
+
+def write_csv(columns: Iterable[tuple[Any, pd.Series]], output: BinaryIO, *, header: bool) -> None:
+    cells = pd.concat([_guarded(column).rename(_as_text(name)) for name, column in columns], axis=1)
+    for start in range(0, len(cells), ROWS_IN_A_WRITE):
+        # Unlike a bare line feed, this ending has the writer quote a carriage return inside a cell.
+        text = cells.iloc[start : start + ROWS_IN_A_WRITE].to_csv(index=False, header=header, lineterminator="\r\n")
+        output.write(_with_line_feeds(text).encode(errors="backslashreplace"))
+        header = False
 
 
 def _with_line_feeds(text: str) -> str:
@@ -52,7 +59,7 @@ def _with_line_feeds(text: str) -> str:
 
 
 def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, pd.Series]:
-    family, means = fit.family, fit.predict(table, groups=request.groups)
+    family, means = fit.family, fit.predict(table, groups=request.groups, outcome=request.outcome)
     several = isinstance(means, pd.DataFrame)
     name = "probability" if family.levels else "mean"
     columns = {f"P({level})": column for level, column in means.items()} if several else {name: means}
@@ -64,7 +71,7 @@ def _predictions(fit: Fit, table: pd.DataFrame, request: Request) -> dict[str, p
     if family.trials_in_weights and trials is None:
         own = fit._model.schema.weights
         trials, weights = weights or (own if own in table.columns else None), None
-    options: dict[str, Any] = {"weights": weights, "groups": request.groups}
+    options: dict[str, Any] = {"weights": weights, "groups": request.groups, "outcome": request.outcome}
     single = fit.predictive(table, trials=1 if family.has_trials else None, **options)
     for key, column in single.mean_interval(request.interval).items():
         columns[f"P({key[1]})_{key[0]}" if several else f"{name}_{key}"] = column

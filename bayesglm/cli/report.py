@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesglm.api.fitted import Fit
 from bayesglm.errors import BayesGLMError, BayesGLMWarning
-from bayesglm.results.effects import explanatory
+from bayesglm.results.columns import explanatory
 from bayesglm.results.page import MOST_ROWS, Displayed, Page
 from bayesglm.runtime import Progress
 

@@ -11,7 +11,7 @@ from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
 from bayesglm.plots.decoration import captioned, label, legend_above, percent
 from bayesglm.plots.observed import Scene
-from bayesglm.results.effects import explanatory, require_predictor
+from bayesglm.results.columns import explanatory, require_predictor
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictors import posterior_mean
 from bayesglm.results.tables import tail_probabilities

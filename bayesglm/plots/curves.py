@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayesglm.design.rows import EncodedRows
-from bayesglm.errors import BayesGLMError, listing
+from bayesglm.errors import BayesGLMError, listing, require_count
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
@@ -20,16 +20,17 @@ from bayesglm.plots.exposure import Exposure
 from bayesglm.plots.observed import Scene
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
-from bayesglm.results.effects import explanatory, require_predictor
+from bayesglm.results.columns import explanatory, require_predictor
 from bayesglm.results.mixture import Mixture
-from bayesglm.results.predictors import posterior_mean
+from bayesglm.results.predictors import Predictors, posterior_mean
 from bayesglm.results.tables import tail_probabilities
-from bayesglm.results.uncertainty import evenly
+from bayesglm.results.uncertainty import evenly, source
 from bayesglm.runtime import numerical_work
 
 CURVE_POINTS = 120
 MOST_LEVELS = 60
 MOST_PANELS = 48
+MAX_CURVES = 1000
 RARE_COUNT = 1.0
 """Counts with a lower mean are mostly 0 and 1, and are pooled as classes are."""
 ADJUSTING_CELLS = 12_000_000
@@ -43,13 +44,18 @@ class Curve:
     mean: Array
     inner: Array
     outer: Array | None
+    draws: Array
+    """(curves, points): the mean under a few draws of the parameters."""
 
     def over(self, divisor: float, *, wide: bool) -> "Curve":
         outer = self.outer / divisor if wide and self.outer is not None else None
-        return Curve(self.name, self.mean / divisor, self.inner / divisor, outer)
+        return Curve(self.name, self.mean / divisor, self.inner / divisor, outer, self.draws / divisor)
 
 
-def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, adjust: bool) -> Figure:
+def plot_fit(
+    scene: Scene, predictor: str | None, by: str | None, prob: float, adjust: bool, span: Any, count: int | None
+) -> Figure:
+    count = _curve_count(scene, count)
     schema, family, ends = scene.fit.model.schema, scene.fit.family, tail_probabilities(prob)
     if predictor is None and not explanatory(schema):
         raise BayesGLMError("This model has no predictor to plot against. Use plot_ppc() or plot_predictive().")
@@ -58,11 +64,15 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
     levels, splits = scene.levels(predictor), _splits(scene, predictor, by)
     if levels and len(levels) > MOST_LEVELS:
         raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MOST_LEVELS}.")
-    grid = levels or scene.sweep(predictor, CURVE_POINTS)
+    if levels and (span is not None or count):
+        raise BayesGLMError(f"span= and curves= need a number or a date, but '{predictor}' has levels.")
+    grid = levels or scene.sweep(predictor, CURVE_POINTS, span)
     with numerical_work():
         exposure = Exposure.of(scene, {predictor: grid[:1], **splits[0]})
-        by_split = [_curves(scene, {predictor: grid, **split}, split, ends) for split in splits]
+        by_split = [_curves(scene, {predictor: grid, **split}, split, ends, count) for split in splits]
         dots = _dots(scene, predictor, by, splits, exposure, adjust)
+    if span is not None:
+        dots = dots.within(grid[0], grid[-1])
     # One row's band, over its short exposure, would dwarf the pooled rates.
     wide = not (dots.pooled and exposure.columns)
     by_split = [[curve.over(exposure.divisor, wide=wide) for curve in curves] for curves in by_split]
@@ -88,9 +98,19 @@ def plot_fit(scene: Scene, predictor: str | None, by: str | None, prob: float, a
         f"The points are observed {pooled}, in bins." if dots.pooled else sampled,
         held and f"{held} {moved}",
         exposure.note(wide=wide),
+        f"The thin curves are {count} of {source(scene.fit.model, scene.fit.estimate)}." * bool(count),
         "The curve is the population's, and a new response is a new group's." * unnamed,
         f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not dots.pooled else "",
     )
+
+
+def _curve_count(scene: Scene, count: int | None) -> int:
+    if count is None:
+        return 0
+    scene.fit.require_mcmc("curves=")
+    if require_count("curves", count) > (most := min(MAX_CURVES, len(scene.fit.estimate.parameters))):
+        raise BayesGLMError(f"curves can be at most {most:,}, not {count:,}.")
+    return count
 
 
 def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]]:
@@ -168,16 +188,22 @@ def _mixture(scene: Scene, rows: EncodedRows) -> Mixture:
     return mixture_of(scene.fit.model, scene.fit.estimate, with_observed(rows, future))[0]
 
 
-def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: Array) -> list[Curve]:
+def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: Array, count: int) -> list[Curve]:
     mixture = _mixture(scene, scene.rows(varied))
     mean, inner = mixture.mean(), mixture.mean_quantiles(ends)
+    draws = np.zeros((0, *mean.shape))
+    if count:
+        few = mixture.parameters.take(np.linspace(0, len(mixture.parameters) - 1, count).astype(int))
+        draws = Predictors(few, mixture.rows).collect(lambda _, eta: mixture.family.expectation(eta, few.aux))
     if mean.ndim == 2:
-        return [Curve(str(level), mean[k], inner[:, k], None) for k, level in enumerate(mixture.family.levels)]
+        return [
+            Curve(str(level), mean[k], inner[:, k], None, draws[:, k]) for k, level in enumerate(mixture.family.levels)
+        ]
     name = "".join(setting(*pair) for pair in split.items())
     if mixture.of_labels:
-        return [Curve(name, mean, inner, None)]
+        return [Curve(name, mean, inner, None, draws)]
     outer = _mixture(scene, scene.rows(varied, new_groups=True)).quantiles(ends)
-    return [Curve(name, mean, inner, outer if mixture.trials is None else outer / mixture.trials)]
+    return [Curve(name, mean, inner, outer if mixture.trials is None else outer / mixture.trials, draws)]
 
 
 def _own_and_held_means(scene: Scene, rows: Array, predictor: str, by: str | None) -> list[Array]:
@@ -203,7 +229,11 @@ def _draw_bands(panel: Any, x: Any, curve: Curve, shade: str, *, alone: bool) ->
         panel.fill_between(x, *curve.outer, color=shade, alpha=0.13, linewidth=0)
     elif curve.outer is not None:
         panel.plot(x, curve.outer.T, color=shade, **OUTLINE)
-    panel.fill_between(x, *curve.inner, color=shade, alpha=0.35 if alone else 0.22, linewidth=0, zorder=1.8)
+    if len(curve.draws):
+        opacity = np.clip(2.5 / np.sqrt(len(curve.draws)), 0.05, 0.7)
+        panel.plot(x, curve.draws.T, color=shade, alpha=opacity, linewidth=0.5, zorder=1.8)
+    else:
+        panel.fill_between(x, *curve.inner, color=shade, alpha=0.35 if alone else 0.22, linewidth=0, zorder=1.8)
     panel.plot(x, curve.mean, color=shade)
 
 
@@ -249,7 +279,10 @@ def _legend(figure: Figure, curves: list[Curve], prob: float, *, filled: bool) -
     entries: list[tuple[Any, str]] = [
         (Line2D([], [], color=colour(k)), curve.name or "Mean") for k, curve in enumerate(curves[:20])
     ]
-    entries.append((Patch(color=shade, alpha=0.4, linewidth=0), f"{percent(prob)} for the mean"))
+    if len(curves[0].draws):
+        entries.append((Line2D([], [], color=shade, alpha=0.6, linewidth=0.5), "Posterior draws"))
+    else:
+        entries.append((Patch(color=shade, alpha=0.4, linewidth=0), f"{percent(prob)} for the mean"))
     if curves[0].outer is not None:
         wide = Patch(color=shade, alpha=0.13, linewidth=0) if filled else Line2D([], [], color=shade, **OUTLINE)
         entries.append((wide, f"{percent(prob)} for a new response"))

@@ -30,9 +30,14 @@ class Dots:
         return self.weights is not None
 
     def of_series(self, position: int) -> "Dots":
-        rows = self.series == position
+        return replace(own := self._take(self.series == position), series=0 * own.series)
+
+    def within(self, low: Any, high: Any) -> "Dots":
+        return self._take((self.x >= low) & (self.x <= high))
+
+    def _take(self, rows: Array) -> "Dots":
         weights = None if self.weights is None else self.weights[rows]
-        return Dots(self.x[rows], self.y[..., rows], 0 * self.series[rows], weights, self.ceiling)
+        return Dots(self.x[rows], self.y[..., rows], self.series[rows], weights, self.ceiling)
 
     def draw(self, panel: Any, curves: int, dodges: Array | None) -> None:
         """Where x holds levels, `dodges` sets each curve's dots apart."""

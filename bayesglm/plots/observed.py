@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels, to_pandas
+from bayesglm.design.columns import Column, Kind, Labels, conform, kind_of, read_column, to_pandas
 from bayesglm.design.design import NewRows
 from bayesglm.design.rows import EncodedRows, Membership
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Observations
 from bayesglm.numerics import Array, scaled
 from bayesglm.plots.decoration import setting
-from bayesglm.results.effects import explanatory, levels_of, require_predictor
+from bayesglm.results.columns import explanatory, levels_of, require_predictor
 from bayesglm.results.result import Result
 from bayesglm.results.scores import by_class
 
@@ -32,6 +32,14 @@ def some_rows(observed: Observations, weights_repeat: bool, most: int, rng: np.r
     total = int(repeats.sum()) if not (repeats % 1).any() else int(np.count_nonzero(repeats))
     places = np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
     return np.searchsorted(np.cumsum(repeats), (places + 0.5) * (repeats.sum() / total)), total
+
+
+def _read_span(name: str, span: Any, kind: Kind) -> Array:
+    if np.shape(span) == (2,) and not pd.isna(list(span)).any():
+        ends = conform(name, read_column("span", pd.Series(list(span)))[0], kind)
+        if not isinstance(ends, Labels) and ends[0] < ends[1]:
+            return ends
+    raise BayesGLMError(f"span must be two values of '{name}', (low, high), not {span!r}.")
 
 
 @dataclass(frozen=True)
@@ -73,9 +81,11 @@ class Scene:
     def levels(self, name: str) -> list[Any] | None:
         return levels_of(self.fit.model.schema, name, self.columns[name])
 
-    def sweep(self, name: str, count: int) -> Array:
-        """Evenly from the least value among the points to the greatest."""
+    def sweep(self, name: str, count: int, span: Any = None) -> Array:
+        """Evenly over (low, high), or from the least value among the points to the greatest."""
         values = self.values(name, self.points)
+        if span is not None:
+            values = _read_span(name, span, kind_of(self.columns[name]))
         if values.dtype.kind == "M":
             return pd.date_range(values.min(), values.max(), count).to_numpy()
         return np.linspace(values.min(), values.max(), count)

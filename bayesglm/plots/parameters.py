@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.numerics import Array
-from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
+from bayesglm.plots.canvas import COLOURS, new_figure
 from bayesglm.plots.decoration import (
     FAINT,
     arviz_figure,
@@ -24,6 +24,7 @@ from bayesglm.plots.decoration import (
     legend_above,
     panel_grid,
     percent,
+    plain_log_ticks,
 )
 from bayesglm.results import estimates
 from bayesglm.results.prior_draws import stated_prior_draws
@@ -34,8 +35,6 @@ from bayesglm.runtime import numerical_work
 type Names = str | Sequence[str] | None
 
 PRIOR_DRAWS = 8000
-MOST_NAMED_LEVELS = 50
-MOST_LEVELS_DRAWN = 400
 
 
 def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list[str], str]:
@@ -188,22 +187,11 @@ def plot_forest(fit: Result, names: Names, prob: float, exp: bool) -> Figure:
     panel.set_ylim(min(heights) - margin, max(heights) + margin)
     panel.tick_params(axis="y", labelleft=True, length=0)
     panel.axvline(float(exp), color=FAINT, linewidth=0.8, linestyle="--", zorder=0)
-    panel.set_xlabel("Ratio" if exp else "Coefficient" if set(chosen) <= set(coefficients) else "Value")
+    panel.set_xlabel(label("Ratio" if exp else "Coefficient" if set(chosen) <= set(coefficients) else "Value", 70))
     if exp:
-        panel.set_xscale("log")
-        _plain_log_ticks(panel)
+        plain_log_ticks(panel)
     kind = f"Posterior {centre.name}s" if fit.method == "mcmc" else f"{fit.method.upper()} estimates"
     return captioned(figure, f"{kind}, with {percent(min(0.5, prob))} and {percent(prob)} intervals.", note)
-
-
-def _plain_log_ticks(panel: Any) -> None:
-    low, high = panel.get_xlim()
-    panel.minorticks_off()
-    if high < 4 * low:
-        panel.xaxis.set_major_locator(MaxNLocator(6))
-    elif high < 300 * low:
-        panel.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
-    panel.xaxis.set_major_formatter("{x:g}")
 
 
 def plot_prior_posterior(fit: Result, names: Names) -> Figure:
@@ -239,27 +227,3 @@ def _density(panel: Any, values: Array, colour: str, name: str) -> None:
     grid, density, _ = array_stats.kde(values, bw="scott")
     panel.plot(grid, density / density.max(), color=colour, label=name)
     panel.fill_between(grid, density / density.max(), color=colour, alpha=0.15, linewidth=0)
-
-
-def plot_groups(table: pd.DataFrame, only: str | None, prob: float) -> Figure:
-    table = table if only is None else pd.concat({only: table}, names=["group"])
-    parts = list(table.rename(columns={"estimate": "mean"}).groupby(level=["group", "effect"], sort=False))
-    most = max(len(part) for _, part in parts)
-    height = 0.19 * most + 1 if most <= MOST_NAMED_LEVELS else 5
-    figure, panels = new_figure(*panel_grid(len(parts), 3, (3.4, max(height, 2.4))))
-    for panel, ((group, effect), part) in zip(panels, parts, strict=False):
-        part, named = part.sort_values("mean"), len(part) <= MOST_NAMED_LEVELS
-        ranks = np.unique(np.linspace(1, len(part), MOST_LEVELS_DRAWN).round().astype(int))
-        shown = part.iloc[ranks - 1]
-        panel.axvline(0, color=FAINT, linewidth=0.8, linestyle="--")
-        panel.hlines(ranks, shown["lower"], shown["upper"], COLOURS[0], linewidth=1.2 if named else 0.4)
-        panel.plot(shown["mean"], ranks, "o", color=DATA_COLOUR, markersize=4 if named else 1)
-        panel.set(xlabel=label(f"Effect on {effect}"), ylabel=label(group if named else f"{group}, by rank"))
-        if named:
-            panel.set_yticks(ranks, [label(level) for level in shown.index.get_level_values("level")], fontsize=9)
-    for panel in panels[len(parts) :]:
-        panel.set_visible(False)
-    thinned = f"At most {MOST_LEVELS_DRAWN} levels are drawn, evenly by rank." * (most > MOST_LEVELS_DRAWN)
-    return captioned(
-        figure, f"Each level's difference from the population, with its {percent(prob)} interval.", thinned
-    )

@@ -6,23 +6,21 @@ where rows × draws is large a weighted sample of the rows gives it. A few pilot
 row, choose that sample and test that it is large enough.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
-import pandas as pd
-from scipy import special
 
-from bayesglm.design.rows import TILE_CELLS, Block, EncodedRows, add_up
+from bayesglm.design.rows import TILE_CELLS, Block, EncodedRows, Membership, add_up
+from bayesglm.design.schema import Group
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
 from bayesglm.results.cases import span
-from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.predictors import Predictor
 from bayesglm.results.quantities import MeanResponse
-from bayesglm.results.tables import displaced, wald_freedom
+from bayesglm.results.tables import displaced
 from bayesglm.results.uncertainty import evenly
 from bayesglm.runtime import Progress, in_threads
 
@@ -30,6 +28,8 @@ EXACT_CELLS = 2**22
 """Of rows × draws × contrasts, up to which every row is used."""
 TOLERANCE = 0.005
 """For a draw's error, in posterior sds. The mean of 4,000 independent draws has a Monte Carlo error of 0.016."""
+MIN_MARGIN = 0.25
+"""In posterior sds from the end of its range, within which a draw of an average is computed from every row."""
 PILOT_DRAWS = 8
 MIN_SAMPLE = 16
 STEP = 1e-4
@@ -92,6 +92,7 @@ class Averager:
         gradients, *by_row = zip(*rows.map(expand, PILOT_DRAWS), strict=True)
         intercept, slope, remainder, position = (np.concatenate(parts, axis=-1) for parts in by_row)
         gradient = add_up(gradients)[..., np.argsort(rows.basis.order)].reshape(len(slope), -1)
+        gradient[:, 0] *= self.quantity.counts_intercept
         tangents = _Tangents(rows, weights, intercept, slope)
         return Average((tangents,), gradient, self._rest(tangents), remainder, cache(position.argsort))
 
@@ -100,8 +101,8 @@ class Averager:
 
         `among` is how many such averages are asked for together.
         """
-        parameters, root = self.estimate.parameters, self.estimate.root
-        values = parameters.coef.reshape(len(parameters), -1) @ average.gradient.T + average.rest
+        root = self.estimate.root
+        values = self._tangent(average)
         if self.estimate.method == "mcmc":
             return values if self.quantity.linear else values + self._summed_remainder(average, values, among)
         if root is None:
@@ -110,19 +111,34 @@ class Averager:
         gradient = np.vstack([average.gradient.T, (above - below) / (2 * STEP)])
         return np.vstack([values, root[: len(gradient)].T @ gradient])
 
+    def level(self, average: Average, among: int = 1, beside: tuple[Average, Array] | None = None) -> Array:
+        """As `evaluate`, for an average that is wanted for itself, and whose logarithm or logit may be taken.
+
+        `beside` is another of the same rows, with its level. Their difference is then as accurate as either.
+        """
+        if self.estimate.method != "mcmc" or self.quantity.linear:
+            return self.evaluate(average, among)
+        if self._affordable(average, among):
+            return self._summed(average)
+        sd, values = self._tangent(average).std(axis=0), None
+        if beside is not None and (self._tangent(change := average - beside[0]).std(axis=0) < sd).all():
+            values = beside[1] + self.evaluate(change, among)
+        if values is None or np.isnan(values).any():
+            values = self.evaluate(average, among)
+        # The sample's error is small beside the sd, which is no help to a draw that lies far closer than that to 0.
+        margin = np.minimum(values, 1 - values) if self.quantity.is_probability else np.abs(values)
+        near = np.flatnonzero((margin < MIN_MARGIN * sd).any(axis=1))
+        if len(near) and any(group.codes.max() >= len(term.levels) for group, term in self._memberships(average)):
+            return self._summed(average)  # new levels' effects are drawn for all the draws at once
+        if len(near):
+            few = replace(self, estimate=replace(self.estimate, parameters=self.estimate.parameters.take(near)))
+            values[near] = few._summed(average)
+        return values
+
     def rounding(self, average: Average) -> float:
         """The error that floating point may leave in an average."""
         parts = np.abs(average.gradient) @ np.abs(self._centre.coef.ravel()) + np.abs(average.rest[0])
         return float(np.finfo(float).eps * parts.max())
-
-    def summarise(self, values: Array, ends: Array) -> dict[str, Array]:
-        """The columns of a table, with a row for each column of what `evaluate` gave."""
-        if self.estimate.method == "mcmc":
-            table, (lower, upper) = pd.DataFrame(values), draw_quantiles(values, ends)
-            return {"mean": table.mean().to_numpy(), "sd": table.std().to_numpy(), "lower": lower, "upper": upper}
-        error = np.linalg.norm(values[1:], axis=0)
-        lower, upper = values[0] + special.stdtrit(wald_freedom(self.model, self.estimate), ends)[:, None] * error
-        return {"estimate": values[0], "se": error, "lower": lower, "upper": upper}
 
     @cached_property
     def _centre(self) -> Parameters:
@@ -146,6 +162,17 @@ class Averager:
         seed = 0 if self.estimate.method == "mcmc" else None
         return Predictor(self.estimate.parameters, self.model.schema.layout.plain_basis, seed)
 
+    def _tangent(self, average: Average) -> Array:
+        coef = self.estimate.parameters.coef
+        return coef.reshape(len(coef), -1) @ average.gradient.T + average.rest
+
+    def _affordable(self, average: Average, among: int) -> bool:
+        """Whether to use every row. `among` counts the averages that share the allowance."""
+        return average.pilot.shape[-1] * len(self.estimate.parameters) * among <= EXACT_CELLS
+
+    def _memberships(self, average: Average) -> Iterator[tuple[Membership, Group]]:
+        return zip(average.tangents[0].rows.encoded.groups, self.model.schema.groups, strict=False)
+
     def _eta(self, predictor: Predictor, block: Block) -> Array:
         eta = predictor.eta(replace(block, groups=()) if self.quantity.population else block)
         return eta.reshape(len(eta), -1, len(block))
@@ -166,29 +193,43 @@ class Averager:
         return rest
 
     def _summed_remainder(self, average: Average, tangent: Array, among: int) -> Array:
-        count, draws = average.pilot.shape[-1], len(tangent)
+        count = average.pilot.shape[-1]
         chosen, multiples = np.arange(count), np.ones(count)
-        if count * draws * among > EXACT_CELLS and np.isfinite(average.pilot).all():
+        if not self._affordable(average, among) and np.isfinite(average.pilot).all():
             chosen, multiples = _sample(average.pilot, average.order(), TOLERANCE * tangent.std(axis=0))
-        size = max(2 * TILE_CELLS // draws, MIN_SAMPLE)
+
+        def remainder(each: _Tangents, block: Block, rows: Array) -> Array:
+            return self._remainder(self._draws, block, each.intercept[..., rows], each.slope[..., rows])
+
+        return self._in_tiles(average, chosen, multiples, remainder)
+
+    def _summed(self, average: Average) -> Array:
+        """From every row, with no tangent whose rounding could swamp a tiny value."""
+
+        def values(_: _Tangents, block: Block, __: Array) -> Array:
+            return self.quantity.values(block, self._eta(self._draws, block), self.estimate.parameters)
+
+        count = average.pilot.shape[-1]
+        return self._in_tiles(average, np.arange(count), np.ones(count), values)
+
+    def _in_tiles(
+        self, average: Average, chosen: Array, multiples: Array, function: Callable[[_Tangents, Block, Array], Array]
+    ) -> Array:
+        """The weighted sum, over some rows, of a function that gives (draws, outputs, rows)."""
+        size = max(2 * TILE_CELLS // len(self.estimate.parameters), MIN_SAMPLE)
 
         def of_tile(start: int) -> Array:
             rows, multiple = chosen[start : start + size], multiples[start : start + size]
             return add_up(
-                self._remainder(
-                    self._draws,
-                    each.rows.encoded.block(each.rows.layout, each.rows.basis, rows),
-                    each.intercept[..., rows],
-                    each.slope[..., rows],
-                )
+                function(each, each.rows.encoded.block(each.rows.layout, each.rows.basis, rows), rows)
                 @ (each.weights[rows] * multiple)
                 for each in average.tangents
             )
 
-        total, starts = np.zeros_like(tangent), range(0, len(chosen), size)
+        total, starts = np.zeros(1), range(0, len(chosen), size)
         with Progress("Averaging", len(starts)) as progress:
             for part in in_threads(of_tile, starts):
-                total += part
+                total = total + part
                 progress.advance()
         return total
 

@@ -1,29 +1,32 @@
 """Average marginal effects: how the mean response moves with one column, through every term that uses it."""
 
 import ast
+import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels, as_labels, as_numbers, kind_of, read_column, spelling
-from bayesglm.design.design import NewRows
-from bayesglm.design.expression import Expression, callee
-from bayesglm.design.functions import FACTOR_FUNCTIONS
+from bayesglm.design.columns import Column, as_numbers, kind_of, spelling
+from bayesglm.design.expression import callee
 from bayesglm.design.rows import EncodedRows
-from bayesglm.design.schema import KeptGroups, Schema
-from bayesglm.design.table import Frame
-from bayesglm.errors import BayesGLMError, suggestion, warn
-from bayesglm.families import Observations
-from bayesglm.model.model import Model
+from bayesglm.design.schema import Schema
+from bayesglm.errors import BayesGLMError
+from bayesglm.families.links import IDENTITY
 from bayesglm.numerics import Array
+from bayesglm.results.answers import require_room
+from bayesglm.results.at import At
 from bayesglm.results.averages import Averager
-from bayesglm.results.predictors import MOST_OUT_OF_RANGE
-from bayesglm.results.tables import tail_probabilities
+from bayesglm.results.columns import levels_of
+from bayesglm.results.scales import Scale
+from bayesglm.results.targets import Target, settings
 from bayesglm.runtime import Progress
+
+type Found = dict[tuple[Any, ...], Array]
+"""By the effect's label, then the subgroup's key and the values that are held."""
 
 STEP, MAX_STEP = 1e-4, 0.05
 """In standard deviations of the column."""
@@ -32,155 +35,161 @@ LOGARITHMS = ("log", "log2", "log10")
 MICROSECONDS_IN_A_DAY = 86_400e6
 
 
-def explanatory(schema: Schema) -> list[str]:
-    """The columns in terms and offsets, which leaves out those that only name groups."""
-    return schema.columns_of([*schema.formula.factors, *schema.formula.offsets])
-
-
-def require_predictor(schema: Schema, name: Any, known: list[str]) -> None:
-    if isinstance(name, str) and name in known:
-        return
-    if isinstance(name, str) and name in schema.predictors:
-        raise BayesGLMError(f"'{name}' only names groups. group_effects() and plot_groups() give its levels' effects.")
-    raise BayesGLMError(f"'{name}' is not a column among the model's predictors. {suggestion(name, known)}")
-
-
-def levels_of(schema: Schema, name: str, column: Column) -> list[Any] | None:
-    """The values that a factor or a two-valued column takes, the reference first; None for any other column."""
-    if name in schema.factors and schema.factors[name].levels:
-        return list(schema.factors[name].levels)
-    for factor in schema.formula.factors:
-        if _declares_a_factor(factor, name) and kind_of(column) != "dates":
-            levels = list(schema.factors[factor.name].levels)
-            if set(as_labels(column).used()) <= set(levels):
-                return levels
-    if isinstance(column, Labels):
-        return column.used()
-    if name in schema.factors and not schema.factors[name].two_valued:
-        return None
-    low, high = column.min(), column.max()
-    if column.dtype.kind != "M" and set(pd.unique(column)) <= {0, 1}:
-        return np.array([0, 1], column.dtype).tolist()
-    return list(pd.Index([low, high])) if low < high and ((column == low) | (column == high)).all() else None
-
-
-def _declares_a_factor(factor: Expression, name: str) -> bool:
-    call = factor.node
-    is_factor = isinstance(call, ast.Call) and callee(call) in FACTOR_FUNCTIONS and isinstance(call.args[0], ast.Name)
-    return is_factor and factor.variables == (name,)
-
-
 def _is_logged(schema: Schema, name: str) -> bool:
     using = [each for each in (*schema.formula.factors, *schema.formula.offsets) if name in each.variables]
     calls = [call for each in using for call in each.calls() if callee(call) in LOGARITHMS]
     return any(isinstance(call.args[0], ast.Name) for call in calls)
 
 
+def _pairs(count: int, pairwise: bool) -> list[tuple[int, int]]:
+    """Positions of a reference and of what is set against it."""
+    return list(itertools.combinations(range(count), 2)) if pairwise else [(0, k) for k in range(1, count)]
+
+
+def across_subgroups(averager: Averager, found: Found, keys: list[str], pairwise: bool) -> tuple[Found, list[str]]:
+    """Each effect in one subgroup, less the same effect in another."""
+    subgroups, labels = (list(dict.fromkeys(key[part] for key in found)) for part in (slice(1, None), slice(1)))
+    if len(subgroups) < 2:
+        raise BayesGLMError("between=True compares the effects in two or more subgroups. Choose them with by= or at=.")
+    count = len(subgroups) - 1
+    require_room(averager, len(labels) * (count * (count + 1) // 2 if pairwise else count), "The pairs of subgroups")
+    varying = [k for k in range(len(keys)) if len({key[k] for key in subgroups}) > 1]
+    names = [", ".join(spelling(key[k]) for k in varying) for key in subgroups]
+    contrasts = {
+        (*label, f"{names[b]} vs {names[a]}"): found[*label, *subgroups[b]] - found[*label, *subgroups[a]]
+        for label in labels
+        for a, b in _pairs(len(subgroups), pairwise)
+    }
+    return contrasts, [", ".join(keys[k] for k in varying)]
+
+
 @dataclass(frozen=True)
 class Effects:
+    """On the scale's link, so a ratio is its logarithm."""
+
     averager: Averager
-    new: NewRows
-    counts: Array
-    """How much each row counts in the average."""
-    training: Frame | None
-    groups: KeptGroups
+    target: Target
+    at: At
+    scale: Scale
+    pairwise: bool
 
-    @property
-    def model(self) -> Model:
-        return self.averager.model
-
-    def table(self, names: Sequence[str], values: Sequence[Any] | None, prob: float) -> pd.DataFrame:
-        ends = tail_probabilities(prob)
-        if not self.counts.any():
-            raise BayesGLMError("There is no complete row, with a weight above zero, to average over.")
-        found = {label: effect for name in names for label, effect in self._of(name, values).items()}
-        index = pd.Index(list(found))
-        if self.model.family.support == "classes":
-            index = pd.MultiIndex.from_product(
-                [index, self.model.family.levels], names=[None, self.model.schema.response]
-            )
-        effects = np.column_stack(list(found.values()))
-        undefined = np.isnan(effects[: len(self.averager.estimate.parameters)]).mean(axis=0) > MOST_OUT_OF_RANGE
-        if undefined.any():
-            warn(
-                f"The effect of '{index[undefined][0]}' is undefined, and given as NaN: under the "
-                f"{self.model.family.link.name} link, some rows' predictors leave its range. Refit with "
-                f"link='{self.model.family.free_link}'{', or pass groups=True' * self.averager.quantity.population}."
-            )
-        return pd.DataFrame(self.averager.summarise(effects, ends), index).mask(pd.Series(undefined, index), axis=0)
-
-    @cached_property
-    def _shares(self) -> Array:
-        return self.counts / self.counts.sum()
-
-    def _of(self, name: str, values: Sequence[Any] | None) -> dict[str, Array]:
-        schema, frame = self.model.schema, self.new.frame
+    def of(self, name: str, values: Sequence[Any] | None) -> Found:
+        schema, subgroups = self.target.schema, self.target.subgroups
         if values is None:
-            seen = schema.evaluator(frame if self.training is None else self.training).columns[name]
+            seen = schema.evaluator(self.target.known).columns[name]
             values = levels_of(schema, name, seen)
-            if values is None:
-                return {name: self._slope(name, seen)}
-        if np.ndim(values) != 1 or len(values) < 2 or pd.isna(list(values)).any():
-            raise BayesGLMError(f"values must list two or more values of '{name}', each then set against the first.")
-        column, same = read_column(name, pd.Series(list(values)))[0], np.zeros(len(frame), np.intp)
-        averages = (self.averager.average(self._with(name, column[same + k]), self._shares) for k in range(len(column)))
-        (reference, *labels), first, found = map(spelling, values), next(averages), {}
-        with Progress("Effects", len(labels)) as progress:
-            for label, average in zip(labels, averages, strict=True):
-                found[f"{name}: {label} vs {reference}"] = self.averager.evaluate(average - first, len(labels))
-                progress.advance()
-        return found
+        if values is not None:
+            if np.ndim(values) != 1 or pd.isna(list(values)).any() or len(values := list(dict.fromkeys(values))) < 2:
+                raise BayesGLMError(
+                    f"values must list two or more values of '{name}', each then set against the first."
+                )
+            if name in self.at.first:
+                raise BayesGLMError(f"at= cannot hold '{name}', whose values are compared. Choose them with values=.")
+        count = 1 if values is None else math.comb(len(values), 2) if self.pairwise else len(values) - 1
+        among = len(subgroups) * self.at.count
+        require_room(self.averager, count * among, f"The effects of '{name}'")
+        found = {}
+        for key, setting in self.at.combinations().items():
+            effect = _Effect(self.averager, self.target.holding(setting), self.scale, among)
+            found[key] = effect.slopes(name, seen) if values is None else effect.contrasts(name, values, self.pairwise)
+        return {
+            (label, *subgroup.key, *key): each[label][place]
+            for label in next(iter(found.values()))
+            for place, subgroup in enumerate(subgroups)
+            for key, each in found.items()
+        }
 
-    def _slope(self, name: str, seen: Column) -> Array:
+
+@dataclass(frozen=True)
+class _Effect:
+    """Each method gives, by label, a result for every subgroup."""
+
+    averager: Averager
+    target: Target
+    scale: Scale
+    among: int
+
+    def contrasts(self, name: str, values: Sequence[Any], pairwise: bool) -> dict[str, list[Array]]:
+        averager, subgroups, among = self.averager, self.target.subgroups, self.among * (len(values) - 1)
+        rows = self.target.with_values({name: values[0]})
+        firsts = [averager.average(each.of(rows), each.shares) for each in subgroups]
+        plain = self.scale.link == IDENTITY
+        bases = [] if plain else [averager.level(first, among) for first in firsts]
+
+        def linked(level: Array, value: Any, place: int) -> Array:
+            what = f"at {settings([name], [value])}{self.target.where(subgroups[place])}"
+            return self.scale.transformed(self.scale.require_valid(level, what))
+
+        def change(rows: EncodedRows, value: Any, place: int) -> Array:
+            average = averager.average(subgroups[place].of(rows), subgroups[place].shares)
+            if plain:
+                return averager.evaluate(average - firsts[place], among)
+            level = averager.level(average, among, (firsts[place], bases[place]))
+            return linked(level, value, place) - linked(bases[place], values[0], place)
+
+        changes: list[list[Any]] = [[0.0] * len(subgroups)]
+        with Progress("Effects", len(values) - 1) as progress:
+            for value in values[1:]:
+                rows = self.target.with_values({name: value})
+                changes.append([change(rows, value, place) for place in range(len(subgroups))])
+                progress.advance()
+        return {
+            f"{name}: {spelling(values[b])} vs {spelling(values[a])}": list(map(np.subtract, changes[b], changes[a]))
+            for a, b in _pairs(len(values), pairwise)
+        }
+
+    def slopes(self, name: str, seen: Column) -> dict[str, list[Array]]:
         if self._jumps(name, seen):
             raise BayesGLMError(
                 f"The mean moves in steps with '{name}', so it has no slope. "
                 f"Set two values against each other, as in effects('{name}', values=[1, 2])."
             )
-        slope, rounding = self._difference_quotient(name, seen, STEP)
-        if not rounding > MAX_ROUNDING:
-            return slope
-        # The mean or the column is huge beside its changes. A longer step balances rounding against curvature.
-        return self._difference_quotient(name, seen, min(np.cbrt(STEP * rounding), MAX_STEP))[0]
+        slopes, rounding = self._difference_quotients(name, seen, STEP)
+        if rounding > MAX_ROUNDING:
+            # The mean or the column is huge beside its changes. A longer step balances rounding against curvature.
+            slopes = self._difference_quotients(name, seen, min(np.cbrt(STEP * rounding), MAX_STEP))[0]
+        for place, each in enumerate([] if self.scale.link == IDENTITY else self.target.subgroups):
+            level = self.averager.level(self.averager.average(each.of(self.target.new.rows), each.shares), self.among)
+            self.scale.require_valid(level, f"of the rows{self.target.where(each)}")
+            slopes[place] = self.scale.slope(level, slopes[place])
+        return {name: slopes}
 
-    def _difference_quotient(self, name: str, seen: Column, step: float) -> tuple[Array, float]:
-        """And the share of it that may be rounding error."""
-        sides, widths = self._either_side(name, seen, step)
-        above, below = (self.averager.average(rows, self._shares / widths) for rows in sides)
-        slope = self.averager.evaluate(above - below)
-        return slope, self.averager.rounding(above) / np.abs(slope).max()
+    def _difference_quotients(self, name: str, seen: Column, step: float) -> tuple[list[Array], float]:
+        """And the share of the greatest that may be rounding error."""
+        (sides, widths), slopes, errors = self._either_side(name, seen, step), [], []
+        for each in self.target.subgroups:
+            above, below = (self.averager.average(each.of(rows), each.shares / widths[each.rows]) for rows in sides)
+            slopes.append(self.averager.evaluate(above - below, self.among))
+            errors.append(self.averager.rounding(above))
+        return slopes, max(errors) / np.abs(slopes).max()
 
     def _either_side(self, name: str, seen: Column, step: float) -> tuple[list[EncodedRows], Array]:
         """The rows with the column a little higher and a little lower, and how far apart the two are."""
-        column = self.model.schema.evaluator(self.new.frame).columns[name]
+        column = self.target.schema.evaluator(self.target.new.frame).columns[name]
         x, known = as_numbers(name, column), as_numbers(name, seen)
         spread = known.std() or np.abs(known[0]) or 1.0
         # Small beside x itself, for log(x); and within the values met, for sqrt(x) at zero or a spline at its end.
         low, high = min(x.min(), known.min()), max(x.max(), known.max())
         # Without a logarithm to magnify it, a tiny step is lost in rounding.
-        least = 1e-4 if low <= 0 else 0 if _is_logged(self.model.schema, name) else 1e-8
+        least = 1e-4 if low <= 0 else 0 if _is_logged(self.target.schema, name) else 1e-8
         reach = step * np.where(x == 0, spread, np.clip(np.abs(x), least * spread, spread))
         sides = [x + reach, x - reach] if low == high else [np.minimum(x + reach, high), np.maximum(x - reach, low)]
         if kind_of(column) == "dates":
             sides = [np.round(side * MICROSECONDS_IN_A_DAY).astype("datetime64[us]") for side in sides]
-        return [self._with(name, side) for side in sides], as_numbers(name, sides[0]) - as_numbers(name, sides[1])
+        return [self.target.with_columns({name: side}) for side in sides], as_numbers(name, sides[0]) - as_numbers(
+            name, sides[1]
+        )
 
     def _jumps(self, name: str, seen: Column) -> bool:
         """Whether some term is flat in the column at every row, or changes no less over a shorter step."""
-        schema = self.model.schema
+        schema = self.target.schema
         terms = [f.name for f in schema.formula.factors if f.node is not None and name in f.variables]
         if any(schema.factors[term].levels for term in terms):
             return True
-        terms = [term for term in terms if term in self.new.rows.encoded.values]
+        terms = [term for term in terms if term in self.target.new.rows.encoded.values]
         pairs = [self._either_side(name, seen, step)[0] for step in (STEP, STEP / 16)] if terms else []
         for term in terms:
             long, short = (np.abs(a.encoded.values[term] - b.encoded.values[term]).sum() for a, b in pairs)
-            if short > long / 3 or (long == 0 and np.ptp(self.new.rows.encoded.values[term], axis=-1).any()):
+            if short > long / 3 or (long == 0 and np.ptp(self.target.new.rows.encoded.values[term], axis=-1).any()):
                 return True
         return False
-
-    def _with(self, name: str, column: Column) -> EncodedRows:
-        schema, frame = self.model.schema, self.new.frame
-        evaluator = schema.evaluator(replace(frame, columns=frame.columns | {name: column}))
-        observed = Observations(np.zeros(len(frame)))
-        return replace(self.new.rows, encoded=schema.encode(evaluator, observed, groups=self.groups))

@@ -1,5 +1,6 @@
 """A fit's parameters and measures, under their names."""
 
+import numpy as np
 import pandas as pd
 
 from bayesglm.errors import BayesGLMError
@@ -31,9 +32,27 @@ def _by_coefficient(result: Result, values: Array) -> pd.Series:
 
 def draws(result: Result) -> pd.DataFrame:
     result.require_mcmc("draws")
-    (names, values, _), chains = result.scalars, result.estimate.chains
-    index = pd.MultiIndex.from_product([range(chains), range(len(values) // chains)], names=["chain", "draw"])
-    return pd.DataFrame(values, index, names, copy=True)
+    names, values, _ = result.scalars
+    return pd.DataFrame(values, draw_index(result), names, copy=True)
+
+
+def draw_index(result: Result) -> pd.MultiIndex:
+    chains = result.estimate.chains
+    draws = len(result.estimate.parameters) // chains
+    return pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+
+
+def cov(result: Result) -> pd.DataFrame:
+    """NaN where `se` is."""
+    (_, values, count), root, errors = result.scalars, result.estimate.root, se(result)
+    if result.method == "mcmc":
+        root = (values[:, :count] - values[:, :count].mean(axis=0)).T / np.sqrt(max(len(values) - 1, 1))
+    elif root is None:
+        raise BayesGLMError("This fit has no standard errors, and so no covariance. Refit with method='mcmc'.")
+    else:
+        root = root[: result.estimate.parameters.coef.size][-count or len(root) :]
+    known = np.where(errors.isna(), np.nan, 1)
+    return pd.DataFrame(root @ root.T * np.outer(known, known), errors.index, errors.index)
 
 
 def summary(result: Result, prob: float, exp: bool) -> pd.DataFrame:

@@ -9,27 +9,32 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import squared_norms
 from bayesglm.results.mixture import draw_quantiles
-from bayesglm.results.tables import posterior_sd, tail_probabilities
+from bayesglm.results.tables import posterior_sd, require_ratios, tail_probabilities
 
 
-def level_effects(model: Model, estimate: Estimate, group: str | None, prob: float) -> pd.DataFrame:
+def level_effects(model: Model, estimate: Estimate, group: str | None, prob: float, exp: bool = False) -> pd.DataFrame:
     """Indexed by (group, effect, level), or by (effect, level) for one group."""
     ends, names = tail_probabilities(prob), list(dict.fromkeys(term.name for term in model.schema.groups))
     if not names:
         raise BayesGLMError("This model has no group terms, such as (1|clinic).")
     if group is not None and group not in names:
         raise BayesGLMError(f"'{group}' is not a grouping factor of this model. {suggestion(group, names)}")
+    if exp:
+        require_ratios(model)
     tables, errors, start = [], estimate.effect_errors, 0
     for term, values in zip(model.schema.groups, estimate.parameters.groups, strict=True):
         own, start = slice(start, start + values.effects[0].size), start + values.effects[0].size
         for position, effect in enumerate(model.effect_names(term) if group in (None, term.name) else []):
-            draws = values.effects[..., position]
+            draws = np.exp(values.effects[..., position]) if exp else values.effects[..., position]
             labels = {"group": term.name, "effect": effect, "level": np.array(term.levels, dtype=object)}
             if errors:
                 error = np.sqrt(errors.variances[own] + squared_norms(errors.moves[own]))[
                     position :: values.sd.shape[1]
                 ]
-                lower, upper = draws[0] + special.ndtri(ends)[:, None] * error
+                reach = special.ndtri(ends)[:, None] * error
+                (lower, upper), error = (
+                    (draws[0] * np.exp(reach), draws[0] * error) if exp else (draws[0] + reach, error)
+                )
                 summary = {"estimate": draws[0], "se": error, "lower": lower, "upper": upper}
             else:
                 lower, upper = draw_quantiles(draws, ends)

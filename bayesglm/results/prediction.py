@@ -15,7 +15,9 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import given_trials, implied_trials, one_occurrence
+from bayesglm.results.logged import LoggedResponse
 from bayesglm.results.mixture import Mixture
+from bayesglm.results.original import OriginalPredictive
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.predictors import posterior_mean, warn_of_undefined
 from bayesglm.results.prior_draws import prior_draws
@@ -25,9 +27,12 @@ from bayesglm.results.scores import scores
 from bayesglm.runtime import generator, numerical_work
 
 
-def predict(result: Result, new: Any, groups: KeptGroups) -> Any:
+def predict(result: Result, new: Any, groups: KeptGroups, outcome: str = "response") -> Any:
+    original = _is_original(outcome)
     if is_dask(new):
-        return _lazily(result, predict, new, groups=groups)
+        return _lazily(result, predict, new, groups=groups, outcome=outcome)
+    if original:
+        return predictive(result, new, None, None, groups, outcome).mean()
     rows = result.rows(new, groups=groups)
     with numerical_work():
         means = posterior_mean(result.family, result.estimate.parameters, rows.rows)
@@ -57,11 +62,20 @@ def classes_of(result: Result, predicted: Any, threshold: float = 0.5) -> pd.Ser
     return labels.reindex(codes).set_axis(predicted.index).rename(result.model.schema.response)
 
 
-def predictive(result: Result, new: Any, trials: Any, weights: Any, groups: KeptGroups) -> Predictive:
+def predictive(result: Result, new: Any, trials: Any, weights: Any, groups: KeptGroups, outcome: str) -> Predictive:
+    logged = LoggedResponse.of(result.model) if _is_original(outcome) else None
     rows = _future_rows(result, new, trials, weights, groups)
     with numerical_work():
         mixture, method = mixture_of(result.model, result.estimate, rows.rows)
+    if logged is not None:
+        return OriginalPredictive(mixture, rows, logged.name, method, logged, result.estimate.parameters)
     return Predictive(mixture, rows, result.model.schema.response, method)
+
+
+def _is_original(outcome: str) -> bool:
+    if outcome not in ("response", "original"):
+        raise BayesGLMError(f"outcome must be 'response' or 'original', not {outcome!r}.")
+    return outcome == "original"
 
 
 def prior_predictive(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesglm.design.columns import as_labels, as_numbers, read_column
 from bayesglm.design.design import NewRows
+from bayesglm.design.rows import Block
 from bayesglm.design.schema import codes_among
 from bayesglm.design.table import aligned
 from bayesglm.errors import BayesGLMError, listing, warn
@@ -17,7 +18,7 @@ from bayesglm.results.cases import kept, subset
 from bayesglm.results.mixture import Mixture, class_quantiles
 from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictors import warn_of_undefined
-from bayesglm.results.sampling import responses
+from bayesglm.results.sampling import joint_draws, responses
 from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import generator, numerical_work
 
@@ -63,6 +64,29 @@ class Predictive(Displayed):
             ends = scaled(self._mixture.mean_quantiles(tail_probabilities(prob)), self._mixture.trials)
         self._warn_of_few_draws()
         return pd.concat([self._by_row(end) for end in ends], axis=1, keys=ENDS)
+
+    def mean_draws(self, scale: str = "response") -> Array:
+        """E[t|x] under each draw of the parameters, or η for `scale="link"`.
+
+        A point estimate's draws are from the approximation behind its standard errors.
+
+        Returns
+        -------
+        ndarray
+            draws × rows, and × classes if there are several. A softmax's η leaves out the reference class.
+        """
+        if scale not in ("response", "link"):
+            raise BayesGLMError(f"scale must be 'response' or 'link', not {scale!r}.")
+        with numerical_work():
+            values = joint_draws(self._mixture, self._mean_of if scale == "response" else self._reported_eta)
+        return np.moveaxis(self._new.restore(values), -1, 1)
+
+    def _mean_of(self, tile: Block, eta: Array) -> Array:
+        return scaled(self._family.expectation(eta, self._mixture.parameters.aux), tile.observed.trials)
+
+    def _reported_eta(self, _: Block, eta: Array) -> Array:
+        """Cutpoints are reported with the intercept in them."""
+        return eta - self._mixture.parameters.coef[:, :1] if self._family.absorbs_intercept else eta
 
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
         """Where a new response falls, with equal tails. For counts and classes it holds at least `prob`."""

@@ -79,7 +79,7 @@ class Predictor:
         by_row = (weights[:, :, None] * group.columns).reshape(len(weights), -1, len(group.codes))
         by_level = np.array([[np.bincount(group.codes, row, levels) for row in rows] for rows in by_row]).T
         total = np.tensordot(known, by_level[: known.shape[1]], 2)
-        for level in range(known.shape[1], levels):
+        for level in np.unique(group.codes[group.codes >= known.shape[1]]):
             total += self._effects_of(term, level, effects).reshape(len(known), -1) @ by_level[level]
         return total
 

@@ -1,16 +1,18 @@
 """What is averaged over rows: a quantity that follows from each row's linear predictors, under each draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesglm.design.rows import Block, add_up
 from bayesglm.families import Family
-from bayesglm.families.links import IDENTITY
+from bayesglm.families.links import IDENTITY, LOG, LOGIT, Link
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
+from bayesglm.results.logged import LoggedResponse
 
 STEP = 1e-4
 """In a linear predictor, for the derivatives of classes' probabilities."""
@@ -31,6 +33,31 @@ class MeanResponse:
     @property
     def linear(self) -> bool:
         return self.family.link == IDENTITY and not self.family.constrained
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        """Their names, if there are several."""
+        return self.family.levels if self.family.support == "classes" else ()
+
+    @property
+    def is_probability(self) -> bool:
+        return bool(self.family.levels) or self.family.link.is_cdf
+
+    @property
+    def link(self) -> Link | None:
+        """The one that `scale="link"` applies."""
+        return None if self.outputs else self.family.link
+
+    @property
+    def interval_link(self) -> Link | None:
+        """One that keeps a Wald interval within the quantity's range."""
+        if self.link is not None and not self.family.constrained:
+            return self.link
+        return LOGIT if self.is_probability else None
+
+    @property
+    def counts_intercept(self) -> bool:
+        return True
 
     def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
         """(draws, outputs, rows)."""
@@ -55,6 +82,16 @@ class MeanResponse:
         mean = self.family.expectation(eta if self.family.predictor_names else eta[:, 0], aux)
         return mean.reshape(len(eta), -1, eta.shape[-1])
 
+    def _spread(self, block: Block, parameters: Parameters) -> Array:
+        """How η moves with each standard normal behind the group effects: (normals, draws, predictors, rows)."""
+        draws, predictors = len(parameters), len(self.family.predictor_names) or 1
+        return np.concatenate(
+            [
+                np.moveaxis(term.cholesky.reshape(draws, predictors, len(group.columns), -1), -1, 0) @ group.columns
+                for term, group in zip(parameters.groups, block.groups, strict=True)
+            ]
+        )
+
     def _quadrature(self, block: Block, parameters: Parameters) -> tuple[Array | None, Array, Array]:
         """How η moves with each of some standard normals, and the nodes and weights that integrate over them.
 
@@ -63,17 +100,77 @@ class MeanResponse:
         """
         if not (self.population and block.groups) or self.linear or self.family.constrained:
             return None, np.zeros(0), np.zeros(0)
-        draws, predictors = len(parameters), len(self.family.predictor_names) or 1
-        spread = np.concatenate(
-            [
-                np.moveaxis(term.cholesky.reshape(draws, predictors, len(group.columns), -1), -1, 0) @ group.columns
-                for term, group in zip(parameters.groups, block.groups, strict=True)
-            ]
-        )
-        if predictors > 1:
+        spread = self._spread(block, parameters)
+        if spread.shape[2] > 1:
             return spread, *_sobol_rule(len(spread))
         sd = np.sqrt((spread**2).sum(axis=0, keepdims=True))
         return sd, *_trapezoid_rule(min(float(sd.max(initial=0)), MAX_SD), bounded=self.family.link.is_cdf)
+
+
+@dataclass(frozen=True)
+class LinearPredictor(MeanResponse):
+    """η, with an output for each predictor if there are several."""
+
+    linear = True
+    is_probability = False
+    link = IDENTITY
+    interval_link = None
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        return self.family.predictor_names
+
+    @property
+    def counts_intercept(self) -> bool:
+        """Cutpoints are reported with the intercept in them."""
+        return not self.family.absorbs_intercept
+
+    def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
+        return eta
+
+    def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
+        return np.eye(eta.shape[1])[..., None] * np.ones(eta.shape[-1])
+
+
+@dataclass(frozen=True)
+class ClassScore(MeanResponse):
+    """The mean of a number given to each class, such as its rating."""
+
+    scores: Array = field(kw_only=True)
+
+    linear = False
+    outputs = ()
+    link = None
+
+    @property
+    def is_probability(self) -> bool:
+        return set(self.scores) == {0, 1}
+
+    def _mean(self, eta: Array, aux: Array) -> Array:
+        return (self.scores @ super()._mean(eta, aux))[:, None]
+
+
+@dataclass(frozen=True)
+class OriginalMean(MeanResponse):
+    """E[y], where the response is a logarithm of y."""
+
+    logged: LoggedResponse = field(kw_only=True)
+
+    linear = False
+    link = None
+
+    @property
+    def interval_link(self) -> Link | None:
+        return None if self.logged.shift else LOG
+
+    def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
+        between: Array | float = 0.0
+        if self.population and block.groups:
+            between = (self._spread(block, parameters) ** 2).sum(axis=0)
+        return self.logged.mean((eta + self.logged.factor * between / 2)[:, 0], parameters.aux)[:, None]
+
+    def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
+        return self.logged.factor * (self.values(block, eta, point) + self.logged.shift)
 
 
 def _trapezoid_rule(sd: float, *, bounded: bool) -> tuple[Array, Array]:

@@ -33,6 +33,21 @@ def latent_scores(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
     return _sampled(mixture, n, rng, lambda own, _, eta, __: eta - mixture.family.link(own.random(eta.shape)))
 
 
+def joint_draws(mixture: Mixture, function: Callable[[Block, Array], Array]) -> Array:
+    """A function of η under every draw. Each new level has its own effects, the same as in `means` and `effects`."""
+    family = mixture.family
+    _require_room(len(mixture.parameters), mixture.rows.count, len(family.levels) if family.support == "classes" else 1)
+    return Predictors(mixture.parameters, mixture.rows, seed=0).collect(function)
+
+
+def _require_room(draws: int, rows: int, classes: int) -> None:
+    if draws * rows * classes > MOST_VALUES:
+        raise BayesGLMError(
+            f"{draws:,} draws for {rows:,} rows are more than the {MOST_VALUES:,} values that one call returns. "
+            "Ask for fewer draws or rows; interval(), quantile() and a fit's means() need no draws."
+        )
+
+
 def _sampled(
     mixture: Mixture,
     n: int,
@@ -40,11 +55,7 @@ def _sampled(
     draw: Callable[[np.random.Generator, Block, Array, Array], Array],
 ) -> Array:
     family, parameters, n = mixture.family, mixture.parameters, require_count("n", n)
-    if n * mixture.rows.count * (len(family.predictor_names) + 1) > MOST_VALUES:
-        raise BayesGLMError(
-            f"{n:,} draws for {mixture.rows.count:,} rows are more than the {MOST_VALUES:,} values that one call "
-            "returns. Ask for fewer draws or rows; interval() and quantile() need no draws."
-        )
+    _require_room(n, mixture.rows.count, len(family.predictor_names) + 1)
     # Every draw is used once before any is used twice.
     chosen, seed = np.resize(rng.permutation(len(parameters)), n), int(rng.integers(2**62))
     # Each row needs all the draws at hand where some of them may be invalid for it.

@@ -8,7 +8,7 @@ from bayesglm.design.rows import Block, EncodedRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family, Observations
 from bayesglm.model.model import Parameters
-from bayesglm.numerics import Array, weighted_sum
+from bayesglm.numerics import Array, scaled, weighted_sum
 from bayesglm.results.mixture import average_valid
 from bayesglm.results.predictors import Predictors, posterior_mean, warn_of_undefined
 
@@ -57,4 +57,20 @@ def _of_classes(chances: Array, shares: Array, observed: Observations, total: Ar
     }
     deviance = 2 * weighted_sum(loss + special.xlogy(shares, shares).sum(axis=0), observed.mass)
     averages = {name: weighted_sum(values, observed.mass) / total for name, values in each.items()}
-    return pd.Series(averages | {"deviance": deviance}, dtype=float)
+    return pd.Series(averages | {"deviance": deviance, "auc": _auc(chances, shares, observed)}, dtype=float)
+
+
+def _auc(chances: Array, shares: Array, observed: Observations) -> float:
+    """How often a class's own observation gets a higher chance of it than another's does, with ties as halves.
+
+    Several classes are each set against the rest, and averaged. A class that is absent, or alone, has no such pairs.
+    """
+    if np.isnan(chances).any():
+        return np.nan
+    areas, binary = [], len(chances) == 2
+    for chance, share in zip(chances[binary:], shares[binary:], strict=True):
+        ranks = np.unique(chance, return_inverse=True)[1]
+        own, others = (np.bincount(ranks, scaled(part, observed.mass)) for part in (share, 1 - share))
+        if own.any() and others.any():
+            areas.append(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum()))
+    return float(np.mean(areas)) if areas else np.nan

@@ -69,13 +69,17 @@ def wald_freedom(model: Model, estimate: Estimate, directions: Array | None = No
     return estimate.clusters - 1 if estimate.clusters else degrees_of_freedom(model, estimate)
 
 
-def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> pd.DataFrame:
-    ends, (names, values, count) = tail_probabilities(prob), model.scalars(estimate.parameters)
-    if exp and model.family.link.name not in ("log", "logit", "cloglog"):
+def require_ratios(model: Model) -> None:
+    if model.family.link.name not in ("log", "logit", "cloglog"):
         raise BayesGLMError(
             f"exp=True gives odds or rate ratios, and needs a log, logit or cloglog link, not {model.family.link.name}."
         )
+
+
+def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> pd.DataFrame:
+    ends, (names, values, count) = tail_probabilities(prob), model.scalars(estimate.parameters)
     if exp:
+        require_ratios(model)
         names, values = names[:count], values[:, :count]
     if estimate.convergence is not None:
         values, checks = np.exp(values) if exp else values, estimate.convergence

@@ -1,0 +1,117 @@
+"""Type II tests: each term against the model that has every other term but those that contain it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.design.design import Design, design_of_frame
+from bayesglm.design.formula import Term, Terms, term_name
+from bayesglm.errors import BayesGLMError
+from bayesglm.inference.point import fit_mle
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.statistics import Statistics, fit_statistics
+from bayesglm.model.resolution import PriorChoices
+from bayesglm.results.answers import noted
+from bayesglm.results.result import Result
+from bayesglm.results.tables import degrees_of_freedom, wald_freedom
+from bayesglm.runtime import Progress, numerical_work
+
+type Loss = Callable[[tuple[Term, ...]], tuple[float, int]]
+"""From some terms: the χ² statistic for leaving them all out, and its degrees of freedom."""
+
+
+def anova(result: Result) -> pd.DataFrame:
+    if result.method != "mle":
+        raise BayesGLMError(
+            f"anova() tests maximum likelihood fits, but this one used method='{result.method}'. Refit with "
+            "method='mle', or set fits with and without a term side by side with compare()."
+        )
+    terms, robust = result.model.schema.formula.fixed.terms, result.estimate.covariance
+    if not terms:
+        raise BayesGLMError("This model has no terms to test.")
+    loss, rows = cache(_wald(result) if robust else _likelihood_ratio(result)), {}
+    with numerical_work(), Progress("Testing terms", len(terms)) as progress:
+        for term in terms:
+            without = tuple(other for other in terms if set(term) <= set(other))
+            (more, lost), (less, kept) = loss(without), loss(tuple(other for other in without if other != term))
+            rows[term_name(term)] = lost - kept, max(more - less, 0.0)
+            progress.advance()
+    table = pd.DataFrame(rows.values(), list(rows), ["df", "statistic"])
+    kind = f"Wald tests with robust ({robust}) standard errors" if robust else "likelihood-ratio tests"
+    note = f"Type II {kind}: each term after all the others, except those that contain it."
+    freedom = wald_freedom(result.model, result.estimate)
+    if not np.isfinite(freedom) or result.model.schema.groups:
+        return noted(table.assign(p_value=special.chdtrc(table["df"], table["statistic"])), note)
+    ratio = table["statistic"] / table["df"]
+    note += f" p_value is that of F, the statistic over df, with {freedom:,.0f} denominator degrees of freedom."
+    return noted(table.assign(F=ratio, p_value=special.fdtrc(table["df"], freedom, ratio)), note)
+
+
+def refitted(result: Result, design: Design) -> Statistics:
+    """Of the maximum likelihood fit to a design with fewer terms."""
+    problem = Problem.of(design, PriorChoices(None, None, None, None, result.model.dispersion), with_priors=False)
+    statistics = fit_mle(problem).statistics
+    assert statistics is not None
+    return statistics
+
+
+def _likelihood_ratio(result: Result) -> Loss:
+    design, model, full = result.training("anova"), result.model, result.statistics
+    # As in R, an estimated φ is the full model's throughout, which makes the Gaussian F test exact.
+    by_deviance = np.isfinite(degrees_of_freedom(model, result.estimate)) and not model.schema.groups
+
+    def loss(dropped: tuple[Term, ...]) -> tuple[float, int]:
+        if not dropped:
+            return 0.0, 0
+        fixed = model.schema.formula.fixed
+        terms = Terms(fixed.intercept, tuple(term for term in fixed.terms if term not in dropped))
+        if terms.intercept or terms.terms:
+            smaller = _with_terms(design, terms)
+            found, columns = refitted(result, smaller), len(model.for_each_predictor(smaller.schema.layout.names))
+        else:
+            found, columns = _without_coefficients(result), 0
+        gain = (found.deviance - full.deviance) / full.dispersion if by_deviance else 2 * (full.loglik - found.loglik)
+        return gain, len(model.coef_names) - columns
+
+    return loss
+
+
+def _with_terms(design: Design, terms: Terms) -> Design:
+    schema = replace(design.schema, formula=replace(design.schema.formula, fixed=terms))
+    if design.frame is not None:
+        return design_of_frame(schema, design.family, design.frame, design.tally)
+    rows = replace(design.rows, layout=schema.layout, basis=schema.layout.plain_basis)
+    return replace(design, schema=schema, rows=rows)
+
+
+def _without_coefficients(result: Result) -> Statistics:
+    family, point = result.family, result.estimate.parameters
+    if (family.aux_size and not family.dispersed) or family.constrained or point.groups:
+        raise BayesGLMError("Without an intercept, no model is left to test the last term against. Add the intercept.")
+    nothing = replace(point, coef=np.zeros_like(point.coef))
+    return fit_statistics(result.training("anova"), result.model, nothing, result.statistics.nobs, 0)
+
+
+def _wald(result: Result) -> Loss:
+    """A likelihood ratio rests on the very variance that a robust covariance doubts."""
+    model, root, coef = result.model, result.estimate.root, result.estimate.parameters.coef.ravel()
+    assert root is not None
+    term_of = np.tile(model.schema.layout.terms, len(model.family.predictor_names) or 1)
+
+    def loss(dropped: tuple[Term, ...]) -> tuple[float, int]:
+        if not len(chosen := np.flatnonzero(np.isin(term_of, [term_name(term) for term in dropped]))):
+            return 0.0, 0
+        errors = np.linalg.norm(root[chosen], axis=1)
+        z, _, rank, _ = np.linalg.lstsq(root[chosen] / errors[:, None], coef[chosen] / errors, rcond=1e-7)
+        if rank < len(chosen):
+            raise BayesGLMError(
+                f"The robust covariance cannot test the {len(chosen):,} coefficients of '{term_name(dropped[0])}' "
+                "together: there are too few clusters, or too few rows in some level."
+            )
+        return float(z @ z), len(chosen)
+
+    return loss
