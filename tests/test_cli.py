@@ -257,13 +257,15 @@ def test_questions_are_put_to_a_saved_fit(command):
     fit = bg.load("fit.nc")
     printed = command("means", "fit.nc", "--by", "g", "--at", "x=-1,0.5", "--output", "out.csv", "--plot", "out.svg")
     expected, written = fit.means(by="g", at={"x": [-1, 0.5]}), pd.read_csv("out.csv")
-    assert printed.strip() == str(expected) and Path("out.svg").stat().st_size
+    assert printed.rstrip() == str(expected) and Path("out.svg").stat().st_size
     np.testing.assert_allclose(written[expected.columns], expected)
     assert written["g"].str.startswith("'=").all()
     printed = command("effects", "fit.nc", "x", "--values", "0,1", "--scale", "ratio", "--data", "new.csv", "--by", "z")
     assert str(fit.effects("x", "new.csv", values=[0, 1], scale="ratio", by="z").attrs["note"][:40]) in printed
-    assert command("hypothesis", "fit.nc", "x = 0", "--rope", "-1", "1").strip() == str(fit.hypothesis("x = 0", rope=1))
-    assert command("anova", "fit.nc").strip() == str(fit.anova())
+    assert command("hypothesis", "fit.nc", "x = 0", "--rope", "-1", "1").rstrip() == str(
+        fit.hypothesis("x = 0", rope=1)
+    )
+    assert command("anova", "fit.nc").rstrip() == str(fit.anova())
     assert "--at takes" in command("means", "fit.nc", "--at", "x", failing=True)
 
 

@@ -253,6 +253,7 @@ def test_auc_matches_scikit_learn():
         (lambda: mle("y ~ x", "gaussian").effects("x", values=[-3, 3], scale="ratio"), "positive.*x = -3"),
         (lambda: mle("y ~ x", "gaussian").effects("x", scale="odds_ratio"), "probability"),
         (lambda: mle().hypothesis("Intercpt > 0"), "Did you mean 'Intercept'"),
+        (lambda: mle().hypothesis("2 * g[b] > x"), r"'g\[b\]' is not a parameter"),
         (lambda: mle().hypothesis("x >"), "each side"),
         (lambda: mle().hypothesis("1 > 0"), "no parameter"),
         (lambda: mle().hypothesis("x > 0 & t > 0"), "only for a posterior"),

@@ -24,8 +24,8 @@ from bayesglm.results.tables import displaced
 from bayesglm.results.uncertainty import evenly
 from bayesglm.runtime import Progress, in_threads
 
-EXACT_CELLS = 2**22
-"""Of rows × draws × contrasts, up to which every row is used."""
+EXACT_CELLS = 2**21
+"""Of rows × draws × averages, up to which every row is used."""
 TOLERANCE = 0.005
 """For a draw's error, in posterior sds. The mean of 4,000 independent draws has a Monte Carlo error of 0.016."""
 MIN_MARGIN = 0.25
@@ -168,7 +168,7 @@ class Averager:
 
     def _affordable(self, average: Average, among: int) -> bool:
         """Whether to use every row. `among` counts the averages that share the allowance."""
-        return average.pilot.shape[-1] * len(self.estimate.parameters) * among <= EXACT_CELLS
+        return average.pilot.shape[-1] * len(self.estimate.parameters) * len(average.tangents) * among <= EXACT_CELLS
 
     def _memberships(self, average: Average) -> Iterator[tuple[Membership, Group]]:
         return zip(average.tangents[0].rows.encoded.groups, self.model.schema.groups, strict=False)

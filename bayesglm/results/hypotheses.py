@@ -1,6 +1,7 @@
 """Claims about the parameters, such as "a > 2 * b", evaluated for each draw or by the delta method."""
 
 import ast
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -11,7 +12,9 @@ import pandas as pd
 from scipy import special
 
 from bayesglm.design.expression import Evaluator, parse_expression
+from bayesglm.design.functions import FACTOR_FUNCTIONS
 from bayesglm.design.tokens import TOKEN, Tokens, is_name, split, tokenize
+from bayesglm.design.transforms import TRANSFORMS
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.numerics import Array
 from bayesglm.results.answers import Answer, noted
@@ -22,7 +25,8 @@ from bayesglm.runtime import numerical_work
 type Rope = float | tuple[float, float] | None
 
 SIGNS = {">": 1, ">=": 1, "<": -1, "<=": -1, "=": 0, "==": 0}
-LOGIC = {"&", "&&", "|", "||", "!", "~", "and", "or", "not", "!="}
+LOGIC = {"&", "&&", "|", "||", "!", "~", "and", "or", "not"}
+ARITHMETIC = {*"+-*/^", "**"}
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,14 @@ def _claim(text: str, points: dict[str, Array], sampled: bool) -> Claim:
             raise BayesGLMError("A comparison needs something on each side, as in 'a > 0'.")
         if not any(is_name(token) for token in tokens):
             raise BayesGLMError("It names no parameter.")
+        if "!=" in tokens:
+            raise BayesGLMError("Write = for a two-sided test.")
+        _require_known_terms(tokens, points)
         nested = sum(token in SIGNS and token != "=" for token in tokens) >= len(sides)
         if len(sides) > 2 or nested or any(token in LOGIC and token not in points for token in tokens):
             if not sampled:
                 raise BayesGLMError("Conditions can be joined only for a posterior. Pass each as its own expression.")
-            if {"=", "==", "!="} & {*tokens}:
+            if {"=", "=="} & {*tokens}:
                 raise BayesGLMError("An equality cannot be joined to another condition. Write 'a = b' by itself.")
             holds = _evaluated(tokens, points)
             return Claim(np.full(len(holds), np.nan), 1, holds != 0)
@@ -109,7 +116,7 @@ def _with_names_quoted(tokens: Tokens, names: list[str]) -> Tokens:
     """A coefficient such as log(x) or g[T.b] is read as its name even without back-ticks, the longest first."""
     present = set(tokens)
     spellings = [(parts, name) for name in names if len(parts := TOKEN.findall(name)) > 1 and present.issuperset(parts)]
-    spellings = [pair for pair in spellings if "`" not in pair[1] and len(split(pair[0], {*"+-*/^", *SIGNS})) == 1]
+    spellings = [pair for pair in spellings if "`" not in pair[1] and len(split(pair[0], {*ARITHMETIC, *SIGNS})) == 1]
     spellings.sort(key=lambda pair: -len(pair[0]))
     quoted, place = [], 0
     while place < len(tokens):
@@ -117,6 +124,15 @@ def _with_names_quoted(tokens: Tokens, names: list[str]) -> Tokens:
         quoted.append(f"`{name}`" if parts else tokens[place])
         place += len(parts) or 1
     return quoted
+
+
+def _require_known_terms(tokens: Tokens, points: dict[str, Array]) -> None:
+    """What is left that looks like a coefficient's name, such as g[T.b], a:b or poly(x, 2), is a misspelt one."""
+    for _, run in split(tokens, {*ARITHMETIC, *SIGNS, *LOGIC}):
+        calls = {name for name, following in itertools.pairwise(run) if following == "("}
+        if {"[", ":"} & {*run} or calls & {*TRANSFORMS, *FACTOR_FUNCTIONS}:
+            name = "".join(run).replace("`", "")
+            raise BayesGLMError(f"'{name}' is not a parameter. {suggestion(name, points)}")
 
 
 def _evaluated(tokens: Tokens, points: dict[str, Array]) -> Array:

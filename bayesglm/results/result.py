@@ -1,11 +1,12 @@
 """The record of a fit, which every function from here on takes and `Fit` wraps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayesglm.design.columns import Labels
 from bayesglm.design.design import Design, NewRows, new_rows
 from bayesglm.design.learning import Tally
 from bayesglm.design.table import is_dask
@@ -53,6 +54,10 @@ class Result:
             frame = self.training("Predicting without new data").frame
             if frame is None:
                 raise BayesGLMError("This fit's rows are in a Dask frame. Pass the rows that you want, as `new`.")
+            if not self.model.schema.functions:
+                # Text is far quicker to read back as a factor. Only a user's function could tell the difference.
+                text = {k: replace(v, declared=True) for k, v in frame.columns.items() if isinstance(v, Labels)}
+                frame = replace(frame, columns=frame.columns | text)
             new = frame.to_pandas()
             options |= {role: getattr(frame, role) for role in ("weights", "frequency") if options.get(role) is None}
         elif is_dask(new):

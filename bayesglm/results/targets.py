@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, as_numbers, kind_of, read_column, spelling, to_pandas
+from bayesglm.design.columns import Column, Labels, as_numbers, kind_of, read_column, spelling, to_pandas
 from bayesglm.design.design import NewRows
 from bayesglm.design.expectations import new_row_hints
 from bayesglm.design.rows import EncodedRows
@@ -78,8 +78,13 @@ class Target:
         return replace(self, new=replace(self.new, rows=self.with_values(values), frame=frame))
 
     def _constant(self, values: Mapping[str, Any]) -> dict[str, Column]:
-        same = np.zeros(len(self.new.frame), np.intp)
-        return {name: read_column(name, pd.Series([value]))[0][same] for name, value in values.items()}
+        same = np.zeros(len(self.new.frame), np.int32)
+        return {
+            name: Labels(same, (str(value),))
+            if isinstance(value, str)
+            else read_column(name, pd.Series([value]))[0][same]
+            for name, value in values.items()
+        }
 
     def where(self, subgroup: Subgroup) -> str:
         """For a message."""
