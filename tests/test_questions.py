@@ -218,6 +218,13 @@ def test_the_original_mean_of_a_population_of_groups():
     assert_allclose(fit.means(outcome="original", draws=True)["all"], np.exp(intercept + (sigma**2 + sd**2) / 2))
 
 
+def test_the_original_mean_of_a_new_group_under_an_mle():
+    fit = mle("log(amount) ~ 1 + (1|k)", "gaussian")
+    intercept, sigma, sd = fit.params
+    found = [fit.predict({"k": [99]}, outcome="original")[0], fit.means({"k": [99]}, outcome="original").iloc[0, 0]]
+    assert_allclose(found, np.exp(intercept + (sigma**2 + sd**2) / 2), rtol=1e-4)
+
+
 def test_auc_matches_scikit_learn():
     tied, classes = mle("hit ~ g + t"), mle("g ~ x + y", "categorical")
     expected = metrics.roc_auc_score(DATA["hit"], tied.predict(), sample_weight=DATA["w"])
@@ -305,3 +312,24 @@ def test_calibration_and_lift_use_rates():
     gains = mle("hit ~ x").plot_lift().axes[1].lines[0].get_xydata()
     gini = (2 * mle("hit ~ x").score()["auc"] - 1) * (1 - DATA["hit"].mean())
     assert 2 * np.trapezoid(gains[:, 1], gains[:, 0]) - 1 == pytest.approx(gini)
+
+
+def test_a_marginal_mle_has_the_doubt_about_its_groups():
+    """The delta method against the fit's own approximating draws, for known and unseen levels."""
+    new = DATA.head(40).assign(k=np.arange(40) % 10, region=np.arange(40) % 5)
+    for fit in (mle("y ~ x + (x|k)", "gaussian"), mle("hit ~ x + (1|k) + (1|g)")):
+        found = fit.means(new, by="region")
+        draws = pd.DataFrame(fit.predictive(new).mean_draws().T).groupby(new["region"]).mean()
+        assert_allclose(found["estimate"], fit.predict(new).groupby(new["region"]).mean(), rtol=1e-3)
+        assert_allclose(found["se"], draws.std(axis=1), rtol=0.12)
+    assert fit.effects("x", at={"k": [0, 99]}, scale="ratio", between=True).notna().all(axis=None)
+    ratios = fit.group_effects("k", exp=True)
+    assert_allclose(ratios[["estimate", "upper"]], np.exp(fit.group_effects("k")[["estimate", "upper"]]))
+
+
+def test_answers_have_the_degrees_of_freedom_of_a_multilevel_summary():
+    fit = bg.fit("y ~ x + (x|k)", DATA, method="reml")
+    expected = fit.summary().loc["x"]
+    for found in (fit.effects("x"), fit.hypothesis("x")):
+        shared = found.columns
+        assert_allclose(found.iloc[0], expected[shared], rtol=1e-4)

@@ -65,7 +65,7 @@ def plot_lift(result: Result, data: Any, bins: int, weights: Any) -> Figure:
 def _what(result: Result, ranked: Ranked) -> str:
     if ranked.unit == "exposure":
         return f"{result.model.schema.response} per unit of exposure"
-    return quantity_of(result, "response", population=False)[1]
+    return quantity_of(result, "response")[1]
 
 
 def _bins_in_words(count: int, ranked: Ranked, data: Any) -> str:

@@ -33,8 +33,8 @@ def anova(result: Result) -> pd.DataFrame:
     terms, robust = result.model.schema.formula.fixed.terms, result.estimate.covariance
     if not terms:
         raise BayesGLMError("This model has no terms to test.")
-    loss, rows = cache(_wald(result) if robust else _likelihood_ratio(result)), {}
     with numerical_work(), Progress("Testing terms", len(terms)) as progress:
+        loss, rows = cache(_wald(result) if robust else _likelihood_ratio(result)), {}
         for term in terms:
             without = tuple(other for other in terms if set(term) <= set(other))
             (more, lost), (less, kept) = loss(without), loss(tuple(other for other in without if other != term))
@@ -43,8 +43,9 @@ def anova(result: Result) -> pd.DataFrame:
     table = pd.DataFrame(rows.values(), list(rows), ["df", "statistic"])
     kind = f"Wald tests with robust ({robust}) standard errors" if robust else "likelihood-ratio tests"
     note = f"Type II {kind}: each term after all the others, except those that contain it."
+    note += " The models were refitted by maximum likelihood, not REML." * result.estimate.restricted
     freedom = wald_freedom(result.model, result.estimate)
-    if not np.isfinite(freedom) or result.model.schema.groups:
+    if not np.isfinite(freedom):
         return noted(table.assign(p_value=special.chdtrc(table["df"], table["statistic"])), note)
     ratio = table["statistic"] / table["df"]
     note += f" p_value is that of F, the statistic over df, with {freedom:,.0f} denominator degrees of freedom."
@@ -52,24 +53,31 @@ def anova(result: Result) -> pd.DataFrame:
 
 
 def refitted(result: Result, design: Design) -> Statistics:
-    """Of the maximum likelihood fit to a design with fewer terms."""
+    """Of the maximum likelihood fit to these rows and terms."""
     problem = Problem.of(design, PriorChoices(None, None, None, None, result.model.dispersion), with_priors=False)
-    statistics = fit_mle(problem).statistics
+    if design.schema.groups:
+        from bayesglm.inference.marginal.point import fit_marginal
+
+        statistics = fit_marginal(problem).statistics
+    else:
+        statistics = fit_mle(problem).statistics
     assert statistics is not None
     return statistics
 
 
 def _likelihood_ratio(result: Result) -> Loss:
-    design, model, full = result.training("anova"), result.model, result.statistics
+    design, model = result.training("anova"), result.model
+    # Restricted likelihoods of different fixed terms are not comparable.
+    full = refitted(result, design) if result.estimate.restricted else result.statistics
     # As in R, an estimated φ is the full model's throughout, which makes the Gaussian F test exact.
-    by_deviance = np.isfinite(degrees_of_freedom(model, result.estimate)) and not model.schema.groups
+    by_deviance = np.isfinite(degrees_of_freedom(model, result.estimate))
 
     def loss(dropped: tuple[Term, ...]) -> tuple[float, int]:
         if not dropped:
             return 0.0, 0
         fixed = model.schema.formula.fixed
         terms = Terms(fixed.intercept, tuple(term for term in fixed.terms if term not in dropped))
-        if terms.intercept or terms.terms:
+        if terms.intercept or terms.terms or model.schema.groups:
             smaller = _with_terms(design, terms)
             found, columns = refitted(result, smaller), len(model.for_each_predictor(smaller.schema.layout.names))
         else:
@@ -90,7 +98,7 @@ def _with_terms(design: Design, terms: Terms) -> Design:
 
 def _without_coefficients(result: Result) -> Statistics:
     family, point = result.family, result.estimate.parameters
-    if (family.aux_size and not family.dispersed) or family.constrained or point.groups:
+    if (family.aux_size and not family.dispersed) or family.constrained:
         raise BayesGLMError("Without an intercept, no model is left to test the last term against. Add the intercept.")
     nothing = replace(point, coef=np.zeros_like(point.coef))
     return fit_statistics(result.training("anova"), result.model, nothing, result.statistics.nobs, 0)

@@ -74,6 +74,11 @@ class Answer:
     interval_link: Link | None = None
     """The scale on which a point estimate's interval is symmetric."""
 
+    @property
+    def freedom(self) -> Any:
+        """Of a point estimate's t distributions."""
+        return wald_freedom(self.result.model, self.result.estimate, self.values[1:])
+
     def draws(self) -> Table:
         values = np.exp(self.values) if self.is_ratio else self.values
         return noted(pd.DataFrame(values, draw_index(self.result), self.index), self.note)
@@ -92,7 +97,7 @@ class Answer:
         return {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
 
     def _of_estimate(self, ends: Array) -> dict[str, Array]:
-        multiples = special.stdtrit(wald_freedom(self.result.model, self.result.estimate), ends)[:, None]
+        multiples = special.stdtrit(self.freedom, ends[:, None])
         estimate, error = self.values[0], np.linalg.norm(self.values[1:], axis=0)
         interval = estimate + multiples * error
         if self.is_ratio:
@@ -105,8 +110,7 @@ class Answer:
 
 
 def require_room(averager: Averager, rows: int, cause: str) -> None:
-    estimate = averager.estimate
-    height = len(estimate.parameters) if estimate.root is None else estimate.root.shape[1] + 1
+    height = averager.height
     rows *= len(averager.quantity.outputs) or 1
     if rows * height > MAX_VALUES:
         raise BayesGLMError(
@@ -127,7 +131,7 @@ def gathered(averager: Averager, found: Mapping[tuple[Any, ...], Array], names: 
         warn(
             f"The answer for '{index[undefined][0]}' is undefined, and given as NaN: under the {family.link.name} "
             f"link, some rows' predictors leave its range. Refit with "
-            f"link='{family.free_link}'{', or pass groups=True' * averager.quantity.population}."
+            f"link='{family.free_link}'{', or pass groups=True' * averager.population}."
         )
         values[:, undefined] = np.nan
     return index, values

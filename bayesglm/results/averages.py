@@ -18,7 +18,7 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
 from bayesglm.results.cases import span
-from bayesglm.results.predictors import Predictor
+from bayesglm.results.predictors import Predictor, sums_by_level
 from bayesglm.results.quantities import MeanResponse
 from bayesglm.results.tables import displaced
 from bayesglm.results.uncertainty import evenly
@@ -74,6 +74,17 @@ class Averager:
     model: Model
     estimate: Estimate
     quantity: MeanResponse
+    population: bool
+    """Whether every group effect is integrated out."""
+    max_levels: tuple[int, ...]
+    """Of each group term whose effects count, new levels included."""
+
+    @property
+    def height(self) -> int:
+        """Of what `evaluate` gives."""
+        parameters, root = self.estimate.parameters, self.estimate.root
+        effects = sum(n * group.sd.shape[1] for n, group in zip(self.max_levels, parameters.groups, strict=False))
+        return len(parameters) if root is None else 1 + root.shape[1] + effects
 
     def average(self, rows: EncodedRows, weights: Array) -> Average:
         """The sum over the rows of weight × quantity."""
@@ -81,8 +92,8 @@ class Averager:
 
         def expand(block: Block) -> tuple[Array, ...]:
             eta, weight = self._eta(centre, block), weights[span(block)]
-            slope = self.quantity.derivatives(block, eta, self._centre)
-            intercept = self.quantity.values(block, eta, self._centre)[0] - (slope * eta).sum(axis=1)
+            slope = self.quantity.derivatives(self._integrated(block), eta, self._centre)
+            intercept = self._values(block, eta, self._centre)[0] - (slope * eta).sum(axis=1)
             remainder = np.zeros((0, *intercept.shape))
             if len(self._pilot) and not self.quantity.linear:
                 remainder = self._remainder(pilot, block, intercept, slope)
@@ -97,7 +108,8 @@ class Averager:
         return Average((tangents,), gradient, self._rest(tangents), remainder, cache(position.argsort))
 
     def evaluate(self, average: Average, among: int = 1) -> Array:
-        """(draws, outputs). A point estimate gives its value, and then its derivative along each column of `root`.
+        """(draws, outputs). A point estimate gives its value, and then its derivative along each column of `root`
+        and each standardised group effect.
 
         `among` is how many such averages are asked for together.
         """
@@ -109,7 +121,21 @@ class Averager:
             return np.vstack([values, np.full_like(values, np.nan)])
         above, below = np.split(average.pilot.sum(axis=-1), 2)
         gradient = np.vstack([average.gradient.T, (above - below) / (2 * STEP)])
-        return np.vstack([values, root[: len(gradient)].T @ gradient])
+        if not self.max_levels:
+            return np.vstack([values, root[: len(gradient)].T @ gradient])
+        following, own = self._effect_derivatives(average)
+        return np.vstack([values, root[: len(gradient)].T @ gradient + following, *own])
+
+    def _effect_derivatives(self, average: Average) -> tuple[Array, list[Array]]:
+        """Through a point estimate's group effects: as they follow the parameters, and in their own errors."""
+        groups, errors, known, new = self.estimate.parameters.groups, self.estimate.effect_errors, [], []
+        assert errors is not None
+        for term, (group, levels) in enumerate(zip(groups, self.max_levels, strict=True)):
+            parts = ((each.rows.encoded.groups[term], each.slope * each.weights) for each in average.tangents)
+            sums, count = add_up(sums_by_level(*part, levels) for part in parts), group.effects.shape[1]
+            known.append(sums[:count].reshape(-1, sums.shape[-1]))
+            new.append((group.cholesky[0].T @ sums[count:]).reshape(-1, sums.shape[-1]))
+        return errors.moves.T @ np.vstack(known), [errors.along(groups, np.vstack(known)), *new]
 
     def level(self, average: Average, among: int = 1, beside: tuple[Average, Array] | None = None) -> Array:
         """As `evaluate`, for an average that is wanted for itself, and whose logarithm or logit may be taken.
@@ -173,22 +199,46 @@ class Averager:
     def _memberships(self, average: Average) -> Iterator[tuple[Membership, Group]]:
         return zip(average.tangents[0].rows.encoded.groups, self.model.schema.groups, strict=False)
 
+    def _integrated(self, block: Block) -> Block:
+        """With the groups that η leaves out: all of a population's, or those new to a point estimate."""
+        if self.population or not block.groups:
+            return block
+        pairs = zip(block.groups, self.model.schema.groups, strict=True)
+        if self.estimate.method != "mcmc" and any(group.codes.max() >= len(term.levels) for group, term in pairs):
+            return self._only(block, known=False)
+        return replace(block, groups=())
+
+    def _only(self, block: Block, *, known: bool) -> Block:
+        """The other levels have no effect."""
+        groups = []
+        for group, term in zip(block.groups, self.model.schema.groups, strict=True):
+            seen = group.codes < len(term.levels)
+            groups.append(Membership(group.codes * seen, group.columns * (seen == known)))
+        return replace(block, groups=tuple(groups))
+
+    def _values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
+        return self.quantity.values(self._integrated(block), eta, parameters)
+
     def _eta(self, predictor: Predictor, block: Block) -> Array:
-        eta = predictor.eta(replace(block, groups=()) if self.quantity.population else block)
+        if self.population:
+            block = replace(block, groups=())
+        elif self._integrated(block).groups:
+            block = self._only(block, known=True)
+        eta = predictor.eta(block)
         return eta.reshape(len(eta), -1, len(block))
 
     def _remainder(self, predictor: Predictor, block: Block, intercept: Array, slope: Array) -> Array:
         eta = self._eta(predictor, block)
         tangent = add_up(slope[:, k] * eta[:, k, None] for k in range(eta.shape[1]))
         tangent += intercept
-        return np.subtract(self.quantity.values(block, eta, predictor.parameters), tangent, out=tangent)
+        return np.subtract(self._values(block, eta, predictor.parameters), tangent, out=tangent)
 
     def _rest(self, tangents: _Tangents) -> Array:
         encoded, slope = tangents.rows.encoded, tangents.slope * tangents.weights
         rest = (tangents.intercept @ tangents.weights)[None]
         if encoded.offset is not None:
             rest = rest + slope.sum(axis=1) @ encoded.offset
-        for term, group in enumerate(() if self.quantity.population else encoded.groups):
+        for term, group in enumerate(() if self.population else encoded.groups):
             rest = rest + self._draws.summed_effects(term, group, slope)
         return rest
 
@@ -207,7 +257,7 @@ class Averager:
         """From every row, with no tangent whose rounding could swamp a tiny value."""
 
         def values(_: _Tangents, block: Block, __: Array) -> Array:
-            return self.quantity.values(block, self._eta(self._draws, block), self.estimate.parameters)
+            return self._values(block, self._eta(self._draws, block), self.estimate.parameters)
 
         count = average.pilot.shape[-1]
         return self._in_tiles(average, np.arange(count), np.ones(count), values)
@@ -226,6 +276,8 @@ class Averager:
                 for each in average.tangents
             )
 
+        # Once a large array has been freed, glibc keeps the tiles' memory instead of mapping it anew for each.
+        np.empty(32 * TILE_CELLS)
         total, starts = np.zeros(1), range(0, len(chosen), size)
         with Progress("Averaging", len(starts)) as progress:
             for part in in_threads(of_tile, starts):

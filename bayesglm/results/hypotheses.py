@@ -19,7 +19,7 @@ from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.numerics import Array
 from bayesglm.results.answers import Answer, noted
 from bayesglm.results.result import Result
-from bayesglm.results.tables import NUDGE, displaced, wald_freedom
+from bayesglm.results.tables import NUDGE, displaced
 from bayesglm.runtime import numerical_work
 
 type Rope = float | tuple[float, float] | None
@@ -53,7 +53,7 @@ def hypothesis(result: Result, texts: Sequence[Any], rope: Rope, prob: float, dr
         if draws:
             return answer.draws()
         table = answer.table(prob)
-        columns = _probabilities(claims, region) if sampled else _tests(result, table, claims, region)
+        columns = _probabilities(claims, region) if sampled else _tests(answer, table, claims, region)
     return noted(table.assign(**columns), note)
 
 
@@ -160,15 +160,15 @@ def _probabilities(claims: list[Claim], region: tuple[float, float] | None) -> d
 
 
 def _tests(
-    result: Result, table: pd.DataFrame, claims: list[Claim], region: tuple[float, float] | None
+    answer: Answer, table: pd.DataFrame, claims: list[Claim], region: tuple[float, float] | None
 ) -> dict[str, Any]:
     """An MLE's Wald tests, or the probabilities that the normal approximation at a mode gives."""
     estimate, error, signs = table["estimate"].to_numpy(), table["se"].to_numpy(), np.array([c.sign for c in claims])
-    freedom, ratio = wald_freedom(result.model, result.estimate), estimate / error
+    freedom, ratio = answer.freedom, estimate / error
     against = special.stdtr(freedom, -signs * ratio)
     low, high = region or (np.nan, np.nan)
     below, above = special.stdtr(freedom, (low - estimate) / error), special.stdtr(freedom, (estimate - high) / error)
-    if result.method == "map":
+    if answer.result.method == "map":
         inside = 1 - below - above
         return {"probability": np.where(signs, 1 - against, inside)} | ({"in_rope": inside} if region else {})
     p_values = np.where(signs, against, 2 * special.stdtr(freedom, -np.abs(ratio)))

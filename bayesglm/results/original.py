@@ -12,7 +12,7 @@ from bayesglm.numerics import Array
 from bayesglm.results.logged import LoggedResponse
 from bayesglm.results.mixture import draw_quantiles
 from bayesglm.results.predictive import ENDS, Predictive
-from bayesglm.results.predictors import Predictors
+from bayesglm.results.predictors import NEW_GROUP_DRAWS, Predictors
 from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import numerical_work
 
@@ -27,8 +27,12 @@ class OriginalPredictive(Predictive):
         def average(tile: Block, eta: Array) -> Array:
             return self._logged.mean(eta, self._estimate.aux, tile.observed.weights).mean(axis=0)
 
+        parameters, members = self._estimate, self._mixture.rows.encoded.groups
+        known = (group.effects.shape[1] for group in parameters.groups)
+        if len(parameters) == 1 and any((each.codes >= n).any() for each, n in zip(members, known, strict=False)):
+            parameters = parameters.repeated(NEW_GROUP_DRAWS)
         with numerical_work():
-            return self._by_row(Predictors(self._estimate, self._mixture.rows).collect(average))
+            return self._by_row(Predictors(parameters, self._mixture.rows).collect(average))
 
     def mean_interval(self, prob: float = 0.95) -> pd.DataFrame:
         tails, draws = tail_probabilities(prob), Predictors(self._mixture.parameters, self._mixture.rows)

@@ -18,7 +18,7 @@ type Outcome = str | Mapping[Any, float]
 OUTCOMES = ("response", "linear_predictor", "rating", "original")
 
 
-def quantity_of(result: Result, outcome: Outcome, population: bool) -> tuple[MeanResponse, str]:
+def quantity_of(result: Result, outcome: Outcome) -> tuple[MeanResponse, str]:
     """And what it is called in a table's note and on a plot's axis."""
     family, schema = result.family, result.model.schema
     response = schema.response
@@ -26,17 +26,17 @@ def quantity_of(result: Result, outcome: Outcome, population: bool) -> tuple[Mea
         scores = _scores(result, outcome)
         chosen = " or ".join(spelling(level) for level, score in zip(family.levels, scores, strict=True) if score)
         name = f"P({response} = {chosen})" if set(scores) == {0, 1} else f"mean score of {response}"
-        return ClassScore(family, population, scores=scores), name
+        return ClassScore(family, scores=scores), name
     if not isinstance(outcome, str) or outcome not in OUTCOMES:
         raise BayesGLMError(f"{outcome!r} is not an outcome. {suggestion(outcome, OUTCOMES)}")
     if outcome == "linear_predictor":
-        return LinearPredictor(family, population), f"linear predictor of {response}"
+        return LinearPredictor(family), f"linear predictor of {response}"
     if outcome == "rating":
         if not family.ordered:
             raise BayesGLMError(f"outcome='rating' needs ordered classes, which the {family.name} family lacks.")
         numbered = all(isinstance(level, Real) for level in family.levels)
         scores = np.array(family.levels, float) if numbered else np.arange(1.0, len(family.levels) + 1)
-        return ClassScore(family, population, scores=scores), f"mean {response} ({scores[0]:g} to {scores[-1]:g})"
+        return ClassScore(family, scores=scores), f"mean {response} ({scores[0]:g} to {scores[-1]:g})"
     if outcome == "original":
         logged, frame = LoggedResponse.of(result.model), result.design and result.design.frame
         if schema.weights or (frame and frame.weights is not None):
@@ -44,11 +44,11 @@ def quantity_of(result: Result, outcome: Outcome, population: bool) -> tuple[Mea
                 f"The mean of '{logged.name}' depends on each row's weight, which divides the variance of "
                 f"'{response}'. Use predictive(new, weights=, outcome='original')."
             )
-        return OriginalMean(family, population, logged=logged), f"mean {logged.name}"
+        return OriginalMean(family, logged=logged), f"mean {logged.name}"
     if family.support == "binary":
         success = schema.outcomes(family)[1]
-        return MeanResponse(family, population), f"P({success})" if schema.counted else f"P({response} = {success})"
-    return MeanResponse(family, population), f"P({response})" if family.levels else f"mean {response}"
+        return MeanResponse(family), f"P({success})" if schema.counted else f"P({response} = {success})"
+    return MeanResponse(family), f"P({response})" if family.levels else f"mean {response}"
 
 
 def _scores(result: Result, given: Mapping[Any, float]) -> Array:

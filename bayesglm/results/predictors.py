@@ -75,9 +75,7 @@ class Predictor:
     def summed_effects(self, term: int, group: Membership, weights: Array) -> Array:
         """Sums over rows of one group term's part of η: (sums, predictors, rows) of weights give (draws, sums)."""
         known, effects = self.parameters.groups[term].effects, self.parameters.effects[term]
-        levels = max(known.shape[1], group.codes.max(initial=0) + 1)
-        by_row = (weights[:, :, None] * group.columns).reshape(len(weights), -1, len(group.codes))
-        by_level = np.array([[np.bincount(group.codes, row, levels) for row in rows] for rows in by_row]).T
+        by_level = sums_by_level(group, weights, known.shape[1])
         total = np.tensordot(known, by_level[: known.shape[1]], 2)
         for level in np.unique(group.codes[group.codes >= known.shape[1]]):
             total += self._effects_of(term, level, effects).reshape(len(known), -1) @ by_level[level]
@@ -93,6 +91,13 @@ class Predictor:
         else:
             z = np.random.default_rng([self.seed, term, level]).standard_normal(shape)
         return np.einsum("dij,dj->di", cholesky, z).reshape(known[..., 0, :].shape)
+
+
+def sums_by_level(group: Membership, weights: Array, min_levels: int) -> Array:
+    """What multiplies each effect in weighted sums of η: (sums, predictors, rows) give (levels, effects, sums)."""
+    levels = max(min_levels, group.codes.max(initial=0) + 1)
+    by_row = (weights[:, :, None] * group.columns).reshape(len(weights), -1, len(group.codes))
+    return np.array([[np.bincount(group.codes, row, levels) for row in rows] for rows in by_row]).T
 
 
 @lru_cache(maxsize=8)

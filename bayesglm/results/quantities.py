@@ -24,11 +24,12 @@ MIN_SOBOL_PAIRS = 32
 
 @dataclass(frozen=True)
 class MeanResponse:
-    """E[y]. `eta` is (draws, predictors, rows), and there is an output for each class, or else one."""
+    """E[y]. `eta` is (draws, predictors, rows), and there is an output for each class, or else one.
+
+    The mean is over the distribution of the effects of the block's groups, which η must lack.
+    """
 
     family: Family
-    population: bool = False
-    """Whether η lacks the group effects, and the mean is over their distribution."""
 
     @property
     def linear(self) -> bool:
@@ -98,7 +99,7 @@ class MeanResponse:
         A linear mean needs none. Where a link limits η, normal effects cross the limit and there is no mean over
         groups, so the median group stands for the population.
         """
-        if not (self.population and block.groups) or self.linear or self.family.constrained:
+        if not block.groups or self.linear or self.family.constrained:
             return None, np.zeros(0), np.zeros(0)
         spread = self._spread(block, parameters)
         if spread.shape[2] > 1:
@@ -165,7 +166,7 @@ class OriginalMean(MeanResponse):
 
     def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
         between: Array | float = 0.0
-        if self.population and block.groups:
+        if block.groups:
             between = (self._spread(block, parameters) ** 2).sum(axis=0)
         return self.logged.mean((eta + self.logged.factor * between / 2)[:, 0], parameters.aux)[:, None]
 

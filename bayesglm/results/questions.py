@@ -24,8 +24,10 @@ def means(result: Result, scope: Scope, at: Mapping[str, Any] | None, outcome: O
     fixed = At.of(result.model.schema, at, scope.groups)
     with numerical_work():
         target = target_of(result, scope, fixed.first)
-        quantity, title = quantity_of(result, outcome, target.population)
-        index, values = average_predictions(Averager(result.model, result.estimate, quantity), target, fixed)
+        quantity, title = quantity_of(result, outcome)
+        index, values = average_predictions(
+            Averager(result.model, result.estimate, quantity, target.population, target.max_levels), target, fixed
+        )
     title = title[0].upper() + title[1:]
     note = f"{title}{fixed}. {target.description}"
     return Answer(result, index, values, title, note, interval_link=quantity.interval_link)
@@ -53,8 +55,8 @@ def effects(
         raise BayesGLMError("at= holds every predictor. Name the one whose effect you want.")
     with numerical_work():
         target = target_of(result, scope, fixed.first)
-        quantity, what = quantity_of(result, outcome, target.population)
-        averager = Averager(result.model, result.estimate, quantity)
+        quantity, what = quantity_of(result, outcome)
+        averager = Averager(result.model, result.estimate, quantity, target.population, target.max_levels)
         chosen = Scale.of(scale, quantity, sampled=result.method == "mcmc")
         effects = Effects(averager, target, fixed, chosen, pairwise)
         found = {key: effect for column in names for key, effect in effects.of(column, values).items()}

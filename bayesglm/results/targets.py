@@ -60,6 +60,12 @@ class Target:
     """The rows from which a column's levels and spread are read."""
     description: str
 
+    @property
+    def max_levels(self) -> tuple[int, ...]:
+        """For each group term, a bound on its known and new levels together, however the columns are then set."""
+        pairs = zip(self.schema.groups, () if self.population else self.new.rows.encoded.groups, strict=False)
+        return tuple(len(term.levels) + len(np.unique(members.codes)) for term, members in pairs)
+
     def with_columns(self, columns: Mapping[str, Column]) -> EncodedRows:
         frame = self.new.frame
         evaluator = self.schema.evaluator(replace(frame, columns={**frame.columns, **columns}))

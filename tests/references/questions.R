@@ -1,4 +1,4 @@
-# Prints the figures in tests/test_questions_against_r.py. Needs marginaleffects, emmeans, car and MASS.
+# Prints the figures in tests/test_questions_against_r.py. Needs marginaleffects, emmeans, car, MASS and lme4.
 suppressMessages({library(marginaleffects); library(emmeans); library(car); library(MASS)})
 options(marginaleffects_safe = FALSE)
 show <- function(name, table, columns) {
@@ -47,3 +47,6 @@ m <- polr(Sat ~ Infl + Type + Cont, housing, weights = Freq, Hess = TRUE, contro
 show("ordinal anova", Anova(m), c("Df", "LR Chisq"))
 show("ratings", emmeans(m, ~Cont, mode = "mean.class"), c("mean.class", "SE"))
 show("classes", avg_comparisons(m, variables = "Cont", wts = housing$Freq), both)
+
+m <- lme4::lmer(Reaction ~ Days + (Days | Subject), lme4::sleepstudy, REML = FALSE)
+show("mixed anova", drop1(m, test = "Chisq")[-1, ], c("npar", "LRT", "Pr(Chi)"))
