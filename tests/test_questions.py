@@ -333,3 +333,9 @@ def test_answers_have_the_degrees_of_freedom_of_a_multilevel_summary():
     for found in (fit.effects("x"), fit.hypothesis("x")):
         shared = found.columns
         assert_allclose(found.iloc[0], expected[shared], rtol=1e-4)
+
+
+def test_a_model_of_group_terms_alone_has_means_and_effects():
+    fit = mle("y ~ 0 + (x|k)", "gaussian")
+    assert_allclose(fit.means(by="k")["estimate"], fit.predict().groupby(DATA["k"]).mean())
+    assert_allclose(fit.effects("x", by="k")["estimate"], fit.group_effects("k").loc["x"]["estimate"], rtol=1e-6)

@@ -103,7 +103,7 @@ class Averager:
         gradients, *by_row = zip(*rows.map(expand, PILOT_DRAWS), strict=True)
         intercept, slope, remainder, position = (np.concatenate(parts, axis=-1) for parts in by_row)
         gradient = add_up(gradients)[..., np.argsort(rows.basis.order)].reshape(len(slope), -1)
-        gradient[:, 0] *= self.quantity.counts_intercept
+        gradient[:, :1] *= self.quantity.counts_intercept
         tangents = _Tangents(rows, weights, intercept, slope)
         return Average((tangents,), gradient, self._rest(tangents), remainder, cache(position.argsort))
 
