@@ -114,7 +114,9 @@ class Peer:
         with np.errstate(all="ignore"):
             if self.family == "gaussian":
                 slope = None if case.slope is None else self.rows[case.slope].to_numpy(float)
-                found = sweep_quadrature.gaussian(x, self.y, codes, slope, lambda sigma: -priors.aux.rate * sigma, sds)
+                found = sweep_quadrature.gaussian(
+                    x, self.y, codes, slope, lambda sigma: -priors.aux["sigma"].rate * sigma, sds
+                )
             elif case.slope or self.family not in ("bernoulli", "binomial", "poisson") or self._is_separated():
                 return None
             else:

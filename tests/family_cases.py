@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from bayesglm.families import BUILT_IN, Family, Observations
+from bayesglm.families import BUILT_IN, ExponentialFamily, Family, Observations
 from bayesglm.runtime import numerical_work
 
 LEVELS = {"classes": ("a", "b", "c", "d"), "binary": (0, 1)}
@@ -15,6 +15,11 @@ LINKED = {
 }
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 every_link = pytest.mark.parametrize("family", LINKED.values(), ids=LINKED)
+
+
+def of_exponential_form(families):
+    chosen = {name: family for name, family in families.items() if isinstance(family, ExponentialFamily)}
+    return pytest.mark.parametrize("family", chosen.values(), ids=chosen)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ def case_for(family: Family, rows=12, *, weighted=False) -> Case:
     shape = (len(family.predictor_names), rows) if family.predictor_names else rows
     eta = family.link(rng.uniform(0.1, 0.9, shape) if family.levels else rng.uniform(0.5, 4, shape))
     aux = rng.uniform(-1.2, -0.4, family.aux_size)
+    aux[1:] -= 1.5 * (family.name == "student_t")  # so that it has four moments
     trials = rng.integers(1, 9, rows).astype(float) if family.has_trials else None
     observed = Observations(family.sample(rng, eta, aux, trials), trials)
     return Case(replace(observed, weights=rng.uniform(0.5, 3, rows)) if weighted else observed, eta, aux)

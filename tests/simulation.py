@@ -9,6 +9,7 @@ import bayesglm as bg
 # By name: the response in a table from `simulate`, and the arguments for `fit`.
 MODELS = {
     "gaussian": ("real", {"family": "gaussian"}),
+    "student_t": ("wild", {"family": "student_t"}),
     "bernoulli": ("hit", {"family": "bernoulli"}),
     "binomial": ("cbind(won, lost)", {"family": "binomial"}),
     "poisson": ("count", {"family": "poisson"}),
@@ -58,6 +59,7 @@ def simulate(rows=200, seed=0, group_sd=0.0):
         "green": green,
         "blue": blue,
         "grade": np.digitize(eta + rng.logistic(size=rows), [-1, 0.3, 1.5]),
+        "wild": eta + 0.5 * rng.standard_t(3, rows),
     }
     return pd.DataFrame(columns)
 

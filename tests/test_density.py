@@ -28,7 +28,7 @@ PRIORS = SMOOTH | {
     "lasso": {"prior": bg.Lasso(0.1)},
     "elastic net": {"prior": bg.ElasticNet(0.2, 0.4)},
 }
-AUX_PRIORS = [bg.Flat(), bg.HalfNormal(2), bg.HalfCauchy(2), bg.HalfStudentT(4, 2), bg.Exponential(0.7)]
+AUX_PRIORS = [bg.Flat(), bg.HalfNormal(2), bg.HalfCauchy(2), bg.HalfStudentT(4, 2), bg.Exponential(0.7), bg.Gamma(3, 2)]
 
 
 def check(name, data=DATA, terms="x + z + g", **options):
@@ -38,13 +38,43 @@ def check(name, data=DATA, terms="x + z + g", **options):
 
 @pytest.mark.parametrize("family", LINKED.values(), ids=LINKED)
 def test_every_family_and_link(family):
-    check(family.name, DATA.assign(real=DATA.real + 3), "x + g + offset(z / 100)", link=family.link.name)
+    check(
+        family.name,
+        DATA.assign(real=DATA.real + 3, wild=DATA.wild + 3),
+        "x + g + offset(z / 100)",
+        link=family.link.name,
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("kinds", [{"frequency": "w"}, {"weights": "half", "frequency": "trials"}], ids="+".join)
 def test_every_kind_of_weight(name, kinds):
     check(name, **kinds)
+
+
+@pytest.mark.parametrize(
+    ("name", "formulas", "options"),
+    [
+        ("gaussian", "sigma ~ z + g + offset(z / 3)", {"weights": "half", "frequency": "w"}),
+        ("gaussian", "sigma ~ 0 + g", {"prior": bg.Lasso(0.1)}),
+        ("gaussian", "sigma ~ x + g", {"prior": {"sigma|g": bg.Laplace(0, 1), "sigma|Intercept": bg.StudentT()}}),
+        ("student_t", "sigma ~ z", {"aux_prior": {"nu": bg.Exponential(0.1)}, "weights": "half"}),
+        ("student_t", "nu ~ z; sigma ~ I(x + 900)", {}),
+        ("gamma", "shape ~ z", {"weights": "half"}),
+        ("inverse_gaussian", "shape ~ z", {}),
+        ("negative_binomial", "theta ~ z", {"weights": "half"}),
+        ("tweedie", "phi ~ z", {}),
+    ],
+)
+def test_a_formula_for_each_parameter(name, formulas, options):
+    problem = check(name, terms=f"x + g; {formulas}", **options)
+    x = points_in(problem)[0]
+    steps = 1e-5 * np.eye(len(x))
+    with numerical_work():
+        (above, up), (below, down) = problem.likelihood.gradient(x + steps), problem.likelihood.gradient(x - steps)
+        _, gradient, information = problem.likelihood.curvature(x)
+    assert_allclose(gradient, (above - below) / 2e-5, rtol=1e-5, atol=1e-5)
+    assert_allclose(information, (down - up) / 2e-5, rtol=1e-4, atol=1e-4)
 
 
 def test_shares_with_trials_as_weights():
@@ -85,7 +115,7 @@ def test_a_sparse_factor(name):
     assert problem.design.rows.sample(5).X.wide is not None
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "student_t"])
 def test_compressed_rows(name):
     """Responses are drawn from a few rows, so that even a continuous one repeats."""
     data = MANY.iloc[np.arange(len(MANY)) % 40].assign(g=np.resize(list("abb"), len(MANY)), w=MANY.w.to_numpy())

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from family_cases import FAMILIES, LINKED, case_for, every_family, every_link
+from family_cases import FAMILIES, LINKED, case_for, every_family, every_link, of_exponential_form
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -15,11 +15,9 @@ from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
 from bayesglm.families import Observations
-from bayesglm.numerics import weighted_sum
 from bayesglm.runtime import numerical_work
 
 DATA = simulate()
-NO_AUX = np.zeros(0)
 
 
 @pytest.fixture
@@ -59,7 +57,7 @@ def test_derivatives(family):
     assert_allclose(family.aux_score(observed, eta, aux), in_aux, rtol=1e-6, atol=1e-7)
 
 
-@every_link
+@of_exponential_form(LINKED)
 def test_expected_information_is_the_information_at_the_mean(family):
     case = case_for(family)
     at = case.observed.y if family.ordered else family.expectation(case.eta, case.aux)
@@ -73,7 +71,7 @@ def test_expected_information_is_the_information_at_the_mean(family):
 def test_the_fast_sum_is_the_sum_of_kernels(family, stretch, weighted):
     case = case_for(family, 3003, weighted=weighted)
     eta, aux = np.array([case.eta, case.eta * stretch]), np.array([case.aux, case.aux + 0.3])
-    each = [weighted_sum(family.kernel(case.observed.y, *at), case.observed.mass) for at in zip(eta, aux, strict=True)]
+    each = [family.weighted_kernel(case.observed, *at).sum() for at in zip(eta, aux, strict=True)]
     assert_allclose(family.kernel_sum(case.observed, eta.copy(), aux), each, rtol=1e-11)
 
 
@@ -84,8 +82,9 @@ def test_the_density_is_pymcs(family, weighted):
     from pytensor.compile import Mode
 
     case = case_for(family, weighted=weighted)
-    own = np.exp(family.auxiliary.power * case.aux) if family.auxiliary else NO_AUX
-    distribution, arguments = family.pymc(pm, pm.math.as_tensor(case.eta.T), pm.math.as_tensor(own), case.observed)
+    parts = np.split(case.aux, len(family.parameters)) if family.parameters else []
+    own = {p.name: pm.math.as_tensor(p.value(part)) for p, part in zip(family.parameters, parts, strict=True)}
+    distribution, arguments = family.pymc(pm, pm.math.as_tensor(case.eta.T), own, case.observed)
     values = family.as_observed(case.observed)
     with pm.Model():
         theirs = pm.logp(distribution("y", **arguments, observed=values), values).eval(mode=Mode("py", None))
@@ -93,7 +92,7 @@ def test_the_density_is_pymcs(family, weighted):
     assert_allclose(family.log_density(case.observed, case.eta, case.aux), theirs, rtol=1e-9)
 
 
-@every_family
+@of_exponential_form(FAMILIES)
 def test_mean_and_variance_are_the_cumulants_derivatives(family):
     several = family.support == "classes"
     mu = np.array([0.2, 0.3, 0.1])
@@ -107,7 +106,7 @@ def test_mean_and_variance_are_the_cumulants_derivatives(family):
     assert_allclose(ratio, ratio[0])
 
 
-@every_link
+@of_exponential_form(LINKED)
 def test_the_density_has_the_exponential_family_form(family):
     case = case_for(family)
     y, mu, options = case.observed.y, family.expectation(case.eta, case.aux), {}
@@ -132,8 +131,10 @@ def test_draws_have_the_mean_variance_and_cdf(family):
     draws = family.sample(np.random.default_rng(0), many, np.tile(case.aux, (count, 1)), precision)
     values, mu = family.shares(draws), family.expectation(case.eta, case.aux)
     variance = (
-        family.unit_variance(mu, case.aux) * family.dispersion(case.aux) / (1 if precision is None else precision)
+        family.variance_at(case.eta, case.aux) * family.dispersion(case.aux) / (1 if precision is None else precision)
     )
+    if family.name == "student_t":  # which gives its squared scale
+        variance = variance / (1 - 2 * np.exp(case.aux[1]))
     assert (np.abs(values.mean(axis=0) - mu) < 4.5 * np.sqrt(variance / count)).all()
     squares = (values - mu) ** 2
     assert (np.abs(squares.mean(axis=0) - variance) < 4.5 * squares.std(axis=0) / np.sqrt(count)).all()
@@ -159,7 +160,11 @@ def test_the_cdf_accumulates_the_density(family, log_phi):
     low, high = family.cdf(Observations(np.array([1.0, 3.0])), eta, aux)
     between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, 1, 3, n=200)[0]
     assert high - low == pytest.approx(between, rel=1e-7)
-    assert_allclose(family.cdf(Observations(np.array([-1e4, 1e4])), eta, aux), [0, 1], atol=1e-7)
+    assert_allclose(
+        family.cdf(Observations(np.array([-1e4, 1e4]) ** (5 if family.name == "student_t" else 1)), eta, aux),
+        [0, 1],
+        atol=1e-7,
+    )
 
 
 @every_link
@@ -262,7 +267,7 @@ def test_the_families_that_subsampling_promises_have_bounds():
     assert {LINKED[name] for name in names} < {*BOUNDED}
 
 
-@every_link
+@of_exponential_form(LINKED)
 def test_a_family_displays_as_formulas(family):
     from matplotlib.mathtext import MathTextParser
 

@@ -51,7 +51,7 @@ def assert_gradient_is_its_own(sampler):
 
 @pytest.mark.parametrize("family", LINKED.values(), ids=LINKED)
 def test_every_family_and_link_has_the_numpy_density(family):
-    data = DATA.assign(real=DATA.real + 3)
+    data = DATA.assign(real=DATA.real + 3, wild=DATA.wild + 3)
     sampler = sampler_for(family.name, "x + g + offset(z / 100)", data, link=family.link.name, weights="half")
     assert_gradient_is_its_own(sampler)
     chart, found = sampler.regions[0].chart, []
@@ -70,6 +70,10 @@ def test_every_family_and_link_has_the_numpy_density(family):
         ("gaussian", "year + (year|clinic)", {"group_prior": bg.HalfNormal(30)}),
         ("gaussian", "x + z + (x||clinic) + (1|clinic:g)", {"prior": bg.ElasticNet(0.1), "weights": "half"}),
         ("gaussian", "0 + (x|g)", {}),
+        ("gaussian", "x + (1|clinic); sigma ~ z + (1|clinic)", {"frequency": "w"}),
+        ("student_t", "x + (1|g)", {}),
+        ("student_t", "x + z; sigma ~ x + (z|g)", {"prior": bg.Ridge()}),
+        ("negative_binomial", "x; theta ~ (1|g)", {}),
         ("gamma", "x + z + (1|clinic)", {"prior": bg.Horseshoe(), "group_prior": bg.Exponential(2)}),
         ("categorical", "x + (1|g)", {"prior": bg.Ridge()}),
         ("ordinal", "x + z + (1|g)", {"prior": {"x": bg.Laplace(0.1, 1), "z": bg.StudentT(4, 0, 2)}}),

@@ -1,7 +1,7 @@
 """`fit` and `build`."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from bayesglm.api.fitted import Fit
 from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.design.functions import Functions
+from bayesglm.design.geometry import with_whitened_parameters
 from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.inference.adaptation import adapted
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 @explains_arguments
 def fit(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any = None,
     family: str | Family = "gaussian",
     *,
@@ -37,7 +38,7 @@ def fit(
     method: str = "mcmc",
     prior: Prior | Mapping[str, Prior] | None = None,
     intercept_prior: Prior | None = None,
-    aux_prior: Prior | None = None,
+    aux_prior: Prior | Mapping[str, Prior] | None = None,
     group_prior: Prior | Mapping[str, Prior] | None = None,
     dispersion: float | None = None,
     weights: Any = None,
@@ -57,7 +58,8 @@ def fit(
     Parameters
     ----------
     formula
-        Such as "y ~ x + g + (1|clinic)".
+        Such as "y ~ x + g + (1|clinic)". Formulas for the family's own parameters follow, as in
+        "y ~ x; sigma ~ x", or make a list with it.
     data
         A pandas, Polars, Arrow or Dask table, a dict of columns or a file's path. Left out, the formula's names are
         looked up where the call is made.
@@ -66,10 +68,11 @@ def fit(
     method
         "mcmc" for the posterior, "map" for its mode, "mle", or "reml" for a multilevel model's restricted MLE.
     prior
-        For the slopes: one prior, or a dict from terms or coefficients to priors.
+        For the slopes: one prior, or a dict from terms or coefficients to priors. Those of a parameter's
+        formula are named as in "sigma|x".
     intercept_prior, aux_prior, group_prior
         For the intercept at the predictors' means, the family's own parameter, and each group standard deviation.
-        group_prior may be a dict from grouping factors to priors.
+        aux_prior may be a dict by parameter, and group_prior one by grouping factor.
     dispersion
         A known φ (σ² for a Gaussian).
     weights, frequency
@@ -130,14 +133,14 @@ def fit(
 
 @explains_arguments
 def build(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any = None,
     family: str | Family = "gaussian",
     *,
     link: str | None = None,
     prior: Prior | Mapping[str, Prior] | None = None,
     intercept_prior: Prior | None = None,
-    aux_prior: Prior | None = None,
+    aux_prior: Prior | Mapping[str, Prior] | None = None,
     group_prior: Prior | Mapping[str, Prior] | None = None,
     dispersion: float | None = None,
     weights: Any = None,
@@ -166,7 +169,7 @@ def ready_to_sample(problem: Problem) -> Problem:
 
 
 def design_for(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     family: str | Family,
     link: str | None,
@@ -179,6 +182,7 @@ def design_for(
         caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
     design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
+    design = with_whitened_parameters(design)
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None
     return replace(design, family=replace(design.family, trials_in_weights=shares))

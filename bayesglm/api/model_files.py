@@ -13,6 +13,7 @@ from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
 from bayesglm.api.questions import ARGUMENTS, Question, read_questions
 from bayesglm.arguments import FOREIGN_ARGUMENTS
+from bayesglm.design.formula import formula_text
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.inference.sandwich import Clustered
 from bayesglm.storage.atomic import PathLike, local_path
@@ -29,7 +30,7 @@ OPTIONS: dict[str, tuple[type, str]] = {
     "method": (str, "mcmc (the default), map, mle or reml"),
     "prior": (str, "for the slopes, such as 'Ridge(0.1)'; or, repeated, for single terms: 'x=Normal(0, 1)'"),
     "intercept_prior": (str, "for the intercept at the predictors' means"),
-    "aux_prior": (str, "for the family's own parameter: sigma, shape or theta"),
+    "aux_prior": (str, "for the family's own parameter, such as sigma; or, repeated, by name: 'nu=Gamma(2, 0.1)'"),
     "group_prior": (str, "for each group standard deviation"),
     "dispersion": (float, "a known dispersion, which is then not estimated"),
     "weights": (str, "the column of weights, which divide the variance"),
@@ -46,6 +47,8 @@ OPTIONS: dict[str, tuple[type, str]] = {
 }
 """The arguments of `fit` that can be written as text, in a model file or on the command line."""
 KEY_TYPES = dict.fromkeys(("description", "formula", "data", "dataset"), str) | {k: v[0] for k, v in OPTIONS.items()}
+BY_NAME = ("prior", "aux_prior", "group_prior")
+"""The options that may also be a table of priors by name."""
 TYPE_NAMES = {str: "text in quotes", int: "a whole number, without quotes", float: "a number, without quotes"}
 
 
@@ -113,12 +116,18 @@ def _keys(content: str) -> dict[str, Any]:
 
 def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
     questions, keys = read_questions(keys, path.parent), {k: v for k, v in keys.items() if k not in ARGUMENTS}
+    if isinstance(parts := keys.get("formula"), list) and parts and all(isinstance(part, str) for part in parts):
+        keys = keys | {"formula": formula_text(parts)}
     for key, value in keys.items():
         if key not in KEY_TYPES:
             advice = FOREIGN_ARGUMENTS.get(key) or suggestion(key, [*KEY_TYPES, *ARGUMENTS], 50)
             raise BayesGLMError(f"the key '{key}' is unknown. {advice}")
         kind = KEY_TYPES[key]
-        if type(value) is not kind and (key, type(value)) != ("prior", dict) and (kind, type(value)) != (float, int):
+        if (
+            type(value) is not kind
+            and not (key in BY_NAME and type(value) is dict)
+            and (kind, type(value)) != (float, int)
+        ):
             raise BayesGLMError(f"{key} must be {TYPE_NAMES[kind]}, not {value!r}.")
     if "formula" not in keys:
         raise BayesGLMError('there is no formula. Add a line such as formula = "y ~ x".')

@@ -229,7 +229,7 @@ class _Judge:
             return {"homoskedasticity": free, "normality": free}
         rows = {"homoskedasticity": self._homoskedasticity(), "normality": self._normality()}
         known = self.model.dispersion is not None and not (self.model.priors and self.model.priors.plug_in)
-        if fixed := known or not family.aux_size:
+        if fixed := known or not family.without_formulas.aux_size:
             rows["dispersion"] = self._dispersion(rng)
         if family.support in ("counts", "nonnegative"):
             rows["zeros"] = self._zeros(self.evidence.zeros(rng, spread_is_fitted=not fixed))
@@ -242,6 +242,9 @@ class _Judge:
             advice += "family='categorical'."
         else:
             remedy = "a log response, family='gamma', weights=" if family.quadratic else "another family, more terms"
+            if own := next((own for own in family.without_formulas.parameters if own.takes_formula), None):
+                more = "more terms in the formula" if own in family.modelled else "a formula"
+                remedy = f"{more} for {own.name}, as in 'y ~ x; {own.name} ~ x', {remedy}"
             advice = f"The spread changes with the predictors in a way that the model does not allow. Try {remedy}"
             advice += (
                 ". The robust standard errors allow for it, but predictive intervals do not."
@@ -255,6 +258,8 @@ class _Judge:
         skew = ((errors - errors.mean()) ** 3).mean() / errors.std() ** 3
         shape = "are not normal" if abs(skew) < 0.5 else f"have a long {'upper' if skew > 0 else 'lower'} tail"
         remedy = "a transformed response or another family" if family.quadratic else "another family or link"
+        if family.support == "real" and not any(own.name == "nu" for own in family.without_formulas.parameters):
+            remedy = f"family='student_t' for heavy tails, or {remedy}"
         advice = (
             f"The residuals {shape}, which harms predictive intervals more than coefficients. Look for outliers with "
             f"influence(), or try {remedy}."
@@ -275,7 +280,9 @@ class _Judge:
 
     def _zeros(self, outcome: Outcome) -> Row:
         seen, expected = self.evidence.zero_counts
-        spread = "family='negative_binomial', or " * (not self.model.family.aux_size and seen > expected)
+        spread = "family='negative_binomial', or " * (
+            not self.model.family.without_formulas.aux_size and seen > expected
+        )
         advice = (
             f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {spread}one model for "
             "whether the response is zero and another for the rest."

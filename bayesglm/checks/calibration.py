@@ -10,7 +10,7 @@ import pandas as pd
 from bayesglm.errors import BayesGLMError, require_count
 from bayesglm.families.links import LOG
 from bayesglm.numerics import Array, scaled
-from bayesglm.results.predictors import posterior_mean
+from bayesglm.results.predictors import posterior_mean, predictor_at
 from bayesglm.results.result import Result
 from bayesglm.runtime import numerical_work
 
@@ -33,10 +33,11 @@ class Ranked:
             raise BayesGLMError("Several classes have no single prediction to rank by. plot_ppc() checks each class.")
         rows = result.rows(data, response=True, weights=weights).rows
         observed, offset = rows.encoded.observed, rows.encoded.offset
-        mass, aux = scaled(np.ones(rows.count), observed.mass), parameters.average().aux[0]
+        mass, point = scaled(np.ones(rows.count), observed.mass), parameters.average()
         with numerical_work():
             mean = posterior_mean(family, parameters, rows)
-            variance = mass * family.unit_variance(mean, aux) * family.dispersion(aux)
+            eta, aux = predictor_at(family, point, rows, mean), point.aux[0]
+            variance = mass * family.variance_at(eta, aux) * family.dispersion(aux)
         # Ranking by expected counts would reward a model for knowing each row's exposure.
         is_rate = offset is not None and family.link == LOG and not family.levels
         size = np.exp(offset) if offset is not None and is_rate else np.ones(rows.count)

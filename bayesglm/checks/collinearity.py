@@ -61,10 +61,10 @@ def _correlation(design: Design, point: Parameters) -> tuple[Array, Array]:
     coef, effects = rows.basis.from_coef(point.coef[0]), [values[0] for values in point.effects]
 
     def moments(block: Block) -> tuple[float, Array, Array]:
-        weights = np.ones(len(block))
+        weights = scaled(np.ones(len(block)), block.observed.mass)
         if family.support != "classes":
-            weights *= family.information(block.observed.y, block.predictor(coef, effects), point.aux[0], expected=True)
-        weights = scaled(weights, block.observed.mass)
+            each = family.main_information(block.observed, block.predictor(coef, effects), point.aux[0])
+            weights = scaled(each, block.observed.frequency) * np.ones(len(block))
         return weights.sum(), block.X.transpose_times(weights), block.X.gram(weights)
 
     (total, sums, gram), places = rows.sum(moments), np.argsort(basis.order)

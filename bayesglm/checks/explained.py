@@ -23,8 +23,9 @@ def bayesian_r2(family: Family, parameters: Parameters, rows: FormulaRows, prob:
     centre = means(rows.sample(16), slice(1))[0].mean(axis=-1, keepdims=True)
 
     def moments(block: Block, draws: slice) -> Array:
-        observed, mu, aux = block.observed, means(block, draws), parameters.aux[draws, None]
-        noise = family.unit_variance(mu, aux) * family.dispersion(aux)
+        observed, mu = block.observed, means(block, draws)
+        eta = block.predictor(coef[draws], [values[draws] for values in effects])
+        noise = family.unexplained(observed, eta, parameters.aux[draws]).reshape(mu.shape)
         # A row's variance is divided by its trials or weight, and the row then counts that much more.
         repeats = scaled(noise, family.repeats(observed))
         shifted = mu - centre

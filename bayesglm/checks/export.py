@@ -99,11 +99,13 @@ def _log_priors(model: Model, parameters: Parameters) -> list[tuple[str, Array]]
         assert isinstance(prior, Distribution)
         return prior.log_density(values).sum(axis=1)
 
-    placed: dict[str, Prior | None] = {CENTRED: priors.intercept}
-    for number, part in enumerate(priors.slopes):
-        learned = isinstance(part.prior, Shrinkage) and part.prior.hyperprior
-        placed |= {"shrinkage": learned} if learned else {naming.component(number)[0]: part.prior}
-    placed |= {} if priors.aux is None else {naming.free_own[0]: priors.aux}
+    placed: dict[str, Prior | None] = {}
+    for each in (naming, *naming.parts):
+        placed[each.prefix + CENTRED] = each.priors.intercept
+        for number, part in enumerate(each.priors.slopes):
+            learned = isinstance(part.prior, Shrinkage) and part.prior.hyperprior
+            placed |= {"shrinkage": learned} if learned else {each.component(number)[0]: part.prior}
+    placed |= {name: priors.aux[own.name] for own, name, _ in naming.free_own}
     found = [
         (name, density(prior, variables[name][1].reshape(len(parameters), -1)))
         for name, prior in placed.items()

@@ -1,6 +1,6 @@
 """Leverage, Cook's distance and the residuals that allow for leverage, as R computes them for `lm` and `glm`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
 from bayesglm.model.kernel import shaped
 from bayesglm.model.model import Model
-from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.numerics import Array, weighted_sum
 from bayesglm.results.uncertainty import uncertain_parameters
 
 
@@ -54,7 +54,7 @@ class Influence:
         fitted, (coef, effects) = self.fitted, self._directions()
 
         def of_block(block: Block) -> Array:
-            moves = replace(block, offset=None).predictor(coef, effects)
+            moves = block.without_offsets().predictor(coef, effects)
             return row_leverage(fitted.family, block, fitted.eta_of(block), fitted.aux, moves)
 
         found = fitted.rows.collect(of_block, int(np.prod(coef.shape[:-1])))
@@ -73,9 +73,9 @@ class Influence:
     def _squares(self) -> Array:
         """Of the Pearson residuals. An ordinal row has one linear predictor, and so one residual, for all classes."""
         fitted, observed = self.fitted, self.fitted.observed
-        if not fitted.family.ordered:
-            return fitted.chi_squares(observed.y) / max(len(fitted.family.predictor_names), 1)
-        return scaled(fitted.working() * fitted.family.score(observed.y, fitted.eta, fitted.aux), observed.precision)
+        if fitted.family.linear_in_weights and not fitted.family.ordered:
+            return fitted.chi_squares(observed.y) / fitted.family.predictor_count
+        return fitted.working() * fitted.score(observed.y)
 
     def cooks_distance(self) -> Array:
         return self._squares * self.leverage / (self._left**2 * self.dispersion * self._coefficients)

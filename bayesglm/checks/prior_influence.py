@@ -46,7 +46,8 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     sd, reach = (high - low) / 2, np.maximum((high - low) / 2, (far_high - far_low) / 5)
     conflict = (mean - centre) / np.sqrt(np.maximum(reach**2 - variance, LEAST_LEARNED * reach**2))
     table = pd.DataFrame({"share": variance / sd**2, "conflict": conflict}, model.coef_names)
-    is_slope = np.resize(np.arange(point.coef.shape[-1]) >= model.schema.layout.intercept, len(table))
+    column = np.resize(np.arange(point.coef.shape[-1]), len(table))
+    is_slope = (column >= model.schema.layout.intercept) & (column < len(model.schema.layout.names))
     judged = np.isfinite(sd) & (variance > 0) & ~(is_slope & bool(priors.shared(Shrinkage)))
     return table[judged & (is_slope | (not model.family.absorbs_intercept))]
 
@@ -61,6 +62,7 @@ def contradicted(model: Model, influence: pd.DataFrame) -> list[str]:
 def _centred(model: Model, parameters: Parameters) -> Array:
     """(draws, coefficients), with the intercept at the predictors' means, where its prior is placed."""
     coef = parameters.coef.copy()
-    if model.priors and model.schema.layout.intercept:
-        coef[..., 0] += coef[..., 1:] @ model.priors.means
+    for part, own in zip((model, *model.parts.values()), model.by_formula(coef), strict=True):
+        if part.priors and part.schema.layout.intercept:
+            own[..., 0] += own[..., 1:] @ part.priors.means
     return coef.reshape(len(coef), -1)

@@ -80,7 +80,7 @@ def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
     )
     # Each family, and each value of a parameter inside its deviance, measures deviance in its own units.
     units = {(fit.family.name, *fit.family.settings.values()) for fit in fits.values()}
-    own_units = any(fit.family.aux_size and not fit.family.dispersed and not fit.family.levels for fit in fits.values())
+    own_units = any(fit.family.deviance_is_relative and not fit.family.levels for fit in fits.values())
     return table.drop(columns=["rmse", *["deviance"] * (len(units) > 1 or own_units)], errors="ignore")
 
 

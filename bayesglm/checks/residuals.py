@@ -57,21 +57,27 @@ class Fitted:
         """Not divided by √φ, as in R."""
         errors, variance = (
             self.family.shares(self.observed.y) - self.mean,
-            self.family.unit_variance(self.mean, self.aux),
+            self.family.variance_at(self.eta, self.aux),
         )
         return np.where(errors == 0, 0.0, errors * np.sqrt(scaled(1 / variance, self.observed.precision)))
 
     def chi_squares(self, y: Array) -> Array:
         """Each row's part of Pearson's χ² if its response were `y`, at φ = 1."""
         errors = self.family.shares(y) - self.mean
-        variance = self.mean if errors.ndim == 2 else self.family.unit_variance(self.mean, self.aux)
+        variance = self.mean if errors.ndim == 2 else self.family.variance_at(self.eta, self.aux)
         squares = np.atleast_2d(np.where(errors == 0, 0.0, errors**2 / variance)).sum(axis=0)
         return scaled(squares, self.observed.precision)
+
+    def score_squares(self) -> float:
+        """Pearson's χ² in an exponential family. With heavy tails it stays near the rows' number, where χ² does not."""
+        if self.family.linear_in_weights:
+            return float(self.chi_squares(self.observed.y).sum())
+        return float(self.working() @ self.score(self.observed.y))
 
     def deviance(self) -> Array:
         """Unordered classes give them no sign."""
         family, y = self.family, self.observed.y
-        size = np.sqrt(scaled(family.unit_deviance(y, self.eta, self.aux), self.observed.precision))
+        size = np.sqrt(family.deviance(self.observed, self.eta, self.aux))
         if family.predictor_names:
             return size
         return size * np.sign(family.score(y, self.eta, self.aux) if self.mean.ndim == 2 else y - self.mean)
@@ -79,8 +85,13 @@ class Fitted:
     def working(self) -> Array:
         if self.family.predictor_names:
             raise BayesGLMError("Unordered classes have no working residuals. Use 'response', 'pearson' or 'quantile'.")
-        arguments = self.observed.y, self.eta, self.aux
-        return self.family.score(*arguments) / self.family.information(*arguments, expected=True)
+        return self.score(self.observed.y) / self.family.main_information(self.observed, self.eta, self.aux)
+
+    def score(self, y: Array) -> Array:
+        """In the main formula's η, of one occurrence of each row if its response were `y`, at φ = 1."""
+        return self.family.main(
+            self.family.weighted_score(replace(self.observed, y=y, frequency=None), self.eta, self.aux)
+        )
 
     def quantile(self, rng: np.random.Generator) -> Array:
         """Randomised quantile residuals (Dunn and Smyth, 1996), which are standard normal if the model is right."""

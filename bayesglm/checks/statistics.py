@@ -17,7 +17,7 @@ from bayesglm.checks.residuals import Fitted
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Block
 from bayesglm.inference.leverage import expected_information
-from bayesglm.numerics import Array, scaled, squared_norms
+from bayesglm.numerics import Array, squared_norms
 from bayesglm.results.cases import span
 
 MOST_COLUMNS = 1_500
@@ -90,12 +90,12 @@ class Evidence:
     def predictor(self) -> Array:
         """(predictors, rows): η without its offset."""
         offset = self.fitted.rows.encoded.offset
-        return np.atleast_2d(self.fitted.eta - (0 if offset is None else offset))
+        return np.atleast_2d(self.fitted.family.main(self.fitted.eta) - (0 if offset is None else offset))
 
     @cached_property
     def _wide(self) -> bool:
         """Whether the columns are too many to regress on, so that η must stand for them."""
-        columns = self.fitted.point.coef.shape[-1]
+        columns = len(self.fitted.rows.layout.names)
         return columns * len(self.predictor) > MOST_COLUMNS or (self.shrunk and 2 * columns > self.count)
 
     def _columns(self, block: Block, extra: Array, *, alone: bool = False) -> Matrix:
@@ -128,11 +128,11 @@ class Evidence:
     def _information(self, extra: Array, *, alone: bool = False) -> tuple[Array, Array, int]:
         """The score and information of the model with extra columns first, and the columns of each predictor."""
         fitted = self.fitted
-        columns = len(extra) + 1 + (0 if self._wide or alone else fitted.point.coef.shape[-1])
+        columns = len(extra) + 1 + (0 if self._wide or alone else len(fitted.rows.layout.names))
         zeros = np.zeros(columns * len(self.predictor))
 
         def of_block(block: Block) -> tuple[Array, Array]:
-            widened = Block(self._columns(block, extra, alone=alone), block.observed, fitted.eta_of(block))
+            widened = block.held_at(self._columns(block, extra, alone=alone), fitted.eta_of(block))
             return expected_information(fitted.family, widened, zeros, fitted.aux)
 
         score, information = fitted.rows.sum(of_block)
@@ -185,9 +185,9 @@ class Evidence:
     @cached_property
     def _weights(self) -> Array:
         """(predictors, rows): the information about η."""
-        fitted, observed = self.fitted, self.fitted.observed
-        information = fitted.family.information(observed.y, fitted.eta, fitted.aux, expected=True)
-        weights = scaled(np.einsum("aai->ai", information) if information.ndim > 1 else information, observed.precision)
+        fitted = self.fitted
+        information = fitted.family.main_information(fitted.observed, fitted.eta, fitted.aux)
+        weights = np.einsum("aai->ai", information) if information.ndim > 1 else information
         return np.broadcast_to(weights, self.predictor.shape)
 
     def _curve_outcome(self, gain: float, added: int, total: float, rank: int) -> Outcome:
@@ -198,7 +198,7 @@ class Evidence:
             scale, statistic, p_value = 1.0, gain, special.chdtrc(added, gain)
         elif (freedom := self.predictor.size - max(rank, self.spent)) > 0:
             # The scale is estimated even where the family fixes it, so that overdispersion is not read as a curve.
-            scale = max(fitted.chi_squares(observed.y).sum() - total, 1e-300) / freedom
+            scale = max(fitted.score_squares() - total, 1e-300) / freedom
             statistic = gain / added / scale
             p_value = special.fdtrc(added, freedom, statistic)
         else:
@@ -265,11 +265,11 @@ class Evidence:
         """The sum of a term whose mean is zero, and its simulated variance, allowing for the fitted coefficients."""
         fitted, family, observed, extra = self.fitted, self.fitted.family, self.fitted.observed, self._stand_ins
         precision = family.once(observed).precision
-        variance, pull = 0.0, np.zeros(fitted.eta.shape)
+        variance, pull = 0.0, np.zeros(family.main(fitted.eta).shape)
         for _ in range(self._replicates):
             values = term(y := family.sample(rng, fitted.eta, fitted.aux, precision))
             variance += values @ values / self._replicates
-            pull += values * scaled(family.score(y, fitted.eta, fitted.aux), observed.precision) / self._replicates
+            pull += values * fitted.score(y) / self._replicates
         score, information, _ = self._information(extra)
         root = whitener(information * fitted.dispersion)
         pulls = fitted.rows.sum(lambda block: self._columns(block, extra).transpose_times(pull[..., span(block)]))
@@ -294,22 +294,26 @@ class Evidence:
         ratio = fitted.chi_squares(fitted.observed.y).sum() / fitted.dispersion / freedom
         return Outcome(ratio, 2 * min(tails), max(ratio, 1 / ratio) - 1)
 
-    def _zero_chances(self, aux: Array) -> Array:
-        return self.fitted.family.cdf(replace(self.fitted.observed, y=np.zeros(self.count)), self.fitted.eta, aux)
+    def _zero_chances(self, eta: Array, aux: Array) -> Array:
+        return self.fitted.family.cdf(replace(self.fitted.observed, y=np.zeros(self.count)), eta, aux)
 
     @cached_property
     def zero_counts(self) -> tuple[int, float]:
         """Seen and expected."""
-        return int((self.fitted.observed.y == 0).sum()), float(self._zero_chances(self.fitted.aux).sum())
+        return int((self.fitted.observed.y == 0).sum()), float(
+            self._zero_chances(self.fitted.eta, self.fitted.aux).sum()
+        )
 
     def zeros(self, rng: np.random.Generator, *, spread_is_fitted: bool) -> Outcome:
         """Zeros seen over zeros expected. A fitted φ or θ moves the latter, and Pearson's χ² tells by how much."""
         fitted, family, (seen, expected) = self.fitted, self.fitted.family, self.zero_counts
-        chances, exchange = self._zero_chances(fitted.aux), 0.0
+        chances, exchange = self._zero_chances(fitted.eta, fitted.aux), 0.0
         if spread_is_fitted:
-            moved = fitted.aux + AUX_STEP
-            before, after = (family.unit_variance(fitted.mean, a) * family.dispersion(a) for a in (fitted.aux, moved))
-            exchange = (self._zero_chances(moved).sum() - expected) / max((after / before - 1).sum(), 1e-6)
+            moved = family.widened(fitted.eta, fitted.aux, AUX_STEP)
+            before, after = (
+                family.variance_at(e, a) * family.dispersion(a) for e, a in ((fitted.eta, fitted.aux), moved)
+            )
+            exchange = (self._zero_chances(*moved).sum() - expected) / max((after / before - 1).sum(), 1e-6)
         excess, variance = self._moment(lambda y: (y == 0) - chances - exchange * self._excess_spread(y), rng)
         p_value = special.chdtrc(1, (excess - exchange * self.spent) ** 2 / max(variance, 1e-300))
         if expected < 5 or expected * self._replicates < 100:  # too few for a normal approximation, or to simulate

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from bayesglm.api.model_files import OPTIONS, fit_arguments
+from bayesglm.api.model_files import BY_NAME, OPTIONS, fit_arguments
 from bayesglm.cli.questions import add_commands
 from bayesglm.errors import BayesGLMError
 
@@ -72,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
 def _add_fitting(command: argparse.ArgumentParser) -> None:
     model = command.add_argument_group("the model")
     for name, (kind, purpose) in OPTIONS.items():
-        action = "append" if name == "prior" else "store"
+        action = "append" if name in BY_NAME else "store"
         model.add_argument(f"--{name.replace('_', '-')}", type=kind, action=action, help=purpose)
     files = command.add_argument_group("files")
     files.add_argument("--save", metavar="FIT.nc", help="save the fit, with its training rows")
@@ -108,9 +108,12 @@ def _add_predicting(command: argparse.ArgumentParser) -> None:
 def given_fit_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those on the command line, as `fit` takes them."""
     options = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
-    if written := options.get("prior"):
+    for name in options.keys() & BY_NAME:
+        written = options[name]
         by_term = {found[1].strip(): found[2] for text in written if (found := TERM_AND_PRIOR.fullmatch(text))}
         if len(written) > 1 and len(by_term) < len(written):
-            raise BayesGLMError("Give --prior once for all the slopes, or once for each term, as 'x=Normal(0, 1)'.")
-        options["prior"] = by_term or written[0]
+            each = "all the slopes, or once for each term, as 'x=Normal(0, 1)'"
+            each = each if name == "prior" else "all, or once for each name, as 'name=Exponential(1)'"
+            raise BayesGLMError(f"Give --{name.replace('_', '-')} once for {each}.")
+        options[name] = by_term or written[0]
     return fit_arguments(options)

@@ -1,7 +1,7 @@
 """From a formula and data to rows that a model can use, and from new data to rows that it can predict."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +10,18 @@ import pandas as pd
 
 from bayesglm.design.expectations import new_row_hints, training_hints
 from bayesglm.design.expression import callee
-from bayesglm.design.formula import mentioned, parse_formula
+from bayesglm.design.formula import formula_text, mentioned, parse_formula
 from bayesglm.design.functions import Functions, users_functions
 from bayesglm.design.hints import Hint
+from bayesglm.design.layout import Layout
 from bayesglm.design.learning import Tally, informative, learn_schema
-from bayesglm.design.rows import EncodedRows, FormulaRows
+from bayesglm.design.matrix import Basis, Matrix
+from bayesglm.design.rows import Block, EncodedRows, FormulaRows
 from bayesglm.design.schema import KeptGroups, Schema
 from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, is_single, read_frame, require_columns
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.families import Family, Observations
+from bayesglm.families.distributional import OfParameter, with_formulas
 
 ROWS_FOR_THE_SHIFT = 512
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)*|rownames|[Rr]ow\.names|\.\.\.1|__index_level_\d+__")
@@ -51,6 +54,20 @@ class Design:
                 "Pass data.compute(), or a sample of the rows."
             )
 
+    @property
+    def parts(self) -> dict[str, "Design"]:
+        """For each parameter that has a formula, that formula's fixed effects as a design of their own."""
+        pairs = zip(self.family.modelled, self.rows.layout.others, self.rows.basis.others, strict=True)
+        return {
+            own.name: replace(
+                self,
+                schema=self.schema.parts[own.name],
+                family=OfParameter(chosen_link=own.link),
+                rows=replace(self.rows, layout=layout, basis=basis),
+            )
+            for own, layout, basis in pairs
+        }
+
 
 @dataclass(frozen=True)
 class _OneFrame:
@@ -62,15 +79,14 @@ class _OneFrame:
 
 
 def build_design(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     family: Family,
     weights: Any = None,
     frequency: Any = None,
     functions: Functions | None = None,
 ) -> Design:
-    if not isinstance(formula, str):
-        raise BayesGLMError(f"The first argument is a formula such as 'y ~ x', not a {type(formula).__name__}.")
+    formula = formula_text(formula)
     functions, constants = users_functions(functions), dict[str, Any]()
     reserved = [name for name in (weights, frequency) if isinstance(name, str)]
     if isinstance(data, Scope):
@@ -79,6 +95,7 @@ def build_design(
     table = data if is_dask(data) else as_pandas(data, _wanted(formula, names, functions, reserved))
     header = list(table.columns)
     parsed = parse_formula(formula, [*header, *constants], functions, [*reserved, *constants, *_row_names(header)])
+    with_formulas(family, parsed.parameter_names)  # refuses an unknown parameter before any rows are read
     called = {callee(call) for expression in parsed.expressions for call in expression.calls()} if functions else set()
     schema = Schema(
         parsed,
@@ -92,13 +109,14 @@ def build_design(
     if not is_dask(data):
         frame = read_frame(table, used, weights, frequency)
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
-        return design_of_frame(schema, family, informative(schema, frame), tally)
+        return design_of_frame(schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally)
     from bayesglm.design.partitioned import DaskPartitions, PartitionedRows
 
     partitions = DaskPartitions(table, used, weights, frequency)
     schema, family, tally = learn_schema(schema, family, partitions)
+    family = with_formulas(family, parsed.parameter_names)
     rows = PartitionedRows(schema.layout, schema.layout.plain_basis, partitions, schema, family, tally.used)
-    return Design(schema, family, _shifted(rows, rows.sample(ROWS_FOR_THE_SHIFT).X.dense), tally, None)
+    return Design(schema, family, _shifted(rows, rows.sample(ROWS_FOR_THE_SHIFT)), tally, None)
 
 
 def _row_names(header: list[str]) -> list[str]:
@@ -111,15 +129,20 @@ def design_of_frame(schema: Schema, family: Family, frame: Frame, tally: Tally) 
     encoded = schema.encode(evaluator, schema.observe(evaluator, family, frame))
     rows = EncodedRows(layout, layout.plain_basis, encoded)
     few = slice(None, None, 1 + len(frame) // ROWS_FOR_THE_SHIFT)
-    return Design(schema, family, _shifted(rows, encoded.block(layout, rows.basis, few).X.dense), tally, frame)
+    return Design(schema, family, _shifted(rows, encoded.block(layout, rows.basis, few)), tally, frame)
 
 
-def _shifted(rows: FormulaRows, sample: np.ndarray) -> FormulaRows:
+def _shifted(rows: FormulaRows, sample: Block) -> FormulaRows:
     """Roughly centred, so that a timestamp's cross-products lose no digits."""
-    if not rows.layout.intercept:
+
+    def centred(layout: Layout, basis: Basis, X: Matrix) -> Basis:
+        continuous = ~layout.discrete[basis.order[: len(X.dense)]]
+        return replace(basis, shift=np.where(continuous, X.dense.mean(axis=1), 0.0)) if layout.intercept else basis
+
+    others = tuple(map(centred, rows.layout.others, rows.basis.others, (other.X for other in sample.others)))
+    if not rows.layout.intercept and not others:
         return rows
-    continuous = ~rows.layout.discrete[rows.basis.order[: len(sample)]]
-    return rows.rebased(replace(rows.basis, shift=np.where(continuous, sample.mean(axis=1), 0.0)))
+    return rows.rebased(replace(centred(rows.layout, rows.basis, sample.X), others=others))
 
 
 def _wanted(formula: str, names: set[str] | None, functions: Mapping[str, Any], reserved: list[str]) -> Wanted:

@@ -37,6 +37,8 @@ class GroupTerm:
     effects: Terms
     by: Term
     correlated: bool
+    predictor: int = 0
+    """Which formula it is in: 0 for the response's."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,27 @@ class Formula:
     fixed: Terms
     offsets: tuple[Expression, ...]
     groups: tuple[GroupTerm, ...]
+    """Those of the `parameters` too."""
     dot: tuple[str, ...]
     """The columns that `.` stands for."""
     removed: tuple[str, ...]
     """The columns in terms that are subtracted."""
+    parameters: tuple["Formula", ...] = ()
+    """The formulas of the family's own parameters, each with that parameter as its response."""
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [part.response.name for part in self.parameters]
 
     @cached_property
     def factors(self) -> list[Expression]:
-        """Those that become columns."""
-        return list(dict.fromkeys([*self.fixed.factors, *(f for group in self.groups for f in group.effects.factors)]))
+        """Those that become columns, or a parameter's offset."""
+        varying = [factor for group in self.groups for factor in group.effects.factors]
+        return list(dict.fromkeys([*self.fixed_factors, *varying]))
+
+    @cached_property
+    def fixed_factors(self) -> list[Expression]:
+        return [*self.fixed.factors, *(f for part in self.parameters for f in (*part.fixed.factors, *part.offsets))]
 
     @cached_property
     def expressions(self) -> list[Expression]:
@@ -69,6 +83,14 @@ def variables_of(expressions: Sequence[Expression]) -> list[str]:
     return list(dict.fromkeys(name for expression in expressions for name in expression.variables))
 
 
+def formula_text(formula: Any) -> str:
+    """A list of formulas is the same as those joined by semicolons."""
+    parts = formula if isinstance(formula, list | tuple) and formula else [formula]
+    for part in (part for part in parts if not isinstance(part, str)):
+        raise BayesGLMError(f"The first argument is a formula such as 'y ~ x', not a {type(part).__name__}.")
+    return "; ".join(parts)
+
+
 def mentioned(text: str) -> set[str] | None:
     """Every name in the formula, or None if it has a `.`, which may mean any column."""
     tokens = tokenize(text)
@@ -79,13 +101,48 @@ def parse_formula(
     text: str, columns: Sequence[str], functions: Collection[str], reserved: Collection[str] = ()
 ) -> Formula:
     """`.` is the columns other than the response, offsets, grouping factors and the `reserved` weights."""
-    sides = [tokens for _, tokens in split(tokenize(text), {"~"})]
-    if len(sides) != 2 or not all(sides):
-        raise BayesGLMError(f"A formula reads 'response ~ predictors', as in 'y ~ x + z', not '{shortened(text)}'.")
+    formulas = [split(tokens, {"~"}) for _, tokens in split(tokenize(text), {";"}) if tokens]
+    if not formulas or not all(len(sides) == 2 and sides[0][1] and sides[1][1] for sides in formulas):
+        raise BayesGLMError(
+            f"A formula reads 'response ~ predictors', as in 'y ~ x + z', not '{shortened(text)}'."
+            + " A parameter's formula follows a semicolon, as in 'y ~ x; sigma ~ x'."
+            * (text.count("~") > 1 or ";" in text)
+        )
     parser = _Parser(set(columns), functions)
-    response = parser.expression(sides[0])
+    response, names = parser.expression(formulas[0][0][1]), [spelt(sides[0][1]) for sides in formulas[1:]]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise BayesGLMError(f"'{repeated[0]}' has more than one formula. Put all its terms in one.")
+    plains, offsets, groups = zip(
+        *(_right_side(parser, sides[1][1], k) for k, sides in enumerate(formulas)), strict=True
+    )
+    every_group = tuple(group for part in groups for group in part)
+    if any("." in tokens for plain in plains for _, tokens in plain):
+        apart = [response, *(each for part in offsets for each in part), *(f for g in every_group for f in g.by)]
+        taken = {*reserved, *variables_of(apart)}
+        parser.dot = [name for name in columns if name not in taken]
+        if not parser.dot:
+            raise BayesGLMError("'.' stands for the data's other columns, but there are none. Pass a table as data.")
+    fixed = [parser.terms(plain) for plain in plains]
+    if any((response,) in part.terms for part in fixed):
+        raise BayesGLMError(f"The response '{response.name}' is also one of its own predictors.")
+    if any(not part.intercept and not part.terms and not own for part, own in zip(fixed, groups, strict=True)):
+        raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
+    if clashing := parser.computed & {*parser.named, *parser.dot}:
+        raise BayesGLMError(f"{listing(clashing)} is both a column's name and a term to compute. Rename the column.")
+    parameters = tuple(
+        Formula(text, column_expression(name), fixed[k], offsets[k], (), (), ()) for k, name in enumerate(names, 1)
+    )
+    return Formula(
+        text, response, fixed[0], offsets[0], every_group, tuple(parser.dot), tuple(parser.removed), parameters
+    )
+
+
+def _right_side(
+    parser: "_Parser", side: Tokens, predictor: int
+) -> tuple[list[tuple[str, Tokens]], tuple[Expression, ...], tuple[GroupTerm, ...]]:
+    """The plain summands, still unread since they may hold a `.`; the offsets; and the group terms."""
     plain, offsets, groups = [], [], []
-    for sign, tokens in _summands(sides[1]):
+    for sign, tokens in _summands(side):
         wrapped = tokens[:1] == ["("] and closing(tokens, 0) == len(tokens) - 1
         bars = split(tokens[1:-1], {"|", "||"}) if wrapped else []
         is_offset = tokens[:2] == ["offset", "("] and closing(tokens, 1) == len(tokens) - 1
@@ -97,25 +154,13 @@ def parse_formula(
             effects = parser.terms(_summands(bars[0][1]))
             if not effects.intercept and not effects.terms:
                 raise BayesGLMError(f"The group term '{spelt(tokens)}' has no effects.")
-            groups += [GroupTerm(effects, by, bars[1][0] == "|") for by in parser.terms(_summands(bars[1][1])).terms]
+            factors = parser.terms(_summands(bars[1][1])).terms
+            groups += [GroupTerm(effects, by, bars[1][0] == "|", predictor) for by in factors]
             if not any(is_name(token) for token in bars[1][1]):
                 raise BayesGLMError(f"The group term '{spelt(tokens)}' names no grouping column after its bar.")
         else:
             plain.append((sign, tokens))
-    if any("." in tokens for _, tokens in plain):
-        taken = {*reserved, *variables_of([response, *offsets, *(factor for group in groups for factor in group.by)])}
-        parser.dot = [name for name in columns if name not in taken]
-        if not parser.dot:
-            raise BayesGLMError("'.' stands for the data's other columns, but there are none. Pass a table as data.")
-    fixed = parser.terms(plain)
-    if (response,) in fixed.terms:
-        raise BayesGLMError(f"The response '{response.name}' is also one of its own predictors.")
-    if not fixed.intercept and not fixed.terms and not groups:
-        raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
-    distinct_offsets, distinct_groups = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
-    if clashing := parser.computed & {*parser.named, *parser.dot}:
-        raise BayesGLMError(f"{listing(clashing)} is both a column's name and a term to compute. Rename the column.")
-    return Formula(text, response, fixed, distinct_offsets, distinct_groups, tuple(parser.dot), tuple(parser.removed))
+    return plain, tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
 
 
 def _summands(tokens: Tokens) -> list[tuple[str, Tokens]]:

@@ -1,6 +1,7 @@
 """The predictors' cross-products, which give the default prior and reveal collinear columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -26,6 +27,13 @@ class Geometry:
     gram: Array
     defect: str | None
     """Why the columns do not have full rank, if they do not."""
+    others: tuple["Geometry", ...] = ()
+    """Those of the parameters' formulas."""
+
+    @cached_property
+    def whole_gram(self) -> Array:
+        """Of every formula's coefficients, as if their rows were apart."""
+        return linalg.block_diag(self.gram, *(other.gram for other in self.others)) if self.others else self.gram
 
     def require_full_rank(self) -> None:
         if self.defect:
@@ -36,25 +44,42 @@ class Geometry:
 
 
 def conditioned(design: Design) -> tuple[Design, Geometry]:
+    design, geometry = _conditioned(design)
+    return design, replace(geometry, others=tuple(measure(part.rows) for part in design.parts.values()))
+
+
+def with_whitened_parameters(design: Design) -> Design:
+    """The parameters' formulas take no penalty, so they need full rank. Whitened, a step in them is like one in aux."""
+    for name in (name for name, part in design.schema.parts.items() if not part.layout.names):
+        raise BayesGLMError(f"The formula for {name} has only group terms. Keep the intercept, or add a term.")
+    found = {name: _conditioned(part, always=True) for name, part in design.parts.items()}
+    for name, (_, geometry) in found.items():
+        if geometry.defect:
+            raise BayesGLMError(f"In the formula for {name}: {geometry.defect} Leave some out.")
+    basis = replace(design.rows.basis, others=tuple(part.rows.basis for part, _ in found.values()))
+    return replace(design, rows=design.rows.rebased(basis)) if found else design
+
+
+def _conditioned(design: Design, *, always: bool = False) -> tuple[Design, Geometry]:
     """The design in coordinates where Cholesky factors are accurate, which takes a QR pass only for hard cases."""
     rows, names = design.rows, design.schema.layout.names
-    if len(names) * max(len(design.family.predictor_names), 1) > MOST_COEFFICIENTS:
+    if len(names) * design.family.predictor_count > MOST_COEFFICIENTS:
         raise BayesGLMError(
             f"{widest(design)} Beyond {MOST_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
             "or path(), can fit the model."
         )
-    geometry = _measure(rows)
+    geometry = measure(rows)
     if len(names) > rows.count:
         return design, replace(geometry, defect=f"{widest(design)} That is more than the rows used ({rows.count:,}).")
     dense = len(rows.basis.shift)
     lengths = np.sqrt(np.diag(geometry.gram)[:dense] + rows.basis.shift**2 * geometry.total)
-    if dense and not _well_conditioned(geometry.gram[:dense, :dense], lengths):
+    if dense and (always or not _well_conditioned(geometry.gram[:dense, :dense], lengths)):
         triangle = _triangle(np.hstack(list(rows.map(lambda block: _triangle(_rooted(block)).T))))
         left = np.abs(np.diag(triangle))
         if (dependent := left <= DEPENDENT * lengths).any():
             return design, replace(geometry, defect=_describe(rows, triangle, int(dependent.argmax())))
         rows = rows.rebased(rows.basis.with_triangle(triangle / np.sign(triangle[0, 0]) / np.sqrt(geometry.total)))
-        design, geometry = replace(design, rows=rows), _measure(rows)
+        design, geometry = replace(design, rows=rows), measure(rows)
     if dense < len(names):
         triangle, failed = linalg.lapack.dpotrf(geometry.gram)
         dependent = np.diag(triangle) ** 2 <= 1e-10 * np.diag(geometry.gram)
@@ -77,7 +102,7 @@ def widest(design: Design) -> str:
     return f"The formula makes {counts.sum():,} columns{culprit}."
 
 
-def _measure(rows: FormulaRows) -> Geometry:
+def measure(rows: FormulaRows) -> Geometry:
     def moments(block: Block) -> tuple[float, Array, Array]:
         counts = scaled(np.ones(len(block)), block.observed.frequency)
         return float(counts.sum()), block.X.transpose_times(counts), block.X.gram(block.observed.frequency)

@@ -106,6 +106,10 @@ class Piece:
 @dataclass(frozen=True)
 class Layout:
     pieces: tuple[Piece, ...]
+    others: tuple["Layout", ...] = ()
+    """Those of the parameters' formulas. All else here is of this formula alone."""
+    offsets: tuple[str, ...] = ()
+    """The factors whose sum is the offset of a parameter's formula."""
 
     @staticmethod
     def intercept_only() -> "Layout":
@@ -132,7 +136,8 @@ class Layout:
     @cached_property
     def plain_basis(self) -> Basis:
         is_sparse = np.array([piece.is_sparse for piece in self.pieces for _ in piece.names], bool)
-        return Basis(np.argsort(is_sparse, kind="stable"), np.zeros((~is_sparse).sum()))
+        others = tuple(other.plain_basis for other in self.others)
+        return Basis(np.argsort(is_sparse, kind="stable"), np.zeros((~is_sparse).sum()), None, others)
 
     @cached_property
     def _dense_sources(self) -> list[str | Piece]:

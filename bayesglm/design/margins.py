@@ -38,7 +38,7 @@ def uncentred_splines(formula: Formula, factors: Mapping[str, Factor], own_funct
 
 
 def _term_lists(formula: Formula) -> list[Terms]:
-    return [formula.fixed, *(group.effects for group in formula.groups)]
+    return [formula.fixed, *(part.fixed for part in formula.parameters), *(group.effects for group in formula.groups)]
 
 
 def _is_centred_spline(node: ast.expr | None) -> bool:

@@ -1,14 +1,19 @@
 """A block of the design matrix, and the coordinates that it is written in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import linalg, sparse
 
 from bayesglm.numerics import Array, scaled
+
+
+def spans_of(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,10 @@ class Matrix:
 
     def __len__(self) -> int:
         return self.dense.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + (0 if self.wide is None else self.wide.shape[1])
 
     def take(self, rows: slice | Array) -> "Matrix":
         return Matrix(self.dense[:, rows], None if self.wide is None else self.wide[rows])
@@ -52,6 +61,15 @@ class Matrix:
         weighted = (self.wide if weights is None else sparse.diags_array(weights) @ self.wide).T
         side = weighted @ self.dense.T
         return np.block([[corner, side.T], [side, (weighted @ self.wide).toarray()]])
+
+    def cross(self, other: "Matrix", weights: Array) -> Array:
+        """Xᵀ·diag(weights)·other."""
+        found = self.transpose_times(other.dense * weights).T
+        if other.wide is None:
+            return found
+        weighted = (sparse.diags_array(weights) @ other.wide).T
+        side = [weighted @ self.dense.T, *([] if self.wide is None else [(weighted @ self.wide).toarray()])]
+        return np.hstack([found, np.hstack(side).T])
 
     def sparse_gram(self, weights: Array) -> sparse.csr_array:
         """`gram`, for when the sparse columns are too many to hold it dense."""
@@ -97,6 +115,8 @@ class Basis:
     order: Array
     shift: Array
     triangle: Array | None = None
+    others: tuple["Basis", ...] = ()
+    """Those of the parameters' formulas, whose coefficients follow this one's in any vector that has them."""
 
     def with_triangle(self, triangle: Array) -> "Basis":
         return replace(self, triangle=triangle)
@@ -105,8 +125,23 @@ class Basis:
     def _places(self) -> Array:
         return np.argsort(self.order)
 
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Of each formula's coefficients."""
+        return spans_of([len(basis.order) for basis in (self, *self.others)])
+
+    def _each(self, change: Callable[["Basis", Array], Array], values: Array) -> Array:
+        pairs = zip((self, *self.others), self.spans, strict=True)
+        return np.concatenate([change(basis, values[..., span]) for basis, span in pairs], axis=-1)
+
+    def unordered(self, values: Array) -> Array:
+        """With the columns of every formula back in that formula's own order."""
+        return self._each(lambda basis, part: part[..., basis._places], values)
+
     def to_coef(self, working: Array) -> Array:
         """(..., columns) in working coordinates to the formula's coefficients."""
+        if working.shape[-1] > len(self.order):
+            return self._each(Basis.to_coef, working)
         coef, dense = working.copy(), len(self.shift)
         if self.triangle is not None:
             flat = coef.reshape(-1, coef.shape[-1])
@@ -115,6 +150,8 @@ class Basis:
         return coef[..., self._places]
 
     def from_coef(self, coef: Array) -> Array:
+        if coef.shape[-1] > len(self.order):
+            return self._each(Basis.from_coef, coef)
         working, dense = coef[..., self.order], len(self.shift)
         working[..., :1] += (working[..., :dense] @ self.shift)[..., None]
         if self.triangle is not None:

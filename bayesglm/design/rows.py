@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.design.layout import Layout
-from bayesglm.design.matrix import Basis, Matrix
+from bayesglm.design.matrix import Basis, Matrix, spans_of
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress, in_threads
@@ -28,13 +28,26 @@ class Membership:
 
     codes: Array
     columns: Array
+    predictor: int = 0
+    """Which formula the term is in."""
 
     def take(self, rows: slice | Array) -> "Membership":
-        return Membership(self.codes[rows], self.columns[:, rows])
+        return Membership(self.codes[rows], self.columns[:, rows], self.predictor)
 
     def times(self, effects: Array) -> Array:
         """(..., levels, effects) to (..., rows)."""
         return add_up(effects[..., self.codes, k] * column for k, column in enumerate(self.columns))
+
+
+@dataclass(frozen=True)
+class Side:
+    """The columns and offset of a parameter's formula."""
+
+    X: Matrix
+    offset: Array
+
+    def take(self, rows: slice | Array) -> "Side":
+        return Side(self.X.take(rows), self.offset[rows])
 
 
 @dataclass(frozen=True)
@@ -45,12 +58,15 @@ class Block:
     groups: tuple[Membership, ...] = ()
     position: tuple[int, int] = (0, 0)
     """The partition, and the first row within it."""
+    others: tuple[Side, ...] = ()
 
     def __len__(self) -> int:
         return len(self.X)
 
     def predictor(self, coef: Array, effects: Sequence[Array] = ()) -> Array:
         """η for coefficients shaped (..., columns), with each group term's effects if they are given."""
+        if self.others:
+            return self._predictors(coef, effects)
         eta = self.X.times(coef)
         if self.offset is not None:
             eta += self.offset
@@ -58,10 +74,59 @@ class Block:
             eta += group.times(values)
         return eta
 
+    def _predictors(self, coef: Array, effects: Sequence[Array]) -> Array:
+        eta = np.stack([X.times(coef[..., span]) for X, span in self.matrices], axis=-2)
+        eta += self.offsets
+        for group, values in zip(self.groups, effects, strict=False):
+            eta[..., group.predictor, :] += group.times(values)
+        return eta
+
+    @cached_property
+    def matrices(self) -> list[tuple[Matrix, slice]]:
+        """Each formula's columns, and their coefficients' places."""
+        matrices = [self.X, *(other.X for other in self.others)]
+        return list(zip(matrices, spans_of([X.width for X in matrices]), strict=True))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """(formulas, rows)."""
+        return np.stack([np.zeros(len(self)) if self.offset is None else self.offset, *(o.offset for o in self.others)])
+
+    def without_offsets(self) -> "Block":
+        return replace(self, offset=None, others=tuple(Side(other.X, np.zeros(len(self))) for other in self.others))
+
+    def held_at(self, X: Matrix, eta: Array) -> "Block":
+        """With other columns in the main formula and none in the rest, and this η where the coefficients are zero."""
+        if not self.others:
+            return Block(X, self.observed, eta)
+        return Block(X, self.observed, eta[0], others=tuple(Side(Matrix(X.dense[:0]), held) for held in eta[1:]))
+
+    def pull_back(self, values: Array) -> Array:
+        """The transpose of `predictor`: from the shape of η to that of the coefficients."""
+        if not self.others:
+            return self.X.transpose_times(values)
+        return np.concatenate([X.transpose_times(values[..., k, :]) for k, (X, _) in enumerate(self.matrices)], axis=-1)
+
+    def gram(self, weights: Array) -> Array:
+        """The coefficients' information, from that of each row's η."""
+        if weights.ndim == 1:
+            return self.X.gram(weights)
+        count = range(len(weights))
+
+        def part(a: int, b: int) -> Array:
+            if not self.others:  # a softmax, whose weights off the diagonal are all negative
+                return self.X.gram(np.abs(weights[a, b])) * (1 if a == b else -1)
+            first, second = self.matrices[a][0], self.matrices[b][0]
+            return first.gram(weights[a, b]) if a == b else first.cross(second, weights[a, b])
+
+        upper = {(a, b): part(a, b) for a in count for b in count[a:]}
+        return np.block([[upper[a, b] if a <= b else upper[b, a].T for b in count] for a in count])
+
     def take(self, rows: slice | Array) -> "Block":
         position = (self.position[0], self.position[1] + (rows.start or 0 if isinstance(rows, slice) else 0))
         offset, groups = _take(self.offset, rows), tuple(group.take(rows) for group in self.groups)
-        return Block(self.X.take(rows), self.observed.take(rows), offset, groups, position)
+        others = tuple(other.take(rows) for other in self.others)
+        return Block(self.X.take(rows), self.observed.take(rows), offset, groups, position, others)
 
     @staticmethod
     def concatenate(blocks: Sequence["Block"]) -> "Block":
@@ -76,11 +141,17 @@ class Block:
             return blocks[0]
         observed = [joined([getattr(block.observed, field.name) for block in blocks]) for field in fields(Observations)]
         groups = tuple(
-            Membership(joined([part.codes for part in parts]), joined([part.columns for part in parts]))
+            Membership(
+                joined([part.codes for part in parts]), joined([part.columns for part in parts]), parts[0].predictor
+            )
             for parts in zip(*(block.groups for block in blocks), strict=True)
         )
         matrix = Matrix.concatenate([block.X for block in blocks])
-        return Block(matrix, Observations(*observed), joined([block.offset for block in blocks]), groups)
+        others = tuple(
+            Side(Matrix.concatenate([part.X for part in parts]), joined([part.offset for part in parts]))
+            for parts in zip(*(block.others for block in blocks), strict=True)
+        )
+        return Block(matrix, Observations(*observed), joined([b.offset for b in blocks]), groups, others=others)
 
 
 def _take(values: Array | None, rows: slice | Array) -> Array | None:
@@ -101,7 +172,14 @@ class Encoded:
         span = range(self.count)[rows] if isinstance(rows, slice) else rows
         matrix, groups = layout.matrix(self.values, rows, len(span), basis), tuple(g.take(rows) for g in self.groups)
         position = (partition, span.start if isinstance(span, range) else 0)
-        return Block(matrix, self.observed.take(rows), _take(self.offset, rows), groups, position)
+        others = tuple(
+            Side(
+                other.matrix(self.values, rows, len(span), own),
+                sum((self.values[name][rows] for name in other.offsets if len(span)), np.zeros(len(span))),
+            )
+            for other, own in zip(layout.others, basis.others, strict=True)
+        )
+        return Block(matrix, self.observed.take(rows), _take(self.offset, rows), groups, position, others)
 
 
 def add_up(results: Iterable[Any]) -> Any:
@@ -214,7 +292,7 @@ class EncodedRows(FormulaRows):
 
     @cached_property
     def _stored(self) -> StoredRows | None:
-        small = self.count * len(self.basis.shift) <= STORED_CELLS
+        small = self.count * sum(len(basis.shift) for basis in (self.basis, *self.basis.others)) <= STORED_CELLS
         return StoredRows(self._block(slice(None))) if small else None
 
     def map[R](self, function: Callable[[Block], R], batch: int = 1) -> Iterator[R]:

@@ -36,6 +36,7 @@ class Group:
     levels: tuple[Any, ...]
     layout: Layout
     correlated: bool
+    predictor: int = 0
 
     @property
     def effects(self) -> list[str]:
@@ -99,11 +100,22 @@ class Schema:
 
     def _factors(self, groups: KeptGroups) -> list[Expression]:
         varying = [factor for term in self._kept(groups) for factor in term.effects.factors]
-        return list(dict.fromkeys([*self.formula.fixed.factors, *varying]))
+        return list(dict.fromkeys([*self.formula.fixed_factors, *varying]))
 
     @cached_property
     def layout(self) -> Layout:
-        return lay_out(self.formula.fixed, self.factors, self._contrasts)
+        others = []
+        for part in self.parts.values():
+            offsets = tuple(offset.name for offset in part.formula.offsets)
+            for name in (name for name in offsets if self.factors[name].levels or self.factors[name].fields):
+                raise BayesGLMError(f"The offset '{name}' must be one column of numbers.")
+            others.append(replace(part.layout, offsets=offsets))
+        return replace(lay_out(self.formula.fixed, self.factors, self._contrasts), others=tuple(others))
+
+    @cached_property
+    def parts(self) -> dict[str, "Schema"]:
+        """For each parameter that has a formula, that formula's fixed effects alone."""
+        return {part.response.name: replace(self, formula=part) for part in self.formula.parameters}
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
@@ -115,7 +127,7 @@ class Schema:
                     f"The group term of '{name}' has {len(layout.names):,} effects ({listing(layout.names, 3)}), and "
                     f"the limit is {MOST_GROUP_EFFECTS}. The grouping factor goes after the bar, as in (1 + x|g)."
                 )
-            groups.append(Group(name, term.by, self.group_levels[name], layout, term.correlated))
+            groups.append(Group(name, term.by, self.group_levels[name], layout, term.correlated, term.predictor))
         return tuple(groups)
 
     @cached_property
@@ -182,11 +194,11 @@ class Schema:
         places[unseen] = len(group.levels) + np.arange(unseen.sum())
         basis = group.layout.plain_basis
         columns = group.layout.matrix(values, slice(None), evaluator.rows, basis).to_dense()
-        return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)])
+        return Membership(places[labels.codes].astype(np.intp), columns[np.argsort(basis.order)], group.predictor)
 
 
 def _no_effect(group: Group, rows: int) -> Membership:
-    return Membership(np.zeros(rows, np.intp), np.zeros((len(group.effects), rows)))
+    return Membership(np.zeros(rows, np.intp), np.zeros((len(group.effects), rows)), group.predictor)
 
 
 def _as_contrasts(term: str, evaluator: Evaluator, node: ast.expr) -> Any:

@@ -7,6 +7,7 @@ from bayesglm.families.binomial import Binomial
 from bayesglm.families.categorical import Categorical
 from bayesglm.families.custom import from_cumulant
 from bayesglm.families.exponential import Exponential
+from bayesglm.families.exponential_family import ExponentialFamily
 from bayesglm.families.foreign import foreign_family
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.gaussian import Gaussian
@@ -15,11 +16,15 @@ from bayesglm.families.multinomial import Multinomial
 from bayesglm.families.negative_binomial import NegativeBinomial
 from bayesglm.families.observations import Observations
 from bayesglm.families.ordinal import Ordinal
+from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import Poisson
+from bayesglm.families.student_t import StudentT
 from bayesglm.families.tweedie import Tweedie
 
 BUILT_IN: dict[str, type[Family]] = {
-    value.name: value for value in list(globals().values()) if isinstance(value, type) and hasattr(value, "name")
+    value.name: value
+    for value in list(globals().values())
+    if isinstance(value, type) and issubclass(value, Family) and hasattr(value, "name")
 }
 
 
@@ -33,7 +38,7 @@ def get(family: "str | Family", link: str | None = None) -> Family:
         raise BayesGLMError(f"family= takes a name or an object, not a class. Write {family.__name__}().")
     if not isinstance(family, Family):
         raise unknown(family if isinstance(family, str) else getattr(family, "__name__", type(family).__name__))
-    return family if link is None else family.with_link(link)
+    return family.without_formulas if link is None else family.without_formulas.with_link(link)
 
 
 def unknown(written: str) -> BayesGLMError:

@@ -1,24 +1,24 @@
 """What every family provides.
 
-A row's log density is `precision · kernel(y, η) / φ + normaliser(y, φ)`. Only the kernel depends on the
-coefficients, so only it is evaluated for every row and draw.
+A new family gives its name, support, links and parameters, and the methods under "The distribution". All else follows
+from those, with derivatives by differences, and may be overridden by something faster.
 
-Shapes: `eta` is (..., rows), or (..., predictors, rows) in a softmax. `aux` is (..., A): the logarithms of the
-family's own positive parameters, which is log φ for a dispersion, and nothing (A = 0) where there are none.
+Shapes: `eta` is (..., rows), or (..., predictors, rows) where there are several. `aux` is (..., A): the family's own
+parameters on the scales that `Parameter` defines. `log_density`, `slopes`, `cdf`, `sample` and the moments also take
+an aux that differs by row, as (..., A·rows).
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
-from bayesglm.numerics import Array, product, scaled, weighted_sum
+from bayesglm.families.parameter import Parameter, by_parameter, joined
+from bayesglm.numerics import Array, product, scaled
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
@@ -26,21 +26,13 @@ UNLIMITED, POSITIVE = (-np.inf, np.inf), (0.0, np.inf)
 RATE_ADVICE = " For a rate, make the count the response and add offset(log(exposure))."
 WILD = 50
 """A draw whose mean is this many times the typical one, and which lies as near to the edge, would swamp an average."""
+STEP = 1e-4
+"""For central differences, in a parameter whose scale is about 1."""
 
 
 @dataclass(frozen=True)
-class Auxiliary:
-    """A family's own parameter: `name` is exp(power · aux), and the default prior is on `default_name`."""
-
-    name: str
-    power: float
-    default_name: str = "root_dispersion"
-    default_power: float = 0.5
-
-
-@dataclass(frozen=True)
-class Family(CheckedArguments, ABC):
-    """A response distribution, p(y) = exp((T(y)·θ − b(θ)) / a(φ) + c(y, φ)), with a link."""
+class Family(CheckedArguments):
+    """A response distribution, with a link."""
 
     chosen_link: Link | None = field(default=None, kw_only=True)
     levels: tuple[Any, ...] = field(default=(), kw_only=True)
@@ -52,15 +44,15 @@ class Family(CheckedArguments, ABC):
     support: ClassVar[Support]
     links: ClassVar[tuple[Link, ...]]
     """The links that suit the family, the default first."""
-    formulas: ClassVar[dict[str, str]]
-    auxiliary: ClassVar[Auxiliary | None] = None
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+    """Its own constants, beside the μ that the main formula gives."""
     dispersed: ClassVar[bool] = False
     """Whether aux is a dispersion that divides the kernel, rather than a parameter inside it."""
     has_trials: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
     """Whether the response may be a rate. Its exposures are then `trials`, which need not be whole or bound it."""
-    weights_repeat: ClassVar[bool] = True
-    """Whether a weight raises the density to a power. Otherwise it divides φ."""
+    linear_in_weights: ClassVar[bool] = False
+    """Whether a row's mass only multiplies its kernel, so that equal rows can be merged."""
     absorbs_intercept: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
     _internal_arguments = ("chosen_link", "levels", "trials_in_weights")
@@ -69,39 +61,36 @@ class Family(CheckedArguments, ABC):
         **dict.fromkeys(("alpha", "theta", "size"), "The family's own parameter is estimated. Leave it out."),
     }
 
-    # The family's mathematics, for users.
+    # The distribution. `mu` is the inverse link of the main formula, and the family's own parameters follow by name.
 
-    @abstractmethod
-    def b(self, theta: ArrayLike) -> Array:
-        """The cumulant."""
+    def logpdf(self, y: Array, mu: Array, *args: Any, **own: Any) -> Array:
+        """The log density, or log probability."""
+        raise self._lacks("logpdf")
 
-    def a(self, phi: ArrayLike = 1.0) -> Array:
-        """The scale of the dispersion."""
-        return np.asarray(phi, dtype=float)
+    def logcdf(self, y: Array, mu: Array, *args: Any, **own: Any) -> Array:
+        """log P(Y ≤ y), for y in the support."""
+        raise self._lacks("logcdf")
 
-    @abstractmethod
-    def c(self, y: ArrayLike, phi: ArrayLike = 1.0) -> Array:
-        """The part of the log density that is free of θ."""
+    def response_mean(self, mu: Array, *args: Any, **own: Any) -> Array:
+        return mu
 
-    def T(self, y: ArrayLike) -> Array:
-        """The sufficient statistic."""
-        return np.asarray(y, dtype=float)
+    def response_variance(self, mu: Array, *args: Any, **own: Any) -> Array:
+        """It scales Pearson residuals and first guesses. Where it may be infinite, give a squared scale."""
+        raise self._lacks("response_variance")
 
-    @abstractmethod
-    def theta(self, mu: ArrayLike) -> Array:
-        """The natural parameter at a mean."""
+    def draw(self, rng: np.random.Generator, mu: Array, *args: Any, **own: Any) -> Array:
+        """One for each element of `mu`."""
+        raise self._lacks("draw")
 
-    @abstractmethod
-    def mean(self, theta: ArrayLike) -> Array:
-        """b′(θ)."""
+    def distribution(self, pm: Any, mu: Any, *args: Any, **own: Any) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution and its arguments."""
+        raise self._lacks("distribution")
 
-    @abstractmethod
-    def variance(self, theta: ArrayLike, phi: ArrayLike = 1.0) -> Array:
-        """a(φ)·b″(θ)."""
-
-    def canonical_link(self, mu: ArrayLike) -> Array:
-        """θ(μ), up to the constant factor that R leaves out for gamma and inverse Gaussian."""
-        return self.theta(mu)
+    def _lacks(self, method: str) -> BayesGLMError:
+        return BayesGLMError(
+            f"The class {type(self).__name__} lacks the method {method}(). A family that is written as a kernel and a "
+            "normaliser subclasses ExponentialFamily, not Family."
+        )
 
     # Which model this is.
 
@@ -138,7 +127,52 @@ class Family(CheckedArguments, ABC):
 
     @property
     def aux_size(self) -> int:
-        return 0 if self.auxiliary is None else 1
+        return len(self.parameters)
+
+    @property
+    def aux_parameters(self) -> tuple[Parameter, ...]:
+        """The parameter that each entry of aux belongs to."""
+        return self.parameters
+
+    @property
+    def modelled(self) -> tuple[Parameter, ...]:
+        """Those that have a formula, and so are linear predictors after the main one, and not in aux."""
+        return ()
+
+    @property
+    def without_formulas(self) -> "Family":
+        """With all its parameters constant."""
+        return self
+
+    @property
+    def weights_repeat(self) -> bool:
+        """Whether a weight raises the density to a power. Otherwise it divides φ."""
+        return not self.has_dispersion
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the spread has a parameter of its own, be that constant or not."""
+        return any(parameter.dispersion for parameter in self.without_formulas.parameters)
+
+    @property
+    def predictor_count(self) -> int:
+        """Of the main formula."""
+        return len(self.predictor_names) or 1
+
+    @property
+    def mean_is_location(self) -> bool:
+        """Whether E[y] is the inverse link of the main formula."""
+        return self.support != "classes" and type(self).response_mean is Family.response_mean
+
+    @property
+    def deviance_is_relative(self) -> bool:
+        """Whether the deviance depends on an estimated parameter, so that only log likelihoods compare fits."""
+        return not self.dispersed and bool(self.aux_size or self.modelled)
+
+    def signature(self, at: Array) -> Array:
+        """Values by which a saved fit recognises a user's own family."""
+        y = np.arange(1.0, len(at) + 1) if self.support != "binary" else np.ones(len(at))
+        return self.log_density(Observations(y), at, np.array([own.start for own in self.parameters]))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -162,7 +196,7 @@ class Family(CheckedArguments, ABC):
     @property
     def canonical(self) -> bool:
         """Whether the observed information is the one that the MLE reports, as it is under a canonical link."""
-        return self.link == self.links[0]
+        return True
 
     @property
     def discrete(self) -> bool:
@@ -170,7 +204,29 @@ class Family(CheckedArguments, ABC):
 
     def own_parameters(self, own: Any, intercept: Any) -> dict[str, Any]:
         """What a fit reports beside the coefficients, from the named parameter (..., A), in NumPy or PyTensor."""
-        return {self.auxiliary.name: own[..., 0]} if self.auxiliary else {}
+        return {parameter.name: own[..., k] for k, parameter in enumerate(self.parameters)}
+
+    def main(self, values: Array) -> Array:
+        """The main formula's part of η, or of anything of its shape."""
+        return values
+
+    def main_information(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """The working weights: the expected information about the main formula's η in one occurrence, at φ = 1."""
+        return scaled(self.information(observed.y, eta, aux, expected=True), observed.precision)
+
+    def widened(self, eta: Array, aux: Array, step: float) -> tuple[Array, Array]:
+        """With a step in each of the family's own parameters, on aux's scale."""
+        return eta, aux + step
+
+    def row_parameters(self, eta: Array, aux: Array) -> dict[str, Array]:
+        """The values of the family's own parameters, shaped to broadcast over rows."""
+        return self._values(aux)
+
+    def _values(self, aux: Array, weights: Array | None = None) -> dict[str, Array]:
+        return {
+            own.name: own.value(part - np.log(weights) if own.dispersion and weights is not None else part)
+            for own, part in zip(self.parameters, by_parameter(aux, len(self.parameters)), strict=True)
+        }
 
     # The likelihood.
 
@@ -194,49 +250,102 @@ class Family(CheckedArguments, ABC):
                 f"Correct those rows or choose another family.{advice}"
             )
 
-    @abstractmethod
+    def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Of one occurrence of each row. NaN where η is invalid."""
+        found = self.logpdf(observed.y, self.location(eta), **self._values(aux, observed.weights))
+        return scaled(found, observed.weights) if self.weights_repeat else found
+
+    def predictor_slope(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """The derivative of `log_density` in η."""
+        step = self.predictor_step(eta, aux)
+        return (self.log_density(observed, eta + step, aux) - self.log_density(observed, eta - step, aux)) / (2 * step)
+
+    def predictor_step(self, eta: Array, aux: Array) -> Array | float:
+        """For differences in η, which may have the response's units."""
+        if self.link.unitless:
+            return STEP
+        step = STEP * np.sqrt(self.variance_at(eta, aux) * self.dispersion(aux)) / np.abs(self.link.slope(eta))
+        return (eta + step) - eta  # a step that η can take exactly
+
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        """The derivatives of `log_density` in η and then in each entry of aux, by row."""
+        parts = by_parameter(aux, self.aux_size)
+
+        def moved(k: int, step: float) -> Array:
+            return self.log_density(observed, eta, joined([*parts[:k], parts[k] + step, *parts[k + 1 :]]))
+
+        own = [(moved(k, STEP) - moved(k, -STEP)) / (2 * STEP) for k in range(len(parts))]
+        return [self.predictor_slope(observed, eta, aux), *own]
+
+    # The kernel is the part of the log density that the samplers evaluate for every row and draw: here, all of it.
+    # `kernel`, `score` and `information` are at unit weight, and their weighted forms count each row in full.
+
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
-        """The log density's part that depends on η, at unit weight and dispersion. NaN where η is invalid."""
+        return self.weighted_kernel(Observations(y), eta, aux)
 
-    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        """The kernel summed over rows. This is the samplers' inner loop, and may overwrite `eta`."""
-        return weighted_sum(self.kernel(observed.y, eta, aux), observed.mass)
-
-    @abstractmethod
     def score(self, y: Array, eta: Array, aux: Array) -> Array:
         """The kernel's derivative in η."""
+        return self.weighted_score(Observations(y), eta, aux)
+
+    def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        """Minus the kernel's second derivative in η: (rows,), or (predictors, predictors, rows)."""
+        return self.weighted_information(Observations(y), eta, aux, expected=expected)
+
+    def weighted_kernel(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        return scaled(self.log_density(observed, eta, aux), observed.frequency)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Over rows. This is the samplers' inner loop, and may overwrite `eta`."""
+        return self.weighted_kernel(observed, eta, aux).sum(axis=-1)
+
+    def weighted_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        return scaled(self.predictor_slope(observed, eta, aux), observed.frequency)
+
+    def scores(self, observed: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
+        """`weighted_score` and `aux_score`, which share most of their work."""
+        first, *own = (scaled(slope, observed.frequency) for slope in self.slopes(observed, eta, aux))
+        return first, np.stack([slope.sum(axis=-1) for slope in own], axis=-1) if own else np.zeros_like(aux)
 
     def aux_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """The derivative of `kernel_sum` in aux."""
-        return np.zeros_like(aux)
+        return self.scores(observed, eta, aux)[1]
 
-    @abstractmethod
-    def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
-        """Minus the kernel's second derivative in η: (rows,), or (predictors, predictors, rows)."""
+    def weighted_information(self, observed: Observations, eta: Array, aux: Array, *, expected: bool = False) -> Array:
+        """The expected information is taken as that of the mean and variance alone, which is always positive."""
+        step = self.predictor_step(eta, aux)
+        if expected:
+            slope = (self.expectation(eta + step, aux) - self.expectation(eta - step, aux)) / (2 * step)
+            return scaled(slope**2 / self.variance_at(eta, aux), observed.mass)
+        below, above = (self.weighted_score(observed, eta + sign * step, aux) for sign in (-1, 1))
+        return (below - above) / (2 * step)
 
     def third_derivative_bound(self, y: Array, eta: Array) -> tuple[Array, float] | None:
         """M and κ such that |kernel‴(η + δ)| ≤ M·exp(κ|δ|) for every δ, where that is proven."""
         return None
 
-    @abstractmethod
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         """The rest of each row's log density."""
+        return np.zeros(observed.y.shape[-1])
 
-    @abstractmethod
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
         """The kernel's greatest value over η."""
+        return self.kernel(y, self._saturating(y), aux)
+
+    def _saturating(self, y: Array) -> Array:
+        """The η at which μ is y, or all but."""
+        return np.clip(self.link(y), -36, 36) if self.link.unitless else self.link(y)
 
     def dispersion(self, aux: Array) -> Array:
         """φ, shaped to broadcast over rows."""
         return np.exp(aux) if self.dispersed else np.ones((*aux.shape[:-1], 1))
 
-    def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        """Of one occurrence of each row."""
-        kernel = scaled(self.kernel(observed.y, eta, aux), observed.precision)
-        return kernel / self.dispersion(aux) + self.normaliser(observed, aux)
+    def deviance(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Of one occurrence of each row, at φ = 1."""
+        best = self.log_density(observed, self._saturating(observed.y), aux)
+        return np.maximum(2 * (best - self.log_density(observed, eta, aux)), 0)
 
     def unit_deviance(self, y: Array, eta: Array, aux: Array) -> Array:
-        return np.maximum(2 * (self.saturated_kernel(y, aux) - self.kernel(y, eta, aux)), 0)
+        return self.deviance(Observations(y), eta, aux)
 
     def once(self, observed: Observations) -> Observations:
         """One occurrence of each row."""
@@ -248,7 +357,7 @@ class Family(CheckedArguments, ABC):
 
     def absorbs_row_effects(self, observed: Observations) -> bool:
         """Whether a normal effect for each row would be lost in the response's own noise."""
-        if self.quadratic:
+        if self.without_formulas.quadratic:
             return observed.weights is None or not np.ptp(observed.weights)
         return self.support in ("binary", "classes") and (observed.trials is None or observed.trials.max() <= 1)
 
@@ -262,20 +371,27 @@ class Family(CheckedArguments, ABC):
 
     # Starting values.
 
-    @abstractmethod
     def start(self, average: Array, mass: float) -> tuple[Array, Array]:
         """From the average of `shares`: the predictor and aux of an intercept alone. A dispersion is left at zero."""
+        return self._saturating(average), np.array([own.start for own in self.parameters])
 
     def root_dispersion_scale(self, mean: Array, variance: Array) -> float:
         """The scale of the default prior on the family's own parameter, from the response's moments."""
-        return 1.0
+        if not self.has_dispersion:
+            return 1.0
+        return float(np.sqrt(variance / np.mean(self.variance_at(*self.start(mean, 1.0)))))
 
     # Prediction.
 
-    def expectation(self, eta: Array, aux: Array) -> Array:
-        """E[y]: (..., classes, rows) for classes. NaN where η is invalid."""
+    def location(self, eta: Array) -> Array:
+        """μ, which is NaN where η is invalid."""
         mu = self.link.mean(eta)
         return np.where((eta > self.limits[0]) & (eta < self.limits[1]), mu, np.nan) if self.constrained else mu
+
+    def expectation(self, eta: Array, aux: Array) -> Array:
+        """E[y]: (..., classes, rows) for classes. NaN where η is invalid."""
+        mu = self.location(eta)
+        return mu if self.mean_is_location else self.response_mean(mu, **self._values(aux))
 
     def tame_expectation(self, eta: Array, aux: Array) -> Array:
         """For averaging draws, which run along the first axis: NaN also for a draw that has all but reached a pole."""
@@ -284,46 +400,36 @@ class Family(CheckedArguments, ABC):
             return mu
         return np.where(large & np.isnan(self.expectation(eta + (eta - centre) / WILD, aux)), np.nan, mu)
 
-    @abstractmethod
-    def unit_variance(self, mu: Array, aux: Array) -> Array:
+    def variance_at(self, eta: Array, aux: Array) -> Array:
         """The variance of y at unit weight and dispersion."""
+        return self.response_variance(self.location(eta), **self._values(aux)) + np.zeros_like(eta)
 
-    @abstractmethod
+    def unexplained(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Each row's noise variance at unit weight, for R²."""
+        variance = self.variance_at(eta, aux)
+        return variance * self.dispersion(aux) if self.dispersed else variance
+
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """P(Y ≤ y). Classes count in the order of `levels`."""
+        y = np.floor(observed.y) if self.discrete else observed.y
+        found = np.exp(self.logcdf(y, self.location(eta), **self._values(aux, observed.weights)))
+        return found if self.support == "real" else np.where(y < 0, 0.0, found)
 
-    @abstractmethod
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         """Draws on the scale of `Observations.y`. `precision` is the trials, or the weights where they divide φ."""
+        return self.draw(rng, self.location(eta), **self._values(aux, precision))
 
     def as_observed(self, observed: Observations) -> Array:
         """The response as PyMC's distribution takes it, with rows first: counts where there are trials."""
         values = np.swapaxes(scaled(observed.y, observed.trials), 0, -1)
         return np.round(values).astype(np.int64) if self.discrete else values
 
-    @abstractmethod
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        """PyMC's distribution and its arguments. `own` is the named parameter."""
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution and its arguments. `own` holds the parameters by name."""
+        if observed.weights is not None:
+            own = own | {p.name: own[p.name] / observed.weights**p.power for p in self.parameters if p.dispersion}
+        return self.distribution(pm, self.link.symbolic_mean(eta, pm.math), **own)
 
     def __repr__(self) -> str:
         settings = "".join(f", {name} {value}" for name, value in self.settings.items())
         return f"<{self.name} family{settings}, {self.link.name} link>"
-
-    @property
-    def link_formula(self) -> dict[str, str]:
-        """The last rows of the notebook display."""
-        return {r"\eta": self.link.latex}
-
-    def _repr_latex_(self) -> str:
-        rows = {
-            "p(y)": r"\exp\left(\frac{T(y)\,\theta - b(\theta)}{a(\phi)} + c(y, \phi)\right)",
-            "T(y)": "y",
-            r"a(\phi)": r"\phi" if self.dispersed else "1",
-            **self.formulas,
-            **self.link_formula,
-        }
-        return r"$$\begin{aligned}" + r" \\ ".join(f"{k} &= {v}" for k, v in rows.items()) + r"\end{aligned}$$"
-
-
-def formulas(theta: str, b: str, c: str, mean: str, variance: str) -> dict[str, str]:
-    return {r"\theta": theta, r"b(\theta)": b, r"c(y, \phi)": c, r"\mu": mean, r"\operatorname{Var} y": variance}

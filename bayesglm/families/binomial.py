@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import UNLIMITED, Family, formulas
+from bayesglm.families.base import UNLIMITED
+from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
 from bayesglm.numerics import Array, expit, scaled, softplus, summed_logs
@@ -16,7 +17,7 @@ PROBIT_THIRD_DERIVATIVE = 0.3  # |(log Φ)‴| peaks at 0.2957, near η = 1
 
 
 @dataclass(frozen=True, repr=False)
-class Binomial(Family):
+class Binomial(ExponentialFamily):
     """Successes out of trials. In exponential-family form y is their share, and φ is 1/trials."""
 
     name = "binomial"
@@ -147,7 +148,7 @@ class Binomial(Family):
             return {"logit_p": self.link.symbolic_log_odds(eta, pm)}
         return {"p": self.link.symbolic_mean(eta, pm.math)}
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
         if observed.trials is None:
             return pm.Bernoulli, self._pymc_probability(pm, eta)
         return pm.Binomial, {"n": observed.trials.astype(np.int64), **self._pymc_probability(pm, eta)}

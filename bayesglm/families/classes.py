@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import Family, formulas
+from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.numerics import Array
 
 MOST_CLASSES = 200
@@ -25,7 +25,7 @@ def draw_classes(rng: np.random.Generator, probabilities: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class Classes(Family):
+class Classes(ExponentialFamily):
     """In the mathematics, the last axis runs over the classes after the first."""
 
     support = "classes"

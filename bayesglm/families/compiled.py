@@ -13,8 +13,8 @@ import numpy as np
 from numba import carray
 
 from bayesglm.compilation import exp, log, log1p, loop
-from bayesglm.families import Binomial, Family, Multinomial, NegativeBinomial, Observations, Ordinal
-from bayesglm.families.links import CLOGLOG, LOG, LOGIT, PROBIT, Power
+from bayesglm.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Observations, Ordinal, StudentT
+from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Power
 from bayesglm.families.negative_binomial import LARGE_COUNT
 from bayesglm.families.power import PowerVariance
 from bayesglm.numerics import Array
@@ -25,8 +25,14 @@ type RowKernel = Callable[[Any, Any, Any, Any, int, int, int, int], float]
 def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple[float, ...]] | None:
     """With its constants. A user's subclass may change the likelihood, and so has none."""
     link = family.link
-    if not type(family).__module__.startswith(__package__):
+    base, modelled = family.without_formulas, [own.name for own in family.modelled]
+    if not type(base).__module__.startswith(__package__):
         return None
+    if isinstance(base, Gaussian | StudentT) and not family.linear_in_weights:
+        # These take the mass as a count of rows, which a weight that divides the variance is not.
+        if link != IDENTITY or observed.weights is not None or modelled not in ([], ["sigma"]):
+            return None
+        return (_student_t if isinstance(base, StudentT) else _gaussian_with_sigma), ()
     if isinstance(family, Binomial) and link.is_cdf:
         return {LOGIT: _logit, PROBIT: _probit, CLOGLOG: _cloglog}[link], ()
     if isinstance(family, PowerVariance) and link == LOG:
@@ -136,6 +142,45 @@ def _negative_binomial(
         eta[i] = rows[i] * (y - pull)
     slopes[0] += slope
     return total
+
+
+def _gaussian_with_sigma(
+    rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int
+) -> float:
+    data, work, total = carray(rows, (2, n)), carray(eta, (2, n)), 0.0
+    for i in range(n):
+        inverse = exp(-work[1, i])
+        z = (data[1, i] - work[0, i]) * inverse
+        total -= data[0, i] * (work[1, i] + z * z / 2)
+        work[0, i], work[1, i] = data[0, i] * z * inverse, data[0, i] * (z * z - 1)
+    return total
+
+
+@loop
+def _t_constant(nu: float) -> float:
+    if nu > 200:
+        return (1 / (6 * nu * nu) - 1) / (4 * nu)
+    return math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - np.log(nu / 2) / 2
+
+
+def _student_t(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
+    """log sigma is a second predictor, or else half the first aux. The last aux is −log nu."""
+    data, work, nu = carray(rows, (2, n)), carray(eta, (2, n)), exp(-aux[size - 1])
+    if predictors == 1:
+        work[1, :] = aux[0] / 2
+    count = logs = excess = pulls = 0.0
+    for i in range(n):
+        mass, inverse = data[0, i], exp(-work[1, i])
+        z = (data[1, i] - work[0, i]) * inverse
+        pull = mass * (nu + 1) * z / (nu + z * z)
+        count, logs, pulls = count + mass, logs + mass * work[1, i], pulls + pull * z
+        excess += mass * log1p(z * z / nu)
+        work[0, i], work[1, i] = pull * inverse, pull * z - mass
+    if predictors == 1:
+        slopes[0] += (pulls - count) / 2
+    rise = (_t_constant(nu * math.exp(1e-4)) - _t_constant(nu * math.exp(-1e-4))) / 2e-4
+    slopes[size - 1] += (nu * excess - pulls) / 2 - count * rise
+    return count * _t_constant(nu) - logs - (nu + 1) / 2 * excess
 
 
 def _softmax(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:

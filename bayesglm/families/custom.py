@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import Auxiliary, Family, Support, formulas
+from bayesglm.families.base import Family, Support
 from bayesglm.families.cumulant import Canonical
+from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.families.expression import Expression
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import PHI
 from bayesglm.families.tabulation import CountTable, SmoothTable, widths
 from bayesglm.numerics import Array, scaled
 from bayesglm.runtime import numerical_work
@@ -22,21 +24,20 @@ TOTAL_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, repr=False)
-class Custom(Family):
+class Custom(ExponentialFamily):
     """Made by `from_cumulant`. Its link is the canonical one, so its coefficients are on the scale of θ."""
 
     title: str
     natural: Canonical
     base_measure: Expression
     values: Support
-    has_dispersion: bool
+    with_phi: bool
 
     name = property(lambda self: self.title)
     support = property(lambda self: self.values)
     links = property(lambda self: (self.natural,))
-    dispersed = property(lambda self: self.has_dispersion)
-    weights_repeat = property(lambda self: not self.has_dispersion)
-    auxiliary = property(lambda self: Auxiliary("phi", 1) if self.has_dispersion else None)
+    dispersed = property(lambda self: self.with_phi)
+    parameters = property(lambda self: (PHI,) * self.with_phi)
     formulas = property(
         lambda self: formulas(
             theta=r"(b')^{-1}(\mu)",
@@ -143,7 +144,7 @@ class Custom(Family):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return self._look_up(rng.random(eta.shape), eta, self._phi(precision, aux), invert=True)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
         def logp(y: Any, theta: Any, phi: Any) -> Any:
             (low, high), kernel = self.natural.domain, y * theta - self.natural.cumulant.symbolic(theta)
             inside = (theta > low) & (theta < high)
@@ -155,7 +156,7 @@ class Custom(Family):
         def distribution(name: str, theta: Any, phi: Any, **options: Any) -> Any:
             return pm.CustomDist(name, theta, phi, logp=logp, random=random, **options)
 
-        phi = own / (1.0 if observed.weights is None else observed.weights) if self.dispersed else 1.0
+        phi = own["phi"] / (1.0 if observed.weights is None else observed.weights) if self.dispersed else 1.0
         return distribution, {"theta": eta, "phi": pm.math.as_tensor(phi, dtype="float64")}
 
 

@@ -31,10 +31,8 @@ ADVICE = {
     "wald inversegaussian invgauss": "Use family='inverse_gaussian'.",
     "tw compoundpoisson": "Use the tweedie family with its power, such as Tweedie(1.5).",
     "beta betafamily betar": "There is no beta family. For shares between 0 and 1, write the response as logit(y).",
-    "t student studentt scat": (
-        "There is no Student t family. For standard errors that do not assume normal noise, use family='gaussian', "
-        "method='mle', covariance='HC3'."
-    ),
+    "t student studentt scat tfamily robust": "Use family='student_t'.",
+    "gaulss": "Use family='gaussian', and give sigma a formula, as in 'y ~ x; sigma ~ x'.",
     "weibull cox coxph": "There is no survival family. For uncensored times, use family='gamma' with link='log'.",
     "zip zipoisson zinb zeroinflatedpoisson zeroinflatednegbinomial zeroinflatednegativebinomial hurdlepoisson "
     "hurdlenegbinomial hurdlenegativebinomial": EXTRA_ZEROS + "family='negative_binomial' allows many zeros.",

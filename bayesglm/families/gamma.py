@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import formulas
+from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import INVERSE, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PositiveAmounts, links_from
@@ -54,6 +54,6 @@ class Gamma(PositiveAmounts):
         shape = 1 / self.row_dispersion(precision, aux)
         return self.expectation(eta, aux) * rng.standard_gamma(shape, eta.shape) / shape
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        shape = scaled(own, observed.weights)
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        shape = scaled(own["shape"], observed.weights)
         return pm.Gamma, {"alpha": shape, "beta": shape / self.link.symbolic_mean(eta, pm.math)}

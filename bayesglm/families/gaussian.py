@@ -4,11 +4,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import UNLIMITED, Auxiliary, formulas
+from bayesglm.families.base import UNLIMITED
+from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import IDENTITY, INVERSE
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import Parameter
 from bayesglm.families.power import PowerVariance, links_from
 from bayesglm.numerics import LOG_2PI, Array
+
+SIGMA = Parameter("sigma", power=0.5, dispersion=True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,7 +23,7 @@ class Gaussian(PowerVariance):
     support = "real"
     p = 0
     links = links_from(IDENTITY)
-    auxiliary = Auxiliary("sigma", 0.5, default_name="sigma")
+    parameters = (SIGMA,)
     dispersed = True
     formulas = formulas(
         theta=r"\mu",
@@ -46,6 +50,11 @@ class Gaussian(PowerVariance):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         return -0.5 * (LOG_2PI + np.log(self.row_dispersion(observed.weights, aux)))
 
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        error = observed.y - self.expectation(eta, aux)
+        pull = error / self.row_dispersion(observed.weights, aux)
+        return [pull * self.link.slope(eta), (pull * error - 1) / 2]
+
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         sigma = np.sqrt(self.row_dispersion(observed.weights, aux))
         return special.ndtr((observed.y - self.expectation(eta, aux)) / sigma)
@@ -54,6 +63,6 @@ class Gaussian(PowerVariance):
         sigma = np.sqrt(self.row_dispersion(precision, aux))
         return self.expectation(eta, aux) + sigma * rng.standard_normal(eta.shape)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        sigma = own if observed.weights is None else own / observed.weights**0.5
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        sigma = own["sigma"] if observed.weights is None else own["sigma"] / observed.weights**0.5
         return pm.Normal, {"mu": self.link.symbolic_mean(eta, pm.math), "sigma": sigma}

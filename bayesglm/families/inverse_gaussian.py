@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import formulas
+from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import INVERSE_SQUARED, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PositiveAmounts, links_from
@@ -48,5 +48,5 @@ class InverseGaussian(PositiveAmounts):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return rng.wald(self.expectation(eta, aux), 1 / self.row_dispersion(precision, aux))
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        return pm.Wald, {"mu": self.link.symbolic_mean(eta, pm.math), "lam": scaled(own, observed.weights)}
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        return pm.Wald, {"mu": self.link.symbolic_mean(eta, pm.math), "lam": scaled(own["shape"], observed.weights)}

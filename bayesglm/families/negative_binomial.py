@@ -5,9 +5,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesglm.families.base import POSITIVE, UNLIMITED, Auxiliary, Family, formulas
+from bayesglm.families.base import POSITIVE, UNLIMITED
+from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.families.links import IDENTITY, LOG, SQRT
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import poisson_draws
 from bayesglm.numerics import Array, scaled, softplus, stirling_error, weighted_sum
 
@@ -17,7 +19,7 @@ both parts are of the size of y·log y, and their sum loses its digits."""
 
 
 @dataclass(frozen=True, repr=False)
-class NegativeBinomial(Family):
+class NegativeBinomial(ExponentialFamily):
     """Counts of variance μ + μ²/r. The size r is reported as `theta`, as in R, and aux is log(1/r).
 
     It is an exponential family only for a known size, so its mathematics takes `size`.
@@ -26,7 +28,7 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     support = "counts"
     links = (LOG, IDENTITY, SQRT)
-    auxiliary = Auxiliary("theta", -1)
+    parameters = (Parameter("theta", power=-1, prior_on_root=True, limit="poisson"),)
     canonical = False
     formulas = formulas(
         theta=r"\log\frac{\mu}{\mu + r}",
@@ -106,7 +108,7 @@ class NegativeBinomial(Family):
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         # log(Γ(y + r) / (Γ(r)·rʸ·y!)), in a form that keeps its digits as r grows without bound.
-        y, rows = np.unique(observed.y, return_inverse=True)
+        y, rows = np.unique(observed.y, return_inverse=True) if aux.shape[-1] == 1 else (observed.y, slice(None))
         size = np.exp(-aux)
         large, safe = y > LARGE_COUNT, np.maximum(y, 1)
         rising = (np.where(large, 0, y) + size - 0.5) * np.log1p(y / size)
@@ -133,6 +135,6 @@ class NegativeBinomial(Family):
         size = np.exp(-aux)
         return poisson_draws(rng, self.expectation(eta, aux) * rng.standard_gamma(size, eta.shape) / size)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        arguments = {"mu": self.link.symbolic_mean(eta, pm.math), "alpha": own}
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        arguments = {"mu": self.link.symbolic_mean(eta, pm.math), "alpha": own["theta"]}
         return pm.NegativeBinomial, arguments

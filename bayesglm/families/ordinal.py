@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.families.base import Auxiliary
 from bayesglm.families.classes import Classes, draw_classes
 from bayesglm.families.links import CLOGLOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import Parameter
 from bayesglm.numerics import Array, log1mexp, scaled, softplus, summed_logs
 
 
@@ -22,7 +22,7 @@ class Ordinal(Classes):
 
     name = "ordinal"
     links = (LOGIT, PROBIT, CLOGLOG)
-    auxiliary = Auxiliary("gaps", 1, default_name="gaps", default_power=1)
+    parameters = (Parameter("gaps", takes_formula=False),)
     absorbs_intercept = ordered = True
     formulas = Classes.formulas | {r"P(y \le k)": r"g^{-1}(\text{cutpoint}_k - \eta)"}
 
@@ -33,6 +33,13 @@ class Ordinal(Classes):
     @property
     def aux_size(self) -> int:
         return len(self.levels) - 2
+
+    @property
+    def aux_parameters(self) -> tuple[Parameter, ...]:
+        return self.parameters * self.aux_size
+
+    def row_parameters(self, eta: Array, aux: Array) -> dict[str, Array]:
+        return {}
 
     @property
     def _gaps_to_cutpoints(self) -> Array:
@@ -157,8 +164,8 @@ class Ordinal(Classes):
     def _pymc_cutpoints(self, pm: Any, gaps: Any) -> Any:
         return pm.math.dot(pm.math.flatten(gaps), self._gaps_to_cutpoints) if self.aux_size else pm.math.zeros(1)
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
-        cutpoints = self._pymc_cutpoints(pm, own)
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        cutpoints = self._pymc_cutpoints(pm, own.get("gaps"))
         if self.link.symmetric:
             distribution = pm.OrderedLogistic if self.link == LOGIT else pm.OrderedProbit
             return distribution, {"eta": eta, "cutpoints": cutpoints, "compute_p": False}

@@ -4,7 +4,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import RATE_ADVICE, formulas
+from bayesglm.families.base import RATE_ADVICE
+from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from
@@ -19,7 +20,6 @@ class Poisson(PowerVariance):
     support = "counts"
     p = 1
     links = links_from(LOG)
-    weights_repeat = True
     takes_exposure = True
     has_trials = property(lambda self: self.trials_in_weights)
     formulas = formulas(theta=r"\log\mu", b=r"e^\theta", c=r"-\log y!", mean=r"e^\theta", variance=r"\mu")
@@ -63,7 +63,7 @@ class Poisson(PowerVariance):
             return poisson_draws(rng, mu)
         return poisson_draws(rng, mu * precision) / precision
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
         return pm.Poisson, {"mu": scaled(self.link.symbolic_mean(eta, pm.math), observed.trials)}
 
 

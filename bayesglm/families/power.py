@@ -6,9 +6,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesglm.families.base import POSITIVE, UNLIMITED, Auxiliary, Family
+from bayesglm.families.base import POSITIVE, UNLIMITED
+from bayesglm.families.exponential_family import ExponentialFamily
 from bayesglm.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, SQRT, Link
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import Parameter
 from bayesglm.numerics import Array, product
 
 
@@ -17,9 +19,7 @@ def links_from(default: Link) -> tuple[Link, ...]:
 
 
 @dataclass(frozen=True, repr=False)
-class PowerVariance(Family):
-    weights_repeat: ClassVar[bool] = False
-
+class PowerVariance(ExponentialFamily):
     @property
     def p(self) -> float:
         raise NotImplementedError
@@ -95,7 +95,7 @@ class PositiveAmounts(PowerVariance):
     """Gamma and inverse Gaussian, in R's conventions."""
 
     support = "positive"
-    auxiliary: ClassVar[Auxiliary | None] = Auxiliary("shape", -1)
+    parameters: ClassVar[tuple[Parameter, ...]] = (Parameter("shape", power=-1, dispersion=True, prior_on_root=True),)
     dispersed = True
 
     def canonical_link(self, mu: ArrayLike) -> Array:

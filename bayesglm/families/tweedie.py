@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayesglm.errors import BayesGLMError
-from bayesglm.families.base import Auxiliary, formulas
+from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
+from bayesglm.families.parameter import PHI
 from bayesglm.families.poisson import poisson_draws
 from bayesglm.families.power import PowerVariance, links_from
 from bayesglm.numerics import Array, weighted_sum
@@ -32,7 +33,7 @@ class Tweedie(PowerVariance):
     name = "tweedie"
     support = "nonnegative"
     links = links_from(LOG)
-    auxiliary = Auxiliary("phi", 1)
+    parameters = (PHI,)
     dispersed = True
     canonical = False
     formulas = formulas(
@@ -133,7 +134,7 @@ class Tweedie(PowerVariance):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return self._draw(rng, self.expectation(eta, aux), self.row_dispersion(precision, aux))
 
-    def pymc(self, pm: Any, eta: Any, own: Any, observed: Observations) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
         import pytensor.tensor as pt
 
         def logp(y: Any, mu: Any, phi: Any) -> Any:
@@ -147,5 +148,5 @@ class Tweedie(PowerVariance):
         def tweedie(name: str, mu: Any, phi: Any, **options: Any) -> Any:
             return pm.CustomDist(name, mu, phi, logp=logp, random=random, class_name="Tweedie", **options)
 
-        phi = own if observed.weights is None else own / observed.weights
+        phi = own["phi"] if observed.weights is None else own["phi"] / observed.weights
         return tweedie, {"mu": self.link.symbolic_mean(eta, pm.math), "phi": phi}

@@ -18,25 +18,32 @@ FALSE_ALARMS = 0.003
 
 def contradicted(model: Model, maps: Coordinates, pilot: Pilot, *, default_intercept: bool) -> tuple[str, ...]:
     """The parameters' names. `maps` are from the working coefficients alone."""
-    priors, own = model.priors, model.family.auxiliary
+    priors = model.priors
     assert priors is not None
     slopes = np.array(model.for_each_predictor(model.slope_names))
     given = [(slopes[part.places], maps.weights[part.places], part.prior) for part in priors.slopes]
     if priors.intercept is not None and not default_intercept:
         given.insert(0, (np.array(model.for_each_predictor(["Intercept"])), maps.intercepts, priors.intercept))
+    for (name, part), own_maps in zip(model.parts.items(), maps.parts, strict=True):
+        names, own_priors = np.array([f"{name}|{slope}" for slope in part.slope_names]), priors.parts[name]
+        given += [(names[c.places], own_maps.weights[c.places], c.prior) for c in own_priors.slopes]
     proper = [(names, rows, p) for names, rows, p in given if isinstance(p, Distribution) and not isinstance(p, Flat)]
-    aux = None if priors.aux_is_default or isinstance(priors.aux, Flat) else priors.aux
-    tail = FALSE_ALARMS / max(sum(len(rows) for _, rows, _ in proper) + (aux is not None) * len(pilot.aux), 1)
+    aux = [
+        (k, own)
+        for k, own in enumerate(model.family.aux_parameters)
+        if own.name in priors.aux_given and not isinstance(priors.aux[own.name], Flat)
+    ]
+    tail = FALSE_ALARMS / max(sum(len(rows) for _, rows, _ in proper) + len(aux), 1)
     errors, found = -special.stdtrit(pilot.dof, tail / 2), []
     for names, rows, prior in proper:
         # Quantiles add in squares: exactly for normals, and nearly so where a heavy tail is the larger part.
         reach = np.hypot(prior.reach(tail), errors * np.linalg.norm(rows @ pilot.root, axis=1))
         found += names[np.abs(rows @ pilot.centre - getattr(prior, "mu", 0.0)) > reach].tolist()
-    if aux is not None and own is not None:
-        # Every positive prior is densest at zero, so only a large estimate can contradict it.
-        least = own.power * pilot.aux - abs(own.power) * errors * pilot.aux_se
-        found += [own.name] * bool((least > np.log(aux.reach(tail))).any())
-    return tuple(found)
+    for k, own in aux:
+        # Most positive priors are densest at zero, so only a large estimate is held against one.
+        least = own.power * pilot.aux[k] - abs(own.power) * errors * pilot.aux_se[k]
+        found += [own.name] * bool(least > np.log(priors.aux[own.name].reach(tail)))
+    return tuple(dict.fromkeys(found))
 
 
 def conflict_warnings(model: Model) -> list[str]:

@@ -109,7 +109,7 @@ class _Frame:
         start = np.concatenate([np.zeros(extra), problem.start, problem.baseline.aux[:free_aux]])
         information, size = prior.information(start), len(start)
         information[extra:, extra:] += likelihood.curvature(start[extra:], expected=True)[2]
-        centred = np.linalg.inv(np.vstack([maps.weights, maps.intercepts, np.eye(free_aux, size, size - free_aux)]))
+        centred = np.linalg.inv(np.vstack([*maps.rows(), np.eye(free_aux, size, size - free_aux)]))
         curvature = np.abs(np.einsum("ij,ij->j", information @ centred, centred))
         gain = np.where(curvature > 0, curvature, 1.0) ** -0.5
         matrix, (centres, rates) = centred * gain, np.zeros((2, size))
@@ -136,7 +136,7 @@ class _Frame:
         # Changing coordinates rounds, and a weight at its kink is reported exactly.
         held = np.flatnonzero(((u == 0) & (self.l1 > 0))[: len(weights)])
         weights[held] = self.centres[held]
-        slopes = point.coef[..., int(self.problem.design.schema.layout.intercept) :]
+        slopes = self.problem.model.by_formula(point.coef)[0][..., int(self.problem.design.schema.layout.intercept) :]
         slopes[:] = contrasts(weights.reshape(1, -1, prior.extra)) if prior.extra else weights.reshape(slopes.shape)
         return replace(point, hyper={"reference": weights[None, : prior.extra]}) if prior.extra else point
 

@@ -6,7 +6,7 @@ from bayesglm.design.rows import Block, Rows
 from bayesglm.families import Family
 from bayesglm.inference.newton import inverse_root
 from bayesglm.model.kernel import block_curvature
-from bayesglm.numerics import Array, scaled
+from bayesglm.numerics import Array
 
 ONE = 1 - 1e-10
 """A leverage above this is 1: the row alone sets a coefficient, and its residual is zero whatever its response."""
@@ -29,7 +29,8 @@ def row_leverage(family: Family, block: Block, eta: Array, aux: Array, moves: Ar
 
     `moves` is (directions, [predictors,] rows): changes in η whose squares add up to its variance over φ.
     """
-    information = scaled(family.information(block.observed.y, eta, aux, expected=True), block.observed.precision)
-    if eta.ndim == 1:
+    information = family.main_information(block.observed, eta, aux)
+    if information.ndim == 1:
+        moves = family.main(moves)
         return information * np.einsum("di,di->i", moves, moves)
     return np.einsum("abi,dai,dbi->i", information, moves, moves, optimize=True) / len(eta)

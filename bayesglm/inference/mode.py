@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.design.rows import StoredRows
+from bayesglm.design.rows import Block, StoredRows
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Parameter
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.model.density import Adjusted, Likelihood, Posterior
@@ -18,6 +19,8 @@ ROUGH = 0.05
 """A tolerance that is close enough for a sampler, or for a start."""
 NOISELESS = 1e-22
 """Of the response's own dispersion."""
+VANISHED = 1e-12
+"""Of that too: a search that has failed with a row's φ below it was on its way to zero."""
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 CHEAP_STEPS = 2
@@ -113,6 +116,8 @@ def starting_point(problem: Problem) -> Array:
         if any(poles):
             raise _no_valid_start(problem)
     x = np.concatenate([problem.start, problem.baseline.aux[: inner_aux(family)]])
+    if not family.linear_in_weights:
+        return _by_turns(problem, x)
     wanted = max(SAMPLE_ROWS, ROWS_FOR_EACH_COEFFICIENT * size)
     if not isinstance(kernel, RowKernel) or kernel.rows.count < 3 * wanted or family.constrained:
         return x
@@ -134,6 +139,19 @@ def starting_point(problem: Problem) -> Array:
     if not kernel.rows.in_memory:  # where a pass costs the same whatever it computes
         return mode.best
     return _refined(at_typical_dispersion(problem), mode.best, mode.information * kernel.rows.count / sample.rows.count)
+
+
+def _by_turns(problem: Problem, x: Array) -> Array:
+    """The mean first, at the response's whole spread, and then the rest: together they are far from concave.
+
+    A weak ridge keeps the start finite where the likelihood has no maximum.
+    """
+    geometry, size, main = problem.geometry, len(problem.start), len(problem.geometry.sums)
+    ridge = np.append(np.diag(geometry.whole_gram) / geometry.total / problem.units**2, np.ones(len(x) - size))
+    likelihood = Adjusted(problem.likelihood, x, np.zeros(len(x)), ridge * np.where(np.arange(len(x)) < main, 1e-4, 1))
+    for free in (slice(main), slice(main, None)):
+        x = maximise(likelihood, x, 1.0, free=free).x
+    return x
 
 
 def _refined(likelihood: Likelihood, x: Array, information: Array) -> Array:
@@ -168,8 +186,26 @@ class _Movement:
 
     def __call__(self, step: Array) -> float:
         coef, aux = self.by_column(step)
-        unit = self.problem.baseline.unit or 1.0
-        return float(((coef @ self.problem.geometry.gram) * coef).sum() / unit**2 + aux @ aux)
+        coef = coef / self.problem.units[: coef.shape[-1]]
+        return float(((coef @ self.problem.geometry.whole_gram) * coef).sum() + aux @ aux)
+
+
+def _require_spread_everywhere(problem: Problem, mode: Mode, of: str) -> None:
+    """Where the mean fits some rows exactly, their likelihood grows without bound as their spread shrinks."""
+    family, (coef, aux) = problem.family, problem.likelihood.split(mode.x)
+    for own in (own for own in family.without_formulas.parameters if own.dispersion):
+
+        def vanished(block: Block, own: Parameter = own) -> int:
+            log_phi = np.log(family.row_parameters(block.predictor(coef), aux)[own.name]) / own.power
+            return int((log_phi + np.zeros(len(block)) < np.log(VANISHED * problem.baseline.dispersion)).sum())
+
+        if count := problem.design.rows.sum(vanished):
+            remedy = "Merge or drop such levels, simplify" if own in family.modelled else "Check for ties, simplify"
+            raise BayesGLMError(
+                f"The {of} has no maximum: the model can fit some rows of '{problem.design.schema.response}' exactly, "
+                f"and it grows without bound as {own.name} takes the spread of {count:,} of the rows to zero. {remedy} "
+                "the formulas, or use method='mcmc' with the default priors."
+            )
 
 
 def _no_valid_start(problem: Problem) -> BayesGLMError:
@@ -193,10 +229,15 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
             f"for '{response}' stops being valid, so there is no ordinary maximum. Use method='mcmc', or "
             f"link='{family.free_link}'."
         )
+    if not family.linear_in_weights:
+        _require_spread_everywhere(problem, mode, of)
     coef, aux = _Movement(problem).by_column(mode.step)
     if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
         return mode
     basis, gram = problem.design.rows.basis, problem.geometry.gram
+    coef = coef[:, : len(gram)]
+    if family.modelled and (coef @ gram * coef).sum() < 1e-3 * problem.units[0] ** 2:
+        return mode  # only a parameter's formula runs off, towards the family's limiting case
     columns = basis.from_coef(np.eye(len(gram)))
     squares = np.einsum("ij,ij->i", columns @ gram, columns) / problem.geometry.total
     spread = np.sqrt(np.maximum(squares - (columns @ problem.geometry.sums / problem.geometry.total) ** 2, 0))

@@ -24,7 +24,7 @@ def near_the_prior(problem: Problem, x: Array) -> Array:
     prior, size = problem.posterior.prior, len(x)
     at = np.append(x, np.zeros(prior.free_aux))
     precision = prior.information(at)[:size, :size]
-    rows = np.kron(np.eye(size // len(problem.geometry.gram)), problem.geometry.gram)
+    rows = np.kron(np.eye(size // len(problem.geometry.whole_gram)), problem.geometry.whole_gram)
     root = inverse_root(precision + 1e-9 * np.trace(np.linalg.lstsq(rows, precision)[0]) * rows)
     return x + root @ (prior.gradient(at[None])[0, :size] @ root)
 
@@ -62,8 +62,7 @@ def _heavy_tailed(problem: Problem, laplace: Laplace) -> list[tuple[Array, Array
     """Coefficients with a t prior of their own that may lie near its centre or near their estimate, and those two."""
     priors, maps, size, found = problem.model.priors, problem.posterior.prior.coordinates, len(problem.start), []
     assert priors is not None
-    placed = [(maps.weights[part.places], part.prior) for part in priors.slopes] + [(maps.intercepts, priors.intercept)]
-    given = [(rows[:, :size], prior) for rows, prior in placed if isinstance(prior, StudentT)]
+    given = [(rows[:, :size], prior) for rows, prior in maps.placed(priors) if isinstance(prior, StudentT)]
     x, start = laplace.mode.x, laplace.mode.x if problem.warm_start is None else problem.warm_start
     if not any((np.abs(rows @ start[:size] - prior.mu) > 2 * prior.sigma).any() for rows, prior in given):
         return []

@@ -11,7 +11,7 @@ from bayesglm.inference.mode import NOISELESS, ROUGH, at_typical_dispersion, log
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.model.kernel import inner_aux, shaped
-from bayesglm.numerics import Array, scaled
+from bayesglm.numerics import Array
 
 MIN_WEIGHT = 2.0
 """Working weight for each coefficient. With less, a discrete response's MLE is biased well away from zero."""
@@ -107,7 +107,8 @@ def _profiled(problem: Problem, information: Array) -> Array:
 
 def _drift(problem: Problem, step: Array) -> bool:
     """Whether a step that gains almost nothing still moves some row's predictor."""
-    coef, limit = shaped(problem.family, step[: len(problem.start)]), MIN_DRIFT * (problem.baseline.unit or 1.0)
+    main = len(problem.start) - len(problem.baseline.others)
+    coef, limit = shaped(problem.family, step[:main]), MIN_DRIFT * (problem.baseline.unit or 1.0)
     if problem.family.quadratic or ((coef @ problem.geometry.gram) * coef).sum() < limit**2:
         return False
     return max(problem.design.rows.map(lambda block: float(np.abs(block.X.times(coef)).max(initial=0)))) > limit
@@ -117,14 +118,15 @@ def _trusted(problem: Problem, x: Array) -> bool:
     family, size = problem.family, len(problem.start)
     if family.dispersed or not family.discrete:
         return True
+    main = size - len(problem.baseline.others)
     coef, aux = x[:size], x[size:]
 
     def weight(block: Block) -> float:
-        each = family.information(block.observed.y, block.predictor(shaped(family, coef)), aux)
-        return float(scaled(each if each.ndim == 1 else np.trace(each), block.observed.mass).sum())
+        each = family.weighted_information(block.observed, block.predictor(shaped(family, coef)), aux)
+        return float((each if each.ndim == 1 else np.trace(each[: family.predictor_count])).sum())
 
     if problem.design.schema.layout.intercept:  # its information is that sum, and is remembered
-        total = np.diag(problem.kernel.curvature(coef, aux)[2])[: size : len(problem.geometry.sums)].sum()
+        total = np.diag(problem.kernel.curvature(coef, aux)[2])[: main : len(problem.geometry.sums)].sum()
     else:
         total = problem.design.rows.sum(weight)
-    return bool(total * problem.baseline.unit**2 >= MIN_WEIGHT * size)
+    return bool(total * problem.baseline.unit**2 >= MIN_WEIGHT * main)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.design.geometry import widest
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.mode import (
     at_typical_dispersion,
@@ -78,9 +78,19 @@ def _cautions(problem: Problem, mode: Mode) -> tuple[str, ...]:
 
 
 def unbounded_aux(problem: Problem) -> tuple[str, ...]:
-    own = problem.family.auxiliary
-    assert own is not None
+    family = problem.family
+    own = next((own for own in family.without_formulas.parameters if own.limit), None)
+    if own is None:
+        names = listing(own.name for own in family.without_formulas.parameters)
+        return (
+            f"The search for {names} did not end at a maximum, so these estimates are in doubt. Use method='mcmc'.",
+        )
+    where, whose = (
+        (" in some rows", "so its coefficients are arbitrary")
+        if own in family.modelled
+        else ("", "whose coefficients these are")
+    )
     return (
-        f"The estimate of {own.name} grows without bound: the fit leaves '{problem.design.schema.response}' no more "
-        "spread than the family's limiting case (for counts, the Poisson), whose coefficients these are.",
+        f"The estimate of {own.name} grows without bound{where}: the fit leaves '{problem.design.schema.response}' no "
+        f"more spread than the family's limiting case, the {own.limit.capitalize()}, {whose}.",
     )

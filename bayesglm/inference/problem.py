@@ -77,7 +77,7 @@ class Problem:
     def with_plug_in(self, dispersion: float) -> "Problem":
         """With φ held at a penalised fit's own estimate."""
         assert self.model.priors is not None
-        priors = replace(self.model.priors, aux=None, dispersion=dispersion, plug_in=True)
+        priors = replace(self.model.priors, aux={}, dispersion=dispersion, plug_in=True)
         return replace(self, model=replace(self.model, priors=priors, dispersion=dispersion))
 
     @property
@@ -97,7 +97,13 @@ class Problem:
             constant = self.design.rows.basis.from_coef(np.eye(1, len(layout.names))[0])
         else:
             constant = constant_combination(self.geometry)[0]
-        return np.outer(self.baseline.intercept, constant).ravel()
+        return np.append(np.outer(self.baseline.intercept, constant), self.baseline.others)
+
+    @cached_property
+    def units(self) -> Array:
+        """For each coefficient, a large but plausible change in its predictor."""
+        others = len(self.baseline.others)
+        return np.repeat([self.baseline.unit or 1.0, 1.0], [len(self.start) - others, others])
 
     @cached_property
     def kernel(self) -> Kernel:

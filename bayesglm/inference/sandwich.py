@@ -16,6 +16,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
+from bayesglm.inference.newton import inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.model.kernel import DIFFERENCE, shaped
 from bayesglm.numerics import Array, scaled
@@ -79,18 +80,24 @@ class _Scores:
     def of(problem: Problem, estimate: Estimate) -> "_Scores":
         rows, point = problem.design.rows, estimate.parameters
         coef, aux = rows.basis.from_coef(point.coef[0]), point.aux[0]
-        return _Scores(problem.family, coef, aux, unscaled_root(problem.family, rows, coef, aux))
+        if problem.family.linear_in_weights:
+            return _Scores(problem.family, coef, aux, unscaled_root(problem.family, rows, coef, aux))
+        # The observed information of every parameter, since a sandwich does not assume that they are orthogonal.
+        return _Scores(problem.family, coef, aux, inverse_root(problem.likelihood.curvature(np.append(coef, aux))[2]))
 
     def _of_block(self, block: Block) -> tuple[Array, Array]:
         """The scores of one occurrence, as (directions, rows), and the leverages."""
-        family, y, eta, aux = self.family, block.observed.y, block.predictor(self.coef), self.aux
-        moves = block.X.times(shaped(family, self.bread[: self.coef.size].T))
-        scores = moves * family.score(y, eta, aux)
-        scores = scores.sum(axis=1) if family.predictor_names else scores
+        family, eta, aux = self.family, block.predictor(self.coef), self.aux
+        moves = block.without_offsets().predictor(shaped(family, self.bread[: self.coef.size].T))
+        once = replace(block.observed, frequency=None)
+        scores = moves * family.weighted_score(once, eta, aux)
+        scores = scores.sum(axis=1) if eta.ndim > 1 else scores
         if len(self.bread) > self.coef.size:
-            above, below = (family.kernel(y, eta, aux + step * np.eye(len(aux))) for step in (DIFFERENCE, -DIFFERENCE))
+            steps = DIFFERENCE * np.eye(len(aux))
+            etas = np.broadcast_to(eta, (len(aux), *eta.shape))
+            above, below = (family.weighted_kernel(once, etas, aux + step) for step in (steps, -steps))
             scores += self.bread[self.coef.size :].T @ (above - below) / (2 * DIFFERENCE)
-        return scaled(scores, block.observed.precision), row_leverage(family, block, eta, aux, moves)
+        return scores, row_leverage(family, block, eta, aux, moves)
 
     def independent(self, rows: Rows, kind: str) -> Array:
         power = LEVERAGE_POWERS[kind]

@@ -37,10 +37,10 @@ def deviance_and_pearson(design: Design, point: Parameters) -> tuple[float, floa
 
     def totals(block: Block) -> Array:
         observed, eta = block.observed, block.predictor(coef, effects)
-        deviance = pearson = weighted_sum(family.unit_deviance(observed.y, eta, aux), observed.mass)
+        deviance = pearson = weighted_sum(family.deviance(observed, eta, aux), observed.frequency)
         if family.dispersed and not family.quadratic:
-            mu = family.expectation(eta, aux)
-            pearson = weighted_sum((observed.y - mu) ** 2 / family.unit_variance(mu, aux), observed.mass)
+            errors = observed.y - family.expectation(eta, aux)
+            pearson = weighted_sum(errors**2 / family.variance_at(eta, aux), observed.mass)
         return np.array([deviance, pearson * family.dispersed])
 
     deviance, pearson = design.rows.sum(totals)
@@ -53,7 +53,13 @@ def fit_statistics(design: Design, model: Model, point: Parameters, nobs: float,
     estimated = family.dispersed and model.dispersion is None
     residual_dof = nobs - coefficients - (family.aux_size if family.absorbs_intercept else 0)
     dispersion = (pearson / residual_dof if residual_dof > 0 else np.nan) if estimated else model.dispersion or 1.0
-    loglik = _log_likelihood(design, point.aux[0], deviance, estimated) if deviance or not estimated else np.inf
+    if family.linear_in_weights:
+        loglik = _log_likelihood(design, point.aux[0], deviance, estimated) if deviance or not estimated else np.inf
+    else:
+        coef, effects = design.rows.basis.from_coef(point.coef[0]), [values[0] for values in point.effects]
+        loglik = float(
+            design.rows.sum(lambda b: family.kernel_sum(b.observed, b.predictor(coef, effects), point.aux[0]))
+        )
     count = coefficients + (family.aux_size if estimated or not family.dispersed else 0)
     return Statistics(nobs, deviance, loglik, float(dispersion), count, residual_dof)
 

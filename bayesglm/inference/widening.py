@@ -42,11 +42,15 @@ def widened(priors: PriorSet, family: Family, maps: Coordinates, pilot: Pilot, *
         rows = StudentRows(maps.intercepts / intercept.sigma, np.array([intercept.mu / intercept.sigma]), intercept.nu)
         if (factor := _level_factor(rows, pilot)) > 1:
             intercept = replace(intercept, sigma=intercept.sigma * factor)
-    if priors.aux_is_default and isinstance(aux, Exponential) and family.auxiliary is not None:
-        estimates = np.exp(family.auxiliary.default_power * pilot.aux[pilot.aux_se < 2])
-        if estimates.max(initial=0) * aux.rate > MAX_AUX_SCALES:
-            aux = Exponential(1 / estimates.max())
-    changed += ["intercept"] * (intercept is not priors.intercept) + ["aux"] * (aux is not priors.aux)
+    for own in family.parameters:
+        if own.name not in priors.aux_given and not own.prior and isinstance(prior := aux.get(own.name), Exponential):
+            determined = (pilot.aux_se < 2) & [each == own for each in family.aux_parameters]
+            estimates = np.exp(own.prior_variable(default=True)[1] * pilot.aux[determined])
+            if estimates.max(initial=0) * prior.rate > MAX_AUX_SCALES:
+                aux = aux | {own.name: Exponential(1 / estimates.max())}
+    changed += ["intercept"] * (intercept is not priors.intercept) + [
+        name for name in aux if aux[name] is not priors.aux[name]
+    ]
     if not changed:
         return priors
     return replace(priors, slopes=tuple(slopes), intercept=intercept, aux=aux, widened=tuple(changed))

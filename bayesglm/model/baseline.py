@@ -1,6 +1,6 @@
 """The model with an intercept alone, which gives every method its start and the default priors their scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,10 +8,12 @@ from bayesglm.design.design import Design
 from bayesglm.design.rows import Block, Rows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
+from bayesglm.families.links import IDENTITY
 from bayesglm.model.kernel import RowKernel
 from bayesglm.numerics import Array, weighted_sum
 
 MOST_STEPS = 50
+SAMPLE_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Baseline:
     intercept: Array
     """One for each linear predictor, allowing for the offset."""
     aux: Array
+    """Of the family's constants."""
     unit: float
     """s: a large but plausible change in the predictor. It is 0 if a response with a dispersion does not vary."""
     root_dispersion: float
@@ -27,6 +30,10 @@ class Baseline:
     """Rows, counted by frequency."""
     saturated: float
     """The greatest that a dispersed family's kernel can be."""
+    centres: tuple[float, ...] = ()
+    """For each parameter that has a formula, its predictor's typical value, allowing for the offset."""
+    others: Array = field(default_factory=lambda: np.zeros(0))
+    """The working coefficients of those formulas that come nearest to the `centres`."""
 
     @property
     def dispersion(self) -> float:
@@ -34,9 +41,28 @@ class Baseline:
 
 
 def fit_baseline(design: Design) -> Baseline:
-    family, rows = design.family, design.rows.without_predictors()
+    family, base = design.family, design.family.without_formulas
+    found = _with_constants(design, base)
+    if base.dispersed and not family.modelled:
+        return found
+    pairs = zip(base.aux_parameters, found.aux, strict=True)
+    aux = np.array([np.log(found.dispersion) if own.dispersion else value for own, value in pairs])
+    if not family.modelled:
+        return replace(found, aux=aux)
+    starts, centres, others = dict(zip(base.parameters, aux, strict=True)), [], []
+    for own, side in zip(family.modelled, design.rows.sample(SAMPLE_ROWS).others, strict=True):
+        centres.append(own.power * starts[own] - side.offset.mean() + 0.0)
+        others.append(centres[-1] * np.linalg.lstsq(side.X.gram(), side.X.transpose_times(np.ones(len(side.X))))[0])
+    aux = np.array([starts[own] for own in family.parameters])
+    return replace(found, aux=aux, centres=tuple(centres), others=np.concatenate(others))
+
+
+def _with_constants(design: Design, family: Family) -> Baseline:
+    rows = design.rows.without_predictors()
     few = rows.sample(64)
-    additive = family.quadratic and few.offset is not None
+    additive = (
+        family.support == "real" and family.link == IDENTITY and not family.constrained and few.offset is not None
+    )
     origin = float(np.median(few.observed.y))  # squares about a typical value keep their digits
 
     def moments(block: Block) -> tuple[Array, ...]:
@@ -62,7 +88,7 @@ def fit_baseline(design: Design) -> Baseline:
     unit = 1.0
     if not family.link.unitless:
         # A family with no dispersion has a spread of its own, even where the rows show none.
-        own = 0.0 if spread or family.dispersed else family.unit_variance(family.expectation(centre, aux), aux)
+        own = 0.0 if spread or family.has_dispersion else family.variance_at(centre, aux)
         unit = float(np.sqrt(spread / mass + np.sum(own)) / np.abs(family.link.slope(centre)))
     scale = family.root_dispersion_scale(np.asarray(mean), np.asarray(spread / total)) if spread else 0.0
     return Baseline(intercept, aux, unit, scale, float(total), float(saturated))

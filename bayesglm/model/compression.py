@@ -21,7 +21,11 @@ def compressed_kernel(design: Design, geometry: Geometry, start: Array) -> Kerne
     if design.family.quadratic and columns < rows.count:
         unweighted = rows.sample(1).observed.weights is None
         return least_squares(kernel, start, geometry.gram if unweighted else None, full_rank=not geometry.defect)
-    return replace(kernel, rows=_merged(rows, geometry)) if rows.count >= 500 else kernel
+    return (
+        replace(kernel, rows=_merged(rows, geometry))
+        if rows.count >= 500 and design.family.linear_in_weights
+        else kernel
+    )
 
 
 def least_squares(kernel: Kernel, start: Array, information: Array | None, *, full_rank: bool) -> QuadraticKernel:

@@ -12,7 +12,7 @@ from bayesglm.families import Family
 from bayesglm.model.baseline import Baseline
 from bayesglm.numerics import Array, product, scaled, times_sparse
 from bayesglm.priors.distributions import StudentT
-from bayesglm.priors.resolved import JointStudentT
+from bayesglm.priors.resolved import JointNormal, JointStudentT
 
 NU = 3.0
 WIDTH = 2.5
@@ -63,21 +63,26 @@ def _moments(block: Block, weights: Array) -> tuple[float, Array, Array]:
     return float(weights.sum()), block.X.transpose_times(weights), block.X.gram(weights)
 
 
-def _slope_scale(family: Family, baseline: Baseline, *, centred: bool) -> float:
+def _slope_scale(family: Family, baseline: Baseline, width: float | None, *, centred: bool) -> float:
     """c. Shrinkage cancels the MLE's bias away from zero for a discrete response; elsewhere there is none to cancel."""
     narrow = family.discrete and family.link.unitless
-    width = WIDTH if not narrow else PROBIT_WIDTH if family.link.name == "probit" else 1.0
+    width = width or (WIDTH if not narrow else PROBIT_WIDTH if family.link.name == "probit" else 1.0)
     # Without a constant, the slopes must also carry the predictor from zero to the response's mean.
     return width * float(np.hypot(baseline.unit, 0 if centred else np.abs(baseline.intercept).max()))
 
 
-def default_slopes(design: Design, geometry: Geometry, baseline: Baseline, places: Array) -> JointStudentT:
+def default_slopes(
+    design: Design, geometry: Geometry, baseline: Baseline, places: Array, width: float | None = None
+) -> JointStudentT:
     """StudentT(3, 0, c²·C⁻¹), marginal on the given places among the weights. `geometry` is the weighted one."""
     geometry.require_full_rank()
     basis, first, columns = design.rows.basis, int(design.schema.layout.intercept), len(geometry.sums)
     constant, centred = (np.eye(1, columns)[0], True) if first else constant_combination(geometry)
     total, sums, gram = _balanced_moments(design, geometry, constant if centred else None)
-    scale, classes = _slope_scale(design.family, baseline, centred=centred), _exchangeable(len(baseline.intercept))
+    scale, classes = (
+        _slope_scale(design.family, baseline, width, centred=centred),
+        _exchangeable(len(baseline.intercept)),
+    )
     covariance, to_working = gram / total, basis.from_coef(np.eye(columns)[first:]).T
     mean, level, contrasts = np.zeros((len(classes), columns - first)), np.zeros((0, columns - first)), to_working
     if centred:
@@ -99,6 +104,13 @@ def default_slopes(design: Design, geometry: Geometry, baseline: Baseline, place
     order = np.concatenate([np.setdiff1d(np.arange(len(root)), places), places])
     corner = np.linalg.qr(root[:, order], mode="r")[-len(places) :, -len(places) :]
     return JointStudentT(NU, mean.ravel()[places], corner, label)
+
+
+def default_parameter_slopes(design: Design, geometry: Geometry, baseline: Baseline, places: Array) -> JointNormal:
+    """Normal(0, C⁻¹). Under a t's tails the posterior is improper wherever the mean fits a few rows exactly, since
+    their likelihood then grows as a power of 1/sigma."""
+    shape = default_slopes(design, geometry, baseline, places, width=1 / baseline.unit)
+    return JointNormal(shape.mean, shape.cholesky, "Normal(0, C⁻¹) (the default)")
 
 
 def _balanced_moments(design: Design, geometry: Geometry, constant: Array | None) -> tuple[float, Array, Array]:

@@ -20,14 +20,14 @@ def require_identified(model: Model, block: Block) -> None:
                 "between groups to estimate. Leave the term out."
             )
         by_row = len(group.levels) == len(block) and group.layout.intercept and single
-        if by_row and free_noise and model.family.absorbs_row_effects(observed):
+        if by_row and free_noise and not group.predictor and model.family.absorbs_row_effects(observed):
             raise BayesGLMError(
                 f"The group term of '{group.name}' has a level for each row, so its variance cannot be told from the "
                 f"{model.family.name} family's own noise. Leave the term out, or group by a column whose values repeat."
             )
     for (first, mine), (second, other) in combinations(terms, 2):
         shared = [name for name in first.effects if name in second.effects]
-        if shared and len(first.levels) == len(second.levels):
+        if shared and first.predictor == second.predictor and len(first.levels) == len(second.levels):
             partner = np.zeros(len(first.levels), np.intp)
             partner[mine.codes] = other.codes
             if (partner[mine.codes] == other.codes).all():

@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from bayesglm.design.matrix import Matrix
+from bayesglm.design.matrix import Matrix, spans_of
 from bayesglm.design.rows import Block
 from bayesglm.families import Family
 from bayesglm.model.model import GroupParameters, Model
-from bayesglm.numerics import Array, scaled
+from bayesglm.numerics import Array
 from bayesglm.terms.group import GroupTerm
 
 
@@ -37,19 +37,19 @@ class Joint:
         """x begins with `extra` values that the likelihood ignores."""
         self.family: Family = model.family
         self.observed, self.rows = block.observed, len(block)
-        self.predictors = max(len(self.family.predictor_names), 1)
-        self.offset = np.zeros((self.predictors, self.rows)) + (0 if block.offset is None else block.offset)
-        columns = len(block.X.dense) + (0 if block.X.wide is None else block.X.wide.shape[1])
-        self.matrices: list[tuple[Matrix, slice]] = [
-            (block.X, slice(extra + k * columns, extra + (k + 1) * columns)) for k in range(self.predictors)
-        ]
+        classes = self.family.predictor_count
+        self.predictors = classes + len(block.others)
+        self.offset = np.zeros((self.predictors, self.rows)) + block.offsets
+        matrices = [block.X] * classes + [other.X for other in block.others]
+        places = spans_of([extra, *(matrix.width for matrix in matrices)])[1:]
+        self.matrices: list[tuple[Matrix, slice]] = list(zip(matrices, places, strict=True))
         """For each predictor, its columns and their coefficients' places in x."""
         self.coefficients = self.matrices[-1][1].stop
         priors, count = model.priors, len(block.groups)
         sds = priors.groups if priors else [None] * count
         origins = priors.group_origins if priors and priors.group_origins else [None] * count
         terms = [
-            GroupTerm.of(group, members, np.eye(self.predictors), prior, origin)
+            GroupTerm.of(group, members, np.eye(self.predictors)[group.predictor :][:classes], prior, origin)
             for group, members, prior, origin in zip(model.schema.groups, block.groups, sds, origins, strict=False)
         ]
         # The most levels first, which is the order of elimination that fills in least.
@@ -113,7 +113,7 @@ class Joint:
                 if first is second:
                     found[rows, columns] = first.gram(weights[a, b])
                 else:
-                    found[rows, columns] = second.transpose_times(first.to_dense() * weights[a, b])
+                    found[rows, columns] = first.cross(second, weights[a, b])
                 found[columns, rows] = found[rows, columns].T
         return found
 
@@ -145,19 +145,18 @@ class Joint:
     # The family's kernel and its derivatives, times each row's mass, at unit dispersion.
 
     def _as_family_takes(self, eta: Array) -> Array:
-        return eta if self.family.predictor_names else eta[..., 0, :]
+        return eta if self.family.predictor_names or self.family.modelled else eta[..., 0, :]
 
     def kernel(self, eta: Array, aux: Array) -> Array:
-        return scaled(self.family.kernel(self.observed.y, self._as_family_takes(eta), aux), self.observed.mass)
+        return self.family.weighted_kernel(self.observed, self._as_family_takes(eta), aux)
 
     def score(self, eta: Array, aux: Array) -> Array:
-        found = self.family.score(self.observed.y, self._as_family_takes(eta), aux)
-        return scaled(found, self.observed.mass).reshape(eta.shape)
+        return self.family.weighted_score(self.observed, self._as_family_takes(eta), aux).reshape(eta.shape)
 
     def aux_score(self, eta: Array, aux: Array) -> Array:
         return self.family.aux_score(self.observed, self._as_family_takes(eta), aux)
 
     def information(self, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         """(predictors, predictors, rows)."""
-        found = self.family.information(self.observed.y, self._as_family_takes(eta), aux, expected=expected)
-        return scaled(found, self.observed.mass).reshape(self.predictors, self.predictors, self.rows)
+        found = self.family.weighted_information(self.observed, self._as_family_takes(eta), aux, expected=expected)
+        return found.reshape(self.predictors, self.predictors, self.rows)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesglm.design.rows import Block, Rows, StoredRows, add_up, tiles
 from bayesglm.families import Family, Observations
-from bayesglm.numerics import Array, scaled
+from bayesglm.numerics import Array
 
 DIFFERENCE = 1e-5
 LEAST_COST_FOR_SINGLE = 800
@@ -47,11 +47,17 @@ def shaped(family: Family, coef: Array) -> Array:
     )
 
 
+def _gradient(family: Family, block: Block, eta: Array, aux: Array) -> Array:
+    """Over the coefficients, and then the aux inside the kernel."""
+    if inner_aux(family):
+        score, of_aux = family.scores(block.observed, eta, aux)
+        return np.concatenate([block.pull_back(score).reshape(*aux.shape[:-1], -1), of_aux], axis=-1)
+    return block.pull_back(family.weighted_score(block.observed, eta, aux)).reshape(*aux.shape[:-1], -1)
+
+
 def block_gradient(family: Family, block: Block, coef: Array, aux: Array, with_value: bool) -> tuple[Array, Array]:
     observed, eta = block.observed, block.predictor(shaped(family, coef))
-    gradient = block.X.transpose_times(scaled(family.score(observed.y, eta, aux), observed.mass)).reshape(len(coef), -1)
-    if inner_aux(family):
-        gradient = np.hstack([gradient, family.aux_score(observed, eta, aux)])
+    gradient = _gradient(family, block, eta, aux)
     return family.kernel_sum(observed, eta, aux) if with_value else np.zeros(len(coef)), gradient
 
 
@@ -66,16 +72,9 @@ def block_curvature(
     family: Family, block: Block, coef: Array, aux: Array, expected: bool
 ) -> tuple[float, Array, Array]:
     observed, eta = block.observed, block.predictor(shaped(family, coef))
-    gradient = block.X.transpose_times(scaled(family.score(observed.y, eta, aux), observed.mass)).ravel()
-    weights = scaled(family.information(observed.y, eta, aux, expected=expected), observed.mass)
-    if weights.ndim == 1:
-        information = block.X.gram(weights)
-    else:
-        count = range(len(weights))
-        upper = {(a, b): block.X.gram(np.abs(weights[a, b])) * (1 if a == b else -1) for a in count for b in count[a:]}
-        information = np.block([[upper[min(a, b), max(a, b)] for b in count] for a in count])
+    gradient = _gradient(family, block, eta, aux)
+    information = block.gram(family.weighted_information(observed, eta, aux, expected=expected))
     if inner_aux(family):
-        gradient = np.append(gradient, family.aux_score(observed, eta, aux))
         side = aux_information(family, block, coef, aux)
         if expected and not family.absorbs_intercept:
             side[:, : len(coef)] = 0  # a parameter that leaves the mean alone is orthogonal to the coefficients
@@ -95,11 +94,12 @@ class RowKernel:
 
     @property
     def _predictors(self) -> int:
-        return max(len(self.family.predictor_names), 1)
+        return self.family.predictor_count + len(self.family.modelled)
 
     @property
     def cost(self) -> float:
-        return self.rows.count * self._predictors * (1.5 + 0.035 * min(self.columns, 200)) / (2 if self.single else 1)
+        each = (1.5 if self.family.linear_in_weights else 5) + 0.035 * min(self.columns, 200)
+        return self.rows.count * self._predictors * each / (2 if self.single else 1)
 
     def value(self, coef: Array, aux: Array) -> Array:
         family, predictors = self.family, self._predictors
@@ -140,7 +140,7 @@ class RowKernel:
 
     def rough(self) -> Kernel:
         fits = self.rows.in_memory and self.rows.count * self.columns <= MOST_SINGLE_CELLS
-        if not fits or self.cost < LEAST_COST_FOR_SINGLE or self.family.dispersed:
+        if not fits or self.cost < LEAST_COST_FOR_SINGLE or self.family.dispersed or not self.family.linear_in_weights:
             return self
         return replace(self, rows=StoredRows(Block.concatenate(list(self.rows.map(_single_precision)))), single=True)
 

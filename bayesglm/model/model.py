@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesglm.design.schema import Group, Schema
 from bayesglm.families import Family
+from bayesglm.families.distributional import OfParameter
 from bayesglm.numerics import Array, lower_factor
 from bayesglm.priors.resolved import Penalised, PriorSet
 
@@ -44,7 +45,8 @@ class Parameters:
     """Each array's first axis runs over draws, chain by chain. A point estimate is one draw."""
 
     coef: Array
-    """(draws, columns), or (draws, predictors, columns), in the formula's own coordinates."""
+    """(draws, columns), or (draws, predictors, columns), in the formula's own coordinates. Those of any parameters'
+    formulas follow the main one's."""
     aux: Array
     """(draws, A), as families take it. A fixed dispersion is included."""
     groups: tuple[GroupParameters, ...] = ()
@@ -98,13 +100,38 @@ class Model:
     @cached_property
     def coef_names(self) -> list[str]:
         """Of `Parameters.coef` flattened, including an intercept that cutpoints absorb."""
-        return self.for_each_predictor(self.schema.layout.names)
+        others = [f"{name}|{column}" for name, part in self.parts.items() for column in part.coef_names]
+        return self.for_each_predictor(self.schema.layout.names) + others
+
+    @cached_property
+    def coef_terms(self) -> list[str]:
+        """The term that each of those belongs to."""
+        others = [f"{name}|{term}" for name, part in self.parts.items() for term in part.coef_terms]
+        return self.schema.layout.terms * self.family.predictor_count + others
+
+    @cached_property
+    def parts(self) -> dict[str, "Model"]:
+        """For each parameter that has a formula, that formula's fixed effects as a model of their own."""
+        return {
+            own.name: Model(
+                self.schema.parts[own.name],
+                OfParameter(chosen_link=own.link),
+                self.priors and self.priors.parts[own.name],
+            )
+            for own in self.family.modelled
+        }
+
+    def by_formula(self, coef: Array) -> list[Array]:
+        """The main formula's coefficients, and then those of each of the `parts`."""
+        return [coef[..., span] for span in self.schema.layout.plain_basis.spans]
 
     @cached_property
     def slope_names(self) -> list[str]:
         return self.schema.layout.names[int(self.schema.layout.intercept) :]
 
     def effect_names(self, group: Group) -> list[str]:
+        if group.predictor:
+            return [f"{self.family.modelled[group.predictor - 1].name}|{name}" for name in group.effects]
         return self.for_each_predictor(group.effects)
 
     def pair_names(self, group: Group) -> list[str]:
@@ -130,9 +157,11 @@ class Model:
 
     def own_parameters(self, parameters: Parameters) -> dict[str, Array]:
         """The family's: sigma, shape, theta or the cutpoints. A φ that is held is no parameter."""
-        if self.family.auxiliary is None or self.dispersion is not None:
+        if not self.family.parameters or self.dispersion is not None:
             return {}
-        own = np.exp(self.family.auxiliary.power * parameters.aux)
+        own = np.empty(parameters.aux.shape)
+        for k, parameter in enumerate(self.family.aux_parameters):
+            own[:, k] = parameter.value(parameters.aux[:, k])
         return self.family.own_parameters(own, parameters.coef.reshape(len(parameters), -1)[:, :1].sum(axis=1))
 
     def scalars(self, parameters: Parameters) -> tuple[list[str], Array, int]:

@@ -10,7 +10,7 @@ from scipy import linalg
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
 from bayesglm.numerics import Array, squared_norms, times_sparse
-from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, StudentT
+from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet
 
 STEP = 1e-4
@@ -24,10 +24,12 @@ class Coordinates:
     intercepts: Array
     """At the predictors' means."""
     extra: int
+    parts: tuple["Coordinates", ...] = ()
+    """Those of the parameters' formulas."""
 
     @staticmethod
     def of(design: Design, geometry: Geometry, priors: PriorSet, free_aux: int) -> "Coordinates":
-        predictors, columns = np.eye(max(len(design.family.predictor_names), 1)), len(geometry.sums)
+        predictors, columns = np.eye(design.family.predictor_count), len(geometry.sums)
         first = int(design.schema.layout.intercept)
         slopes = design.rows.basis.to_coef(np.eye(columns)).T[first:]
         centre, all_classes = geometry.sums / geometry.total, priors.all_classes
@@ -38,13 +40,36 @@ class Coordinates:
         if all_classes:
             reference = np.tile(np.eye(extra), (len(predictors) + 1, 1))
             weights = np.hstack([reference, np.vstack([np.zeros((extra, weights.shape[1])), weights])])
-        after = np.zeros((len(intercepts), free_aux))
-        intercepts = np.hstack([np.zeros((len(intercepts), extra)), intercepts, after])
-        return Coordinates(np.hstack([weights, np.zeros((len(weights), free_aux))]), intercepts, extra)
+        main, *spans = design.rows.basis.spans
+        size = (spans or [main])[-1].stop
+        parts = tuple(
+            Coordinates.of(part, own, priors.parts[name], 0).padded(span.start, size - span.stop + free_aux)
+            for (name, part), own, span in zip(design.parts.items(), geometry.others, spans, strict=True)
+        )
+        intercepts = np.hstack([np.zeros((len(intercepts), extra)), intercepts])
+        return replace(Coordinates(weights, intercepts, extra).padded(0, size - main.stop + free_aux), parts=parts)
+
+    def padded(self, before: int, after: int) -> "Coordinates":
+        weights, intercepts = (
+            np.hstack([np.zeros((len(rows), before)), rows, np.zeros((len(rows), after))])
+            for rows in (self.weights, self.intercepts)
+        )
+        return Coordinates(weights, intercepts, self.extra)
+
+    def rows(self) -> list[Array]:
+        """Each formula's weights, and then its intercepts."""
+        return [rows for each in (self, *self.parts) for rows in (each.weights, each.intercepts)]
+
+    def placed(self, priors: PriorSet) -> list[tuple[Array, Prior | None]]:
+        """Every prior on coefficients, with the map to what it is placed on."""
+        found = [(self.intercepts, priors.intercept), *((self.weights[c.places], c.prior) for c in priors.slopes)]
+        return found + [
+            pair for maps, own in zip(self.parts, priors.parts.values(), strict=True) for pair in maps.placed(own)
+        ]
 
     def standardised(self, spread: Array) -> Array:
-        """From the coefficients to θ: the intercepts, then the weights times `spread`."""
-        rows = np.vstack([self.intercepts, self.weights * spread[:, None]])
+        """From the coefficients to θ: the intercepts and any parameters' formulas, then the weights times `spread`."""
+        rows = np.vstack([self.intercepts, *self.rows()[2:], self.weights * spread[:, None]])
         return rows[:, : len(rows)]
 
 
@@ -109,8 +134,8 @@ class PriorDensity:
     kinks: tuple[Kink, ...]
     following: Penalised | None
     """A penalty whose scale follows a sampled φ."""
-    aux: Distribution | None
-    aux_power: float
+    aux: tuple[tuple[slice, Distribution, float], ...]
+    """For each of the family's constants: its places in aux, its prior, and the power of exp(aux) that this is on."""
     free_aux: int
     jacobian: bool = True
     """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
@@ -125,10 +150,7 @@ class PriorDensity:
         roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
         students: list[StudentRows] = []
         others, kinks, following = [], [], None
-        for rows, prior in [
-            (maps.intercepts, priors.intercept),
-            *((maps.weights[c.places], c.prior) for c in priors.slopes),
-        ]:
+        for rows, prior in maps.placed(priors):
             if isinstance(prior, JointNormal):
                 roots.append(linalg.solve_triangular(prior.cholesky, rows, lower=True, check_finite=False))
                 targets.append(linalg.solve_triangular(prior.cholesky, prior.mean, lower=True, check_finite=False))
@@ -151,12 +173,18 @@ class PriorDensity:
                 targets.append(np.zeros(len(rows)))
             elif isinstance(prior, Distribution) and not isinstance(prior, Flat):
                 others.append((rows, prior))
-        own = design.family.auxiliary
-        power = 1.0 if own is None else own.default_power if priors.aux_is_default else own.power
-        root, target = np.vstack(roots), np.concatenate(targets)
-        return PriorDensity(
-            maps, root, target, tuple(students), tuple(others), tuple(kinks), following, priors.aux, power, free_aux
+        entries = design.family.aux_parameters[:free_aux]
+        aux = tuple(
+            (
+                slice(entries.index(own), entries.index(own) + entries.count(own)),
+                priors.aux[own.name],
+                own.prior_variable(default=own.name not in priors.aux_given)[1],
+            )
+            for own in design.family.parameters
+            if own in entries and own.name in priors.aux
         )
+        root, target = np.vstack(roots), np.concatenate(targets)
+        return PriorDensity(maps, root, target, tuple(students), tuple(others), tuple(kinks), following, aux, free_aux)
 
     @property
     def extra(self) -> int:
@@ -178,12 +206,13 @@ class PriorDensity:
         return (*self.kinks, *[Kink(self.coordinates.weights, 0.0, rates)] * bool(rates.any()))
 
     @property
-    def aux_priors(self) -> list[Distribution | None]:
-        return [self.aux] * self.free_aux
+    def aux_priors(self) -> list[Distribution]:
+        """For each entry of aux."""
+        return [prior for places, prior, _ in self.aux for _ in range(places.start, places.stop)]
 
     @property
     def aux_powers(self) -> list[float]:
-        return [self.aux_power] * self.free_aux
+        return [power for places, _, power in self.aux for _ in range(places.start, places.stop)]
 
     def log_normaliser(self, aux: Array) -> Array:
         """Of a penalty whose scale follows φ, for aux shaped (batch, 1)."""
@@ -204,9 +233,12 @@ class PriorDensity:
 
     def _of_aux(self, x: Array, aux: Array) -> Array:
         """Every term that depends on aux."""
-        if self.aux is None:
-            return np.zeros(len(x))
-        total = (self.aux.log_density(np.exp(self.aux_power * aux)) + self.jacobian * self.aux_power * aux).sum(axis=1)
+        total = np.zeros(len(x))
+        if not self.aux:
+            return total
+        for places, prior, power in self.aux:
+            logs = power * aux[:, places]
+            total += (prior.log_density(np.exp(logs)) + self.jacobian * logs).sum(axis=1)
         if self.following:
             (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
             total -= (
@@ -238,7 +270,7 @@ class PriorDensity:
             total += prior.gradient(x @ rows.T) @ rows
         for kink in self.kinks:
             total -= (self._absolute((x @ kink.map.T - kink.centre) * kink.rate)[1] * kink.rate) @ kink.map
-        if self.aux is None or not self.free_aux:
+        if not self.aux:
             return total
         aux = x[:, -self.free_aux :]
         if self.following:
@@ -246,8 +278,9 @@ class PriorDensity:
             total -= (self._absolute(l1 * weights)[1] * l1 + l2 * weights) @ self.coordinates.weights
             total[:, -1] += (self._of_aux(x, aux + STEP) - self._of_aux(x, aux - STEP)) / (2 * STEP)
         else:
-            named = np.exp(self.aux_power * aux)
-            total[:, -self.free_aux :] += self.aux_power * (self.aux.gradient(named) * named + self.jacobian)
+            for places, prior, power in self.aux:
+                named = np.exp(power * aux[:, places])
+                total[:, -self.free_aux :][:, places] += power * (prior.gradient(named) * named + self.jacobian)
         return total
 
     def information(self, x: Array) -> Array:
@@ -262,7 +295,7 @@ class PriorDensity:
             weighted.append((rows, self._absolute(l1 * (rows @ x))[2] * l1**2 + l2))
         for rows, curvature in weighted:
             total += (rows.T * curvature) @ rows
-        if self.aux is not None and self.free_aux:
+        if self.aux:
             steps = STEP * np.eye(self.free_aux, len(x), len(x) - self.free_aux)
             above, below = np.split(self.gradient(np.vstack([x + steps, x - steps])), 2)
             total[-self.free_aux :] = (below - above) / (2 * STEP)

@@ -25,15 +25,21 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
     block = design.rows.rebased(layout.plain_basis).whole()
     with pm.Model(coords=naming.coords, model=None) as built:
         built.add_coord(ROW, np.arange(len(block)))
-        own, phi = _own_parameter(naming)
+        own, phi = _own_parameters(naming)
         eta, intercept = _fixed_effects(naming, block, phi)
         if block.offset is not None:
             offset = pm.Data("offset", block.offset, dims=ROW)
             eta += offset[:, None] if naming.by_class else offset
-        for number in range(len(block.groups)):
-            eta += _group_effects(naming, number, block, built)
+        etas = [eta]
+        for part, side in zip(naming.parts, block.others, strict=True):
+            etas.append(_fixed_effects(part, Block(side.X, block.observed), 1.0)[0])
+            if part.model.schema.formula.offsets:
+                etas[-1] += pm.Data(f"{part.prefix}offset", side.offset, dims=ROW)
+        for number, group in enumerate(block.groups):
+            etas[group.predictor] += _group_effects(naming, number, block, built)
+        eta = pt.stack(etas, axis=1) if block.others else etas[0]
         if naming.own_dims:
-            cutpoints = model.family.own_parameters(own, intercept)
+            cutpoints = model.family.own_parameters(own.get("gaps", pt.zeros(0)), intercept)
             pm.Deterministic("cutpoint", pt.stack(list(cutpoints.values())), dims="cut")
         _likelihood(naming, block, eta, own)
     return built
@@ -68,30 +74,33 @@ def _joint_student_t(name: str, prior: JointStudentT, dims: tuple[str, ...]) -> 
     )
 
 
-def _own_parameter(naming: Naming) -> tuple[Any, Any]:
-    """The family's named parameter, and φ."""
+def _own_parameters(naming: Naming) -> tuple[dict[str, Any], Any]:
+    """The family's constants by name, and φ."""
     family, priors = naming.model.family, naming.priors
-    if family.auxiliary is None or not family.aux_size:
-        return pt.zeros(0), 1.0
-    if priors.aux is None:
-        return pt.as_tensor(np.float64(priors.dispersion or 1.0) ** family.auxiliary.power), priors.dispersion
-    name, power = naming.free_own
-    own = free = _variable(name, priors.aux, naming.own_dims, positive=True)
-    if name != family.auxiliary.name:
-        own = pm.Deterministic(family.auxiliary.name, free ** (family.auxiliary.power / power))
-    return own, free ** (1 / power) if family.dispersed else 1.0
+    phi = priors.dispersion or 1.0
+    own = {p.name: pt.as_tensor(np.float64(phi) ** p.power) for p in family.parameters if p.dispersion}
+    for parameter, name, power in naming.free_own:
+        own[parameter.name] = free = _variable(name, priors.aux[parameter.name], naming.own_dims, positive=True)
+        if name != parameter.name:
+            own[parameter.name] = pm.Deterministic(parameter.name, parameter.from_power(free, power))
+        phi = free ** (1 / power) if family.dispersed else phi
+    return own, phi
 
 
 def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
     """The predictor, with rows first, and the uncentred intercept."""
     model, priors, layout = naming.model, naming.priors, naming.model.schema.layout
-    intercept = centred = _variable(CENTRED, priors.intercept, naming.by_class) if layout.intercept else 0.0
+    intercept = centred = (
+        _variable(naming.prefix + CENTRED, priors.intercept, naming.by_class) if layout.intercept else 0.0
+    )
     eta = centred + pt.zeros((len(block), 1) if naming.by_class else len(block))
     if model.slope_names:
         beta, first = _slopes(naming, phi), int(layout.intercept)
         means, order = priors.means * first, np.argsort(layout.plain_basis.order)
         if block.X.wide is None:
-            columns = pm.Data("X", np.ascontiguousarray(block.X.dense[first:].T), dims=(ROW, "coef"))
+            columns = pm.Data(
+                f"{naming.prefix}X", np.ascontiguousarray(block.X.dense[first:].T), dims=(ROW, f"{naming.prefix}coef")
+            )
             eta = centred + (pt.dot(columns - means, beta.T) if first else pt.dot(columns, beta.T))
         else:
             matrix = sparse.csr_matrix(sparse.hstack([block.X.dense.T, block.X.wide]))[:, order[first:]]
@@ -99,12 +108,12 @@ def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
             eta = centred - pt.dot(beta, means) + (products if naming.by_class else products[:, 0])
         intercept = centred - pt.dot(beta, means)
     if layout.intercept and not model.family.absorbs_intercept:
-        pm.Deterministic("Intercept", pt.as_tensor(intercept).copy(), dims=naming.by_class or None)
+        pm.Deterministic(f"{naming.prefix}Intercept", pt.as_tensor(intercept).copy(), dims=naming.by_class or None)
     return eta, intercept
 
 
 def _slopes(naming: Naming, phi: Any) -> Any:
-    priors, dims = naming.priors, (*naming.by_class, "coef")
+    priors, dims = naming.priors, (*naming.by_class, f"{naming.prefix}coef")
     shape = [len(naming.coords[dim]) for dim in naming.weight_dims]
     parts = []
     for number, component in enumerate(priors.slopes):
@@ -117,10 +126,10 @@ def _slopes(naming: Naming, phi: Any) -> Any:
             parts.append(_variable(name, component.prior, part_dims))
     if priors.all_classes:
         return pm.Deterministic("beta", parts[0][1:] - parts[0][0], dims=dims)
-    if parts[0].name == "beta":
+    if parts[0].name == f"{naming.prefix}beta":
         return parts[0]
     order = np.argsort(np.concatenate([component.places for component in priors.slopes]))
-    return pm.Deterministic("beta", pt.concatenate(parts)[order].reshape(shape), dims=dims)
+    return pm.Deterministic(f"{naming.prefix}beta", pt.concatenate(parts)[order].reshape(shape), dims=dims)
 
 
 def _penalised(name: str, prior: Penalised, phi: Any, shape: list[int], dims: tuple[str, ...]) -> Any:

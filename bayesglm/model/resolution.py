@@ -1,20 +1,29 @@
 """From the priors that a user gives to a complete set, with defaults for the rest."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bayesglm.design.design import Design
-from bayesglm.design.geometry import Geometry, widest
+from bayesglm.design.geometry import Geometry, measure, widest
 from bayesglm.design.rows import Block
-from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.design.schema import Group
+from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.families import Family
 from bayesglm.model.baseline import Baseline
-from bayesglm.model.default_prior import NU, WIDTH, default_intercept, default_slopes, weighted_geometry
+from bayesglm.model.default_prior import (
+    NU,
+    WIDTH,
+    default_intercept,
+    default_parameter_slopes,
+    default_slopes,
+    weighted_geometry,
+)
 from bayesglm.numerics import Array, scaled
-from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, HalfStudentT, Prior
+from bayesglm.priors.distributions import Distribution, Exponential, Flat, HalfCauchy, HalfStudentT, Normal, Prior
 from bayesglm.priors.penalties import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import Component, Penalised, PriorSet, Shrinkage
 
@@ -25,7 +34,7 @@ class PriorChoices:
 
     prior: Prior | Mapping[str, Prior] | None = None
     intercept_prior: Prior | None = None
-    aux_prior: Prior | None = None
+    aux_prior: Prior | Mapping[str, Prior] | None = None
     group_prior: Prior | Mapping[str, Prior] | None = None
     dispersion: float | None = None
 
@@ -36,18 +45,22 @@ class PriorChoices:
             _require(role, prior, "real")
         if not isinstance(self.prior, Mapping | ElasticNet | Horseshoe):
             _require("prior", self.prior, "real")
-        _require("aux_prior", self.aux_prior, "positive")
-        self._check_group_prior(list(dict.fromkeys(group.name for group in schema.groups)))
+        self._check_aux_prior(family)
+        self._check_group_prior(list(dict.fromkeys(_group_key(family, group) for group in schema.groups)))
         problems = {
             "intercept_prior was given, but the formula has no intercept.": self.intercept_prior
             and not schema.layout.intercept,
             f"The {family.name} family's cutpoints stand for the intercept. Remove the 0 or -1 from the formula.": (
                 family.absorbs_intercept and not schema.layout.intercept
             ),
-            f"aux_prior was given, but the {family.name} family has no parameter of its own.": self.aux_prior
-            and not family.aux_size,
+            "A single group_prior is for the main formula, which has no group term. Name the parameter's, as in "
+            "group_prior={'sigma|g': ...}.": isinstance(self.group_prior, Prior)
+            and schema.groups
+            and all(group.predictor for group in schema.groups),
             "group_prior was given, but the formula has no group term such as (1|g).": self.group_prior
             and not schema.groups,
+            "dispersion= cannot fix a parameter that has a formula. Leave one of them out.": phi is not None
+            and any(own.dispersion for own in family.modelled),
             f"The {family.name} family has no dispersion to fix.": phi is not None and not family.dispersed,
             f"dispersion must be a number above zero, not {phi!r}.": phi is not None
             and not (isinstance(phi, Real) and 0 < float(phi) < np.inf),
@@ -59,6 +72,44 @@ class PriorChoices:
         }
         for message in (message for message, found in problems.items() if found):
             raise BayesGLMError(message)
+
+    def _check_aux_prior(self, family: Family) -> None:
+        constants, modelled = [own.name for own in family.aux_parameters], [own.name for own in family.modelled]
+        if not isinstance(self.aux_prior, Mapping):
+            _require("aux_prior", self.aux_prior, "positive")
+            if self.aux_prior and not constants and not modelled:
+                raise BayesGLMError(f"aux_prior was given, but the {family.name} family has no parameter of its own.")
+        for name, prior in self.for_aux(family).items():
+            _require(f"aux_prior['{name}']", prior, "positive")
+            if name in modelled:
+                raise BayesGLMError(
+                    f"aux_prior is for a constant, but {name} has a formula. Give its coefficients priors, as in "
+                    f"prior={{'{name}|Intercept': Normal(0, 1)}}."
+                )
+            if name not in constants:
+                has = f"It has {listing(dict.fromkeys(constants))}." if constants else "It has none to estimate."
+                raise BayesGLMError(
+                    f"aux_prior names '{name}', which is not a parameter of the {family.name} family. {has}"
+                )
+
+    def for_aux(self, family: Family) -> dict[str, Any]:
+        """The priors given for the family's constants. A single one is for its first parameter."""
+        if isinstance(self.aux_prior, Mapping):
+            return dict(self.aux_prior)
+        return {family.without_formulas.parameters[0].name: self.aux_prior} if self.aux_prior else {}
+
+    def for_formula(self, family: Family, parameter: str | None) -> Any:
+        """`prior`, for one parameter's formula or else the main one."""
+        if not isinstance(self.prior, Mapping):
+            return {} if parameter else self.prior
+        names, found = [own.name for own in family.modelled], dict[str, Prior]()
+        for key, prior in self.prior.items():
+            owner, _, rest = str(key).partition("|")
+            if rest and owner.strip() in names:
+                found |= {rest.strip(): prior} if owner.strip() == parameter else {}
+            elif parameter is None:
+                found[key] = prior
+        return found
 
     def _check_group_prior(self, factors: list[str]) -> None:
         given = {"group_prior": self.group_prior}
@@ -78,8 +129,12 @@ class PriorChoices:
     def for_group(self, factor: str) -> Any:
         """The prior given for a grouping factor's sds, if any."""
         if not isinstance(self.group_prior, Mapping):
-            return self.group_prior
+            return None if "|" in factor else self.group_prior
         return next((prior for name, prior in self.group_prior.items() if _plainly(name) == _plainly(factor)), None)
+
+
+def _group_key(family: Family, group: Group) -> str:
+    return f"{family.modelled[group.predictor - 1].name}|{group.name}" if group.predictor else group.name
 
 
 def _require(role: str, prior: Any, sign: str) -> None:
@@ -117,8 +172,13 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
     shrinks = isinstance(prior, ElasticNet | Horseshoe)
     penalised = isinstance(prior, ElasticNet) and prior.lam is not None
     all_classes = shrinks and len(family.predictor_names) > 0
-    if family.dispersed and choices.dispersion is None and choices.aux_prior is None:
-        _require_spread(design, baseline.root_dispersion, "dispersion= or aux_prior=")
+    given = choices.for_aux(family)
+    if choices.dispersion is None and any(
+        p.dispersion and p.name not in given for p in family.without_formulas.parameters
+    ):
+        _require_spread(
+            design, baseline.root_dispersion, "dispersion= or aux_prior=" if family.dispersed else "aux_prior="
+        )
     if shrinks:
         _require_spread(design, baseline.unit, "a prior such as Normal(0, 1) for the slopes")
     if first and choices.intercept_prior is None:
@@ -135,21 +195,42 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         # The default intercept is centred on the response's weighted mean, which lies at the columns' weighted means.
         placed = geometry if choices.intercept_prior else weighted
         means = design.rows.basis.to_columns(placed.sums / placed.total)
-        slopes = _slope_components(choices, design, weighted, baseline)
+        slopes = _slope_components(
+            replace(choices, prior=choices.for_formula(family, None)), design, weighted, baseline
+        )
     intercept = choices.intercept_prior or (Flat() if penalised or not first else default_intercept(baseline))
-    free_aux = family.aux_size > 0 and choices.dispersion is None
     groups = _group_priors(choices, design, baseline)
+    scaled_default = Exponential(1 / (baseline.root_dispersion or 1))
+    aux = {own.name: given.get(own.name) or own.prior or scaled_default for own in family.aux_parameters}
     return PriorSet(
         slopes=tuple(slopes),
         intercept=intercept if first else None,  # type: ignore[arg-type]
         means=means[first:],
-        aux=(choices.aux_prior or Exponential(1 / (baseline.root_dispersion or 1))) if free_aux else None,  # type: ignore
-        aux_is_default=choices.aux_prior is None,
+        aux=aux if choices.dispersion is None else {},
+        aux_given=tuple(given),
+        parts=_parameter_priors(choices, design, baseline),
         dispersion=None if choices.dispersion is None else float(choices.dispersion),
         all_classes=all_classes,
         groups=tuple(sds for sds, _ in groups),
         group_origins=tuple(origin for _, origin in groups),
     )
+
+
+def _parameter_priors(choices: PriorChoices, design: Design, baseline: Baseline) -> dict[str, PriorSet]:
+    found = {}
+    for own, centre, part in zip(design.family.modelled, baseline.centres, design.parts.values(), strict=True):
+        geometry, given = measure(part.rows), choices.for_formula(design.family, own.name)
+        first, intercept = int(part.schema.layout.intercept), None
+        if first:
+            intercept = given.pop("Intercept", Normal(centre, own.width))
+        typical = replace(baseline, intercept=np.array([centre]), unit=own.width / WIDTH)
+        weighted = weighted_geometry(part, geometry)
+        slopes = _slope_components(
+            PriorChoices(given), part, weighted, typical, default_parameter_slopes, f"{own.name}|"
+        )
+        means = part.rows.basis.to_columns(geometry.sums / geometry.total)
+        found[own.name] = PriorSet(tuple(slopes), intercept, means[first:])
+    return found
 
 
 def _require_spread(design: Design, spread: float, remedy: str) -> None:
@@ -160,7 +241,14 @@ def _require_spread(design: Design, spread: float, remedy: str) -> None:
         )
 
 
-def _slope_components(choices: PriorChoices, design: Design, geometry: Geometry, baseline: Baseline) -> list[Component]:
+def _slope_components(
+    choices: PriorChoices,
+    design: Design,
+    geometry: Geometry,
+    baseline: Baseline,
+    default: Callable[..., Prior] = default_slopes,
+    prefix: str = "",
+) -> list[Component]:
     prior: Any = choices.prior
     layout, predictors = design.schema.layout, design.family.predictor_names
     first = int(layout.intercept)
@@ -177,8 +265,12 @@ def _slope_components(choices: PriorChoices, design: Design, geometry: Geometry,
             owners[np.array([_plainly(known) == _plainly(name) for known in spelling], bool)] = name
     known = list(dict.fromkeys(np.concatenate(spellings)))
     for name in (name for name in given if _plainly(name) not in map(_plainly, known)):
-        advice = "Use intercept_prior." if name == "Intercept" else suggestion(name, known)
-        raise BayesGLMError(f"prior names '{name}', which is not a term or coefficient of the model. {advice}")
+        advice = (
+            "Use intercept_prior."
+            if prefix + str(name) == "Intercept"
+            else suggestion(f"{prefix}{name}", [prefix + each for each in known])
+        )
+        raise BayesGLMError(f"prior names '{prefix}{name}', which is not a term or coefficient of the model. {advice}")
     components = [
         Component(np.flatnonzero(owners == name), given.get(name, prior), name)
         for name in dict.fromkeys(owners)
@@ -188,15 +280,13 @@ def _slope_components(choices: PriorChoices, design: Design, geometry: Geometry,
         geometry.require_full_rank()
     if (rest := np.flatnonzero(owners == "")).size:
         _require_spread(design, baseline.unit, "prior=")
-        unknown_noise = design.family.dispersed and choices.dispersion is None and choices.aux_prior is None
+        unknown_noise = design.family.dispersed and choices.dispersion is None and not choices.aux_prior
         if unknown_noise and len(layout.names) >= baseline.total and not geometry.defect:
             raise BayesGLMError(
                 f"{widest(design)} With as many columns as there are rows, nothing is left to estimate the noise from. "
                 "Give dispersion=, or use fewer terms, or Ridge(), Lasso() or Horseshoe()."
             )
-        components.append(
-            Component(rest, default_slopes(design, geometry, baseline, rest), "others" if given else "slopes")
-        )
+        components.append(Component(rest, default(design, geometry, baseline, rest), "others" if given else "slopes"))
     return components
 
 
@@ -237,8 +327,8 @@ def _group_priors(
         mean = np.average(columns, axis=1, weights=frequency)
         deviation = np.sqrt(np.average((columns - mean[:, None]) ** 2, axis=1, weights=frequency))
         size = np.where(group.layout.discrete, np.abs(columns).max(axis=1), deviation)
-        scale = typical / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
-        given, origin = choices.for_group(group.name), np.zeros(len(mean))
+        scale = (1.0 if group.predictor else typical) / np.where(size > 0, size, np.maximum(np.abs(mean), 1))
+        given, origin = choices.for_group(_group_key(design.family, group)), np.zeros(len(mean))
         if given is None:
             _require_spread(design, baseline.unit, "group_prior=")
         # The intercept is the effect at zero, which may lie far outside the data, as with calendar years.

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.families import Parameter
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.numerics import Array, lower_factor
-from bayesglm.priors.distributions import Flat
+from bayesglm.priors.distributions import Distribution, Flat
 from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, PriorSet, Shrinkage
 
 CENTRED = "Intercept_centered"
@@ -24,6 +25,12 @@ class Naming:
     """The names and dimensions of a model's variables."""
 
     model: Model
+    prefix: str = ""
+    """Of every name, in the formula of a parameter."""
+
+    @property
+    def parts(self) -> list["Naming"]:
+        return [Naming(part, f"{name}_") for name, part in self.model.parts.items()]
 
     @property
     def priors(self) -> PriorSet:
@@ -31,13 +38,17 @@ class Naming:
         if self.model.priors:
             return self.model.priors
         slopes, family = self.model.slope_names, self.model.family
-        places = np.arange(len(slopes) * max(len(family.predictor_names), 1))
+        places = np.arange(len(slopes) * family.predictor_count)
+        aux: dict[str, Distribution] = {
+            own.name: Flat() for own in family.aux_parameters if self.model.dispersion is None
+        }
         return PriorSet(
             slopes=(Component(places, Flat(), "slopes"),) if slopes else (),
             intercept=Flat() if self.model.schema.layout.intercept else None,
             means=np.zeros(len(slopes)),
-            aux=Flat() if family.aux_size and self.model.dispersion is None else None,
-            aux_is_default=False,
+            aux=aux,
+            aux_given=tuple(aux),
+            parts={name: Naming(part).priors for name, part in self.model.parts.items()},
             dispersion=self.model.dispersion,
             groups=tuple((Flat(),) * len(self.model.effect_names(group)) for group in self.model.schema.groups),
         )
@@ -48,18 +59,23 @@ class Naming:
 
     @property
     def weight_dims(self) -> tuple[str, ...]:
-        return ("level", "coef") if self.priors.all_classes else (*self.by_class, "coef")
+        return ("level", "coef") if self.priors.all_classes else (*self.by_class, f"{self.prefix}coef")
 
     @property
     def own_dims(self) -> tuple[str, ...]:
         return ("gap",) if self.model.family.absorbs_intercept else ()
 
     @property
-    def free_own(self) -> tuple[str, float]:
-        """The variable that carries the prior on aux, and the power of exp(aux) that it is."""
-        own = self.model.family.auxiliary
-        assert own is not None
-        return (own.default_name, own.default_power) if self.priors.aux_is_default else (own.name, own.power)
+    def free_own(self) -> list[tuple[Parameter, str, float]]:
+        """Each constant that is estimated, the variable that carries its prior, and the power of exp(aux) that is."""
+        priors, parameters = self.priors, self.model.family.parameters
+        return [
+            (p, *p.prior_variable(default=p.name not in priors.aux_given)) for p in parameters if p.name in priors.aux
+        ]
+
+    def places_of(self, own: Parameter) -> slice | int:
+        """In aux."""
+        return slice(None) if self.own_dims else self.model.family.parameters.index(own)
 
     def component(self, number: int) -> tuple[str, tuple[str, ...]]:
         """The variable that a prior on slopes is placed on, and its dimensions."""
@@ -67,8 +83,8 @@ class Naming:
         if len(components) == 1 and not (
             self.by_class and isinstance(components[0].prior, JointNormal | JointStudentT)
         ):
-            return "weights" if self.priors.all_classes else "beta", self.weight_dims
-        return f"beta_{number + 1}", (f"coef_{number + 1}",)
+            return "weights" if self.priors.all_classes else f"{self.prefix}beta", self.weight_dims
+        return f"{self.prefix}beta_{number + 1}", (f"{self.prefix}coef_{number + 1}",)
 
     @property
     def response(self) -> str:
@@ -76,16 +92,20 @@ class Naming:
         taken = {*self.coords, ROW, "chain", "draw", "X", "offset", "beta", "weights", "Intercept", CENTRED}
         taken |= set(ROW_DATA.values())
         taken |= {"sigma", "shape", "theta", "phi", "gaps", "cutpoint", "root_dispersion", "shrinkage", "local"}
+        taken |= {own.name for own in self.model.family.parameters}
         return (
             name
-            if name not in taken and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_"))
+            if name not in taken
+            and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_", *(part.prefix for part in self.parts)))
             else f"{name}_"
         )
 
     @property
     def coords(self) -> dict[str, list[Any]]:
         model, family = self.model, self.model.family
-        coords: dict[str, list[Any]] = {"coef": model.slope_names} if model.slope_names else {}
+        coords: dict[str, list[Any]] = {f"{self.prefix}coef": model.slope_names} if model.slope_names else {}
+        for part in self.parts:
+            coords |= part.coords
         if self.by_class:
             coords |= {"class": list(family.predictor_names), "level": [str(level) for level in family.levels]}
         if self.own_dims:
@@ -106,24 +126,26 @@ class Naming:
         model, priors, draws = self.model, self.priors, len(parameters)
         found: Variables = {}
         first = int(model.schema.layout.intercept)
-        slopes = weights = parameters.coef[..., first:]
+        coef, *others = model.by_formula(parameters.coef)
+        slopes = weights = coef[..., first:]
         if first and not model.family.absorbs_intercept:
-            found["Intercept"] = (self.by_class, parameters.coef[..., 0])
+            found[f"{self.prefix}Intercept"] = (self.by_class, parameters.coef[..., 0])
         if model.slope_names:
-            found["beta"] = ((*self.by_class, "coef"), slopes)
+            found[f"{self.prefix}beta"] = ((*self.by_class, f"{self.prefix}coef"), slopes)
+        for part, own_coef in zip(self.parts, others, strict=True):
+            found |= part.variables(Parameters(own_coef, parameters.aux[:, :0]))
         own = model.own_parameters(parameters)
         if self.own_dims:
             found["cutpoint"] = (("cut",), np.column_stack(list(own.values())))
-        elif priors.aux is not None:
+        elif priors.aux:
             found |= {name: ((), values) for name, values in own.items()}
         for term, (group, values) in enumerate(zip(model.schema.groups, parameters.groups, strict=True)):
             placed = values.changed(np.linalg.inv(priors.from_origin(term)))
             found |= _group_variables(model.group_keys[term], bool(model.pair_names(group)), values, placed)
         if first:
-            found[CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
-        if priors.aux is not None:
-            name, power = self.free_own
-            found[name] = (self.own_dims, np.exp(power * (parameters.aux if self.own_dims else parameters.aux[:, 0])))
+            found[self.prefix + CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
+        for parameter, name, power in self.free_own:
+            found[name] = (self.own_dims, np.exp(power * parameters.aux[:, self.places_of(parameter)]))
         if priors.all_classes:
             weights = np.insert(slopes, 0, 0.0, axis=1) + parameters.hyper["reference"][:, None]
         for number, component in enumerate(priors.slopes):
@@ -145,13 +167,15 @@ class Naming:
         """The inverse of `variables`, for draws that PyMC made."""
         model, priors, draws = self.model, self.priors, len(next(iter(values.values())))
         shape = (draws, *(len(model.family.predictor_names) for _ in self.by_class))
-        coef = values.get("beta", np.zeros((*shape, 0)))
+        coef = values.get(f"{self.prefix}beta", np.zeros((*shape, 0)))
         if model.schema.layout.intercept:
-            coef = np.concatenate([(values[CENTRED] - coef @ priors.means)[..., None], coef], axis=-1)
+            coef = np.concatenate([(values[self.prefix + CENTRED] - coef @ priors.means)[..., None], coef], axis=-1)
+        if self.prefix:
+            return Parameters(coef, np.zeros((draws, 0)))
+        coef = np.concatenate([coef, *(part.parameters(values).coef for part in self.parts)], axis=-1)
         aux = np.full((draws, model.family.aux_size), np.log(priors.dispersion or 1.0))
-        if priors.aux is not None:
-            name, power = self.free_own
-            aux = np.log(values[name]).reshape(draws, -1) / power
+        for own, name, power in self.free_own:
+            aux[:, self.places_of(own)] = np.log(values[name]) / power
         groups = []
         for term, key in enumerate(model.group_keys):
             sd = values[f"sd_{key}"]

@@ -51,8 +51,7 @@ def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list
             "errors. Choose others with names=."
         )
         return list(among[among.isin(strongest)]), note
-    terms = fit.model.schema.layout.terms * max(len(fit.family.predictor_names), 1)
-    term_of, chosen = dict(zip(fit.model.coef_names, terms, strict=True)), []
+    term_of, chosen = dict(zip(fit.model.coef_names, fit.model.coef_terms, strict=True)), []
     for name in [names] if isinstance(names, str) else names:
         if not (found := [name] if name in among else [each for each in among if term_of.get(each) == name]):
             raise BayesGLMError(f"'{name}' is not among the parameters of this plot. {suggestion(name, among)}")

@@ -3,6 +3,7 @@
 from bayesglm.priors.distributions import (
     Exponential,
     Flat,
+    Gamma,
     HalfCauchy,
     HalfNormal,
     HalfStudentT,
@@ -17,6 +18,7 @@ __all__ = [
     "ElasticNet",
     "Exponential",
     "Flat",
+    "Gamma",
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",

@@ -183,3 +183,23 @@ class Exponential(Positive):
 
     def pymc(self, pm: Any, *, positive: bool = False) -> tuple[Any, dict[str, Any]]:
         return pm.Exponential, {"lam": self.rate}
+
+
+@dataclass(frozen=True, repr=False)
+class Gamma(Distribution):
+    """With shape `alpha` and rate `beta`. Unlike the other positive priors, it can keep a parameter away from zero."""
+
+    alpha: float = 2.0
+    beta: float = 1.0
+
+    real = False
+    positive = True
+
+    def log_density(self, x: Array) -> Array:
+        return special.xlogy(self.alpha - 1, x) - self.beta * x
+
+    def gradient(self, x: Array) -> Array:
+        return (self.alpha - 1) / x - self.beta
+
+    def reach(self, tail: float) -> float:
+        return special.gammainccinv(self.alpha, tail) / self.beta

@@ -4,7 +4,7 @@ Priors on slopes apply to the weights: a row of slopes for each linear predictor
 penalty has a row for every class, the reference included, and reports differences from the first row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -145,9 +145,12 @@ class PriorSet:
     """At `means`."""
     means: Array
     """Of the slopes' columns."""
-    aux: Distribution | None
-    aux_is_default: bool
-    """Whether `aux` is on the family's `default_name` rather than on its named parameter."""
+    aux: dict[str, Distribution] = field(default_factory=dict)
+    """For each of the family's constants that is estimated."""
+    aux_given: tuple[str, ...] = ()
+    """Those that are not defaults, and so are on the parameter itself. See `Parameter.prior_variable`."""
+    parts: dict[str, "PriorSet"] = field(default_factory=dict)
+    """For each parameter that has a formula, the priors of its fixed effects."""
     dispersion: float | None = None
     """A φ that is held fixed."""
     plug_in: bool = False
@@ -157,7 +160,7 @@ class PriorSet:
     group_origins: tuple[Array, ...] = ()
     """For each group term, the values of its columns at which its intercept's sd has that prior. If empty, zero."""
     widened: tuple[str, ...] = ()
-    """The defaults that were made wider because the data contradicted them: any of slopes, intercept and aux."""
+    """The defaults that were made wider because the data contradicted them: slopes, intercept or a constant."""
     contradicted: tuple[str, ...] = ()
     """The parameters whose priors the user gave, and the data contradict."""
 
@@ -175,9 +178,15 @@ class PriorSet:
     def flat(self) -> list[str]:
         """What has an improper prior."""
         named = [(part.label, part.prior) for part in self.slopes]
-        named += [("the intercept", self.intercept), ("the family's own parameter", self.aux)]  # type: ignore
-        return [label for label, prior in named if isinstance(prior, Flat)]
+        named += [("the intercept", self.intercept), *self.aux.items()]  # type: ignore
+        own = [label for label, prior in named if isinstance(prior, Flat)]
+        return own + [f"{label} of {name}" for name, part in self.parts.items() for label in part.flat]
+
+    @property
+    def on_coefficients(self) -> list[Prior | None]:
+        others = [prior for part in self.parts.values() for prior in part.on_coefficients]
+        return [self.intercept, *(part.prior for part in self.slopes), *others]
 
     @property
     def flat_coefficients(self) -> bool:
-        return any(isinstance(prior, Flat) for prior in (self.intercept, *(part.prior for part in self.slopes)))
+        return any(isinstance(prior, Flat) for prior in self.on_coefficients)

@@ -79,7 +79,7 @@ def _likelihood_ratio(result: Result) -> Loss:
         terms = Terms(fixed.intercept, tuple(term for term in fixed.terms if term not in dropped))
         if terms.intercept or terms.terms or model.schema.groups:
             smaller = _with_terms(design, terms)
-            found, columns = refitted(result, smaller), len(model.for_each_predictor(smaller.schema.layout.names))
+            found, columns = refitted(result, smaller), len(replace(model, schema=smaller.schema).coef_names)
         else:
             found, columns = _without_coefficients(result), 0
         gain = (found.deviance - full.deviance) / full.dispersion if by_deviance else 2 * (full.loglik - found.loglik)
@@ -98,7 +98,7 @@ def _with_terms(design: Design, terms: Terms) -> Design:
 
 def _without_coefficients(result: Result) -> Statistics:
     family, point = result.family, result.estimate.parameters
-    if (family.aux_size and not family.dispersed) or family.constrained:
+    if family.deviance_is_relative or family.constrained:
         raise BayesGLMError("Without an intercept, no model is left to test the last term against. Add the intercept.")
     nothing = replace(point, coef=np.zeros_like(point.coef))
     return fit_statistics(result.training("anova"), result.model, nothing, result.statistics.nobs, 0)
@@ -108,7 +108,7 @@ def _wald(result: Result) -> Loss:
     """A likelihood ratio rests on the very variance that a robust covariance doubts."""
     model, root, coef = result.model, result.estimate.root, result.estimate.parameters.coef.ravel()
     assert root is not None
-    term_of = np.tile(model.schema.layout.terms, len(model.family.predictor_names) or 1)
+    term_of = model.coef_terms
 
     def loss(dropped: tuple[Term, ...]) -> tuple[float, int]:
         if not len(chosen := np.flatnonzero(np.isin(term_of, [term_name(term) for term in dropped]))):

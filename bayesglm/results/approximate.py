@@ -46,6 +46,11 @@ class PlugIn(Mixture):
     def mean_quantiles(self, q: Array) -> Array:
         return np.full_like(super().mean_quantiles(q), np.nan)
 
+    def parameter(self, name: str, q: Array) -> Array:
+        found = super().parameter(name, q)
+        found[1:] = np.nan
+        return found
+
 
 @dataclass(frozen=True)
 class AroundPoint(Mixture):
@@ -69,19 +74,24 @@ class PointMixture(AroundPoint):
     def _eta_and_error(self) -> Array:
         assert self.estimate.root is not None
         coef = self.rows.basis.from_coef(self.estimate.parameters.coef[0])
-        directions = self.rows.basis.from_coef(self.estimate.root[: coef.size].T)
+        directions = self.rows.basis.from_coef(self.estimate.root[: len(self.rows.basis.order)].T)
 
         def both(block: Block) -> Array:
-            return np.stack([block.predictor(coef), np.sqrt(block.X.squared_norms(directions))])
+            return np.stack([self.family.main(block.predictor(coef)), np.sqrt(block.X.squared_norms(directions))])
 
         return self.rows.collect(both)
 
+    def parameter(self, name: str, q: Array) -> Array:
+        found = super().parameter(name, q)
+        found[0] = Mixture(self.family, self.estimate.parameters, self.rows).parameter(name, q)[0]
+        return found
+
     def mean_quantiles(self, q: Array) -> Array:
-        if self.family.support == "classes":
+        if not self.family.mean_is_location:
             return super().mean_quantiles(q)
-        (eta, error), aux = self._eta_and_error, self.estimate.parameters.aux
+        eta, error = self._eta_and_error
         steps = special.stdtrit(self.mean_dof, q)[:, None] * np.sign(self.family.link.slope(eta))
-        found, middle = self.family.expectation(eta + steps * error, aux), self.family.expectation(eta, aux[0])
+        found, middle = self.family.location(eta + steps * error), self.family.location(eta)
         # An end that leaves the link's range, or passes its pole, is taken from the valid draws.
         if len(broken := np.flatnonzero(~((found - middle) * (q[:, None] - 0.5) >= 0).all(axis=0))):
             found[:, broken] = Mixture(self.family, self.parameters, subset(self.rows, broken)).mean_quantiles(q)

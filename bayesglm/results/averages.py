@@ -98,11 +98,11 @@ class Averager:
             if len(self._pilot) and not self.quantity.linear:
                 remainder = self._remainder(pilot, block, intercept, slope)
                 remainder *= weight
-            return block.X.transpose_times(slope * weight), intercept, slope, remainder, eta[0, 0]
+            return block.pull_back(slope * weight), intercept, slope, remainder, eta[0, 0]
 
         gradients, *by_row = zip(*rows.map(expand, PILOT_DRAWS), strict=True)
         intercept, slope, remainder, position = (np.concatenate(parts, axis=-1) for parts in by_row)
-        gradient = add_up(gradients)[..., np.argsort(rows.basis.order)].reshape(len(slope), -1)
+        gradient = rows.basis.unordered(add_up(gradients)).reshape(len(slope), -1)
         gradient[:, :1] *= self.quantity.counts_intercept
         tangents = _Tangents(rows, weights, intercept, slope)
         return Average((tangents,), gradient, self._rest(tangents), remainder, cache(position.argsort))
@@ -237,7 +237,9 @@ class Averager:
         encoded, slope = tangents.rows.encoded, tangents.slope * tangents.weights
         rest = (tangents.intercept @ tangents.weights)[None]
         if encoded.offset is not None:
-            rest = rest + slope.sum(axis=1) @ encoded.offset
+            rest = rest + slope[:, : self.model.family.predictor_count].sum(axis=1) @ encoded.offset
+        for k, layout in enumerate(tangents.rows.layout.others, 1):
+            rest = rest + sum(slope[:, k] @ encoded.values[name] for name in layout.offsets)
         for term, group in enumerate(() if self.population else encoded.groups):
             rest = rest + self._draws.summed_effects(term, group, slope)
         return rest

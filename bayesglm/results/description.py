@@ -10,7 +10,6 @@ from bayesglm.families import Family
 from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
-from bayesglm.model.variables import Naming
 from bayesglm.priors.resolved import Penalised
 from bayesglm.results.page import Page, number
 
@@ -49,6 +48,7 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
         tables[""] = summary[(summary["estimate"] != 0) & ~of_groups]
     settings = "".join(f" ({name} {value})" for name, value in family.settings.items())
     title = f"{family.name.replace('_', ' ').capitalize()}{settings} GLM, {family.link.name} link"
+    title += "".join(f", {own.link.name} link for {own.name}" for own in family.modelled)
     title += f": {'restricted ' * estimate.restricted}{METHODS[estimate.method]}"
     if of_groups.any():
         tables["Variation between groups"] = summary[of_groups].dropna(axis=1, how="all")
@@ -78,19 +78,22 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
     if priors.intercept is not None:
         centre = "minus the mean cutpoint" if model.family.absorbs_intercept else "intercept"
         lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
-    if priors.aux is not None and model.family.auxiliary is not None and not np.isnan(estimate.parameters.aux).any():
-        name = Naming(model).free_own[0]
-        root = "√phi" if model.family.auxiliary.power > 0 else f"1/√{model.family.auxiliary.name}"
-        lines.append(f"{root if name == 'root_dispersion' else name} ~ {priors.aux}")
+    for name, own_priors in priors.parts.items():
+        lines += [f"{name}|{part.label} ~ {part.prior}" for part in own_priors.slopes]
+        if own_priors.intercept is not None:
+            lines.append(
+                f"{name}|intercept{" at the predictors' means" * bool(own_priors.slopes)} ~ {own_priors.intercept}"
+            )
+    for own in model.family.parameters:
+        if own.name in priors.aux and not np.isnan(estimate.parameters.aux).any():
+            lines.append(f"{own.prior_label(default=own.name not in priors.aux_given)} ~ {priors.aux[own.name]}")
     for term, (group, sds) in enumerate(zip(model.schema.groups, priors.groups, strict=True)):
         places = [" at the edge of the data" * bool(row.any()) for row in np.triu(priors.from_origin(term), 1)]
         named = zip(model.effect_names(group), places, sds, strict=True)
         lines += [f"sd({name}|{group.name}){place} ~ {prior}" for name, place, prior in named]
         lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
     if priors.widened:
-        own = model.family.auxiliary.name if model.family.auxiliary else ""
-        names = ", ".join(own if name == "aux" else name for name in priors.widened)
-        lines.append(f"widened from the default to suit the data: {names}")
+        lines.append(f"widened from the default to suit the data: {', '.join(priors.widened)}")
     return {"Priors": "\n".join(lines)} | fixed
 
 

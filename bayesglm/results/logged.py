@@ -45,7 +45,7 @@ class LoggedResponse:
                 "outcome='original' undoes the logarithm in a response such as log(y), log10(y) or log(y + 1), "
                 f"but the response is '{response.name}'."
             )
-        if not family.quadratic:
+        if not family.without_formulas.quadratic:
             raise BayesGLMError(
                 f"outcome='original' needs normal errors on the scale of '{response.name}', which the {family.name} "
                 f"family with the {family.link.name} link does not have."
@@ -61,6 +61,7 @@ class LoggedResponse:
             return np.log(np.maximum(y + self.shift, 0)) / self.factor
 
     def mean(self, eta: Array, aux: Array, weights: Array | None = None) -> Array:
-        """Of y, for η shaped (draws, rows). Without the variance's term it would be the median."""
-        variance = self.family.dispersion(aux) / (1.0 if weights is None else weights)
-        return self.original(eta + self.factor * variance / 2)
+        """Of y, as (draws, rows). Without the variance's term it would be the median."""
+        variance = self.family.variance_at(eta, aux) if self.family.modelled else self.family.dispersion(aux)
+        variance = variance / (1.0 if weights is None else weights)
+        return self.original(self.family.main(eta) + self.factor * variance / 2)

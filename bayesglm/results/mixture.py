@@ -90,9 +90,19 @@ class Mixture:
         """For one trial: (q, rows), or (q, classes, rows)."""
         family, aux = self.family, self.parameters.aux
         increasing = family.link.is_cdf or family.link.name in ("identity", "log")
-        if increasing and not family.constrained and family.support != "classes":
-            return self._collect(lambda _, eta: draw_quantiles(eta, q, family.link.mean))
+        if increasing and not family.constrained and family.mean_is_location:
+            return self._collect(lambda _, eta: draw_quantiles(family.main(eta), q, family.link.mean))
         return self._collect(lambda _, eta: draw_quantiles(family.expectation(eta, aux), q))
+
+    def parameter(self, name: str, q: Array) -> Array:
+        """One of the family's own, by row: its mean, its sd, and then its quantiles."""
+
+        def summary(tile: Block, eta: Array) -> Array:
+            values = self.family.row_parameters(eta, self.parameters.aux)[name]
+            found = np.vstack([values.mean(axis=0), values.std(axis=0), draw_quantiles(values, q)])
+            return found + np.zeros(len(tile))
+
+        return self._collect(summary)
 
     def valid_draws(self) -> Array:
         aux = self.parameters.aux
@@ -142,7 +152,7 @@ class Mixture:
 
     @cached_property
     def _grid(self) -> Grid | None:
-        return Grid.of(self.parameters.aux)
+        return None if self.family.modelled else Grid.of(self.parameters.aux)
 
     def _chunk_quantiles(self, rows: EncodedRows, q: Array) -> Array:
         found, unsure = np.full((len(q), rows.count), np.nan), np.ones((len(q), rows.count), bool)
@@ -156,7 +166,7 @@ class Mixture:
             def solve(tile: Block, eta: Array) -> Array:
                 solved = starts[:, span(tile)].copy()
                 for k, at in enumerate(wanted[:, span(tile)]):
-                    solved[k, at] = self._from_draws(tile.observed.take(at), eta[:, at], q[k], solved[k, at])
+                    solved[k, at] = self._from_draws(tile.observed.take(at), eta[..., at], q[k], solved[k, at])
                 return solved
 
             found[:, hard] = self._collect(solve, subset(rows, hard))
@@ -172,7 +182,7 @@ class Mixture:
     def _moments(self, rows: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
         """The mean and variance of t, for each η."""
         mu, precision = self.family.expectation(eta, aux), 1.0 if rows.precision is None else rows.precision
-        variance = self.family.unit_variance(mu, aux) * self.family.dispersion(aux) / precision
+        variance = self.family.variance_at(eta, aux) * self.family.dispersion(aux) / precision
         return scaled(mu, rows.trials), scaled(scaled(variance, rows.trials), rows.trials)
 
     def _from_nodes(self, rows: Observations, nodes: Nodes, aux: Array, q: float) -> tuple[Array, Array]:
@@ -206,7 +216,7 @@ class Mixture:
         aux = self.parameters.aux
 
         def cdf(t: Array, at: Array) -> Array:
-            return average_valid(self._cdfs(rows.take(at), t, eta[:, at], aux))
+            return average_valid(self._cdfs(rows.take(at), t, eta[..., at], aux))
 
         # Medians, since a few wild draws can carry a mean anywhere.
         few = slice(None, None, 1 + len(eta) // 256)

@@ -9,7 +9,6 @@ from bayesglm.design.learning import Tally
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.inference.penalised.paths import PathEstimate, Validation
-from bayesglm.model.kernel import inner_aux
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet
@@ -71,7 +70,7 @@ class PathResult(Displayed):
     @property
     def measure(self) -> str:
         """What `validation` averages over the held-out rows."""
-        if inner_aux(self.family):
+        if self.family.deviance_is_relative:
             return "−2 × log likelihood"
         return "squared error" if self.family.support == "real" and self.family.quadratic else "deviance"
 

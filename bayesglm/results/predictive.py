@@ -86,11 +86,24 @@ class Predictive(Displayed):
 
     def _reported_eta(self, _: Block, eta: Array) -> Array:
         """Cutpoints are reported with the intercept in them."""
-        return eta - self._mixture.parameters.coef[:, :1] if self._family.absorbs_intercept else eta
+        return eta - self._mixture.parameters.coef[:, :1] if self._family.absorbs_intercept else self._family.main(eta)
 
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
         """Where a new response falls, with equal tails. For counts and classes it holds at least `prob`."""
         return pd.concat(self._quantiles(tail_probabilities(prob)), axis=1, keys=ENDS)
+
+    def parameter(self, name: str, prob: float = 0.95) -> pd.DataFrame:
+        """One of the family's own parameters at each row, such as "sigma": its `mean`, `sd`, `lower` and `upper`.
+
+        A point estimate gives its own value as the mean. The parameter is that of a row with a weight of 1.
+        """
+        known = [own.name for own in self._family.without_formulas.parameters if own.takes_formula]
+        if not isinstance(name, str) or name not in known:
+            has = f"It has {listing(known)}." if known else "It has none that belongs to a row."
+            raise BayesGLMError(f"{name!r} is not a parameter of the {self._family.name} family. {has}")
+        with numerical_work():
+            found = self._mixture.parameter(name, tail_probabilities(prob))
+        return pd.DataFrame(self._new.restore(found).T, self.index, ["mean", "sd", *ENDS])
 
     def quantile(self, q: Any) -> Any:
         """The least t with `cdf(t)` ≥ q: a Series, or a DataFrame with a column for each of several q."""

@@ -30,10 +30,8 @@ class Predictors:
 
     def collect(self, function: Callable[[Block, Array], Array]) -> Array:
         """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
-        predictor, batch = (
-            Predictor(self.parameters, self.rows.basis, self.seed),
-            math.prod(self.parameters.coef.shape[:-1]),
-        )
+        predictor = Predictor(self.parameters, self.rows.basis, self.seed)
+        batch = math.prod(self.parameters.coef.shape[:-1]) * (1 + len(self.rows.layout.others))
         size = max(2 * TILE_CELLS // batch, 16)
 
         def in_tiles(block: Block) -> Array:
@@ -68,14 +66,18 @@ class Predictor:
             if group.codes.max(initial=0) >= effects[term].shape[-2]:
                 codes = np.minimum(group.codes, effects[term].shape[-2]) if self.seed is None else group.codes
                 levels, codes = np.unique(codes, return_inverse=True)
-                groups[term] = Membership(codes, group.columns)
+                groups[term] = replace(group, codes=codes)
                 values[term] = np.stack([self._effects_of(term, level, effects[term]) for level in levels], axis=-2)
         return replace(block, groups=tuple(groups)).predictor(self._coef, values)
+
+    def entered(self, group: Membership, weights: Array) -> Array:
+        """Of (sums, predictors, rows), the predictors that a group term enters."""
+        return weights[:, group.predictor, None] if self.basis.others else weights
 
     def summed_effects(self, term: int, group: Membership, weights: Array) -> Array:
         """Sums over rows of one group term's part of η: (sums, predictors, rows) of weights give (draws, sums)."""
         known, effects = self.parameters.groups[term].effects, self.parameters.effects[term]
-        by_level = sums_by_level(group, weights, known.shape[1])
+        by_level = sums_by_level(group, self.entered(group, weights), known.shape[1])
         total = np.tensordot(known, by_level[: known.shape[1]], 2)
         for level in np.unique(group.codes[group.codes >= known.shape[1]]):
             total += self._effects_of(term, level, effects).reshape(len(known), -1) @ by_level[level]
@@ -128,6 +130,16 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         return np.where(beyond, family.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
     return Predictors(parameters, rows).collect(mean)
+
+
+def predictor_at(family: Family, point: Parameters, rows: FormulaRows, mean: Array) -> Array:
+    """η at one draw, moved to give these means where the link alone decides them."""
+    if family.mean_is_location and not family.modelled:
+        return family.link(mean)
+    eta = Predictors(point, rows).collect(lambda _, eta: eta[0])
+    if family.mean_is_location:
+        family.main(eta)[:] = family.link(mean)
+    return eta
 
 
 def warn_of_undefined(family: Family, means: Array) -> None:

@@ -9,7 +9,7 @@ from bayesglm.errors import BayesGLMError, listing, require_count
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
-from bayesglm.priors.distributions import Flat, Laplace, Normal, Positive, Prior, StudentT
+from bayesglm.priors.distributions import Flat, Gamma, Laplace, Normal, Positive, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 
 MOST_NUMBERS_PROPOSED = 2e8
@@ -39,8 +39,10 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
     """From the priors as they are stated, with no truncation. Whatever depends on a flat prior is NaN."""
     priors, family = _priors(model), model.family
     aux = np.full((count, family.aux_size), np.log(priors.dispersion or 1.0))
-    if priors.aux is not None:
-        aux = np.log(_draw(priors.aux, aux.shape, rng)) / Naming(model).free_own[1]
+    naming = Naming(model)
+    for own, _, power in naming.free_own:
+        places = naming.places_of(own)
+        aux[:, places] = np.log(_draw(priors.aux[own.name], aux[:, places].shape, rng)) / power
     predictors = (len(family.predictor_names),) if family.predictor_names else ()
     weights: Array = np.empty((count, sum(len(part.places) for part in priors.slopes)))
     hyper: dict[str, Array] = {}
@@ -59,6 +61,9 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
     if priors.intercept is not None:
         centred = _draw(priors.intercept, (count, *predictors), rng)
         coef = np.concatenate([(centred - coef @ priors.means)[..., None], coef], axis=-1)
+    coef = np.concatenate(
+        [coef, *(stated_prior_draws(part, count, rng).coef for part in model.parts.values())], axis=-1
+    )
     groups = tuple(
         _group(priors.groups[term], len(group.levels), group.correlated, count, rng).changed(priors.from_origin(term))
         for term, group in enumerate(model.schema.groups)
@@ -80,6 +85,8 @@ def _draw(prior: Prior, shape: tuple[int, ...], rng: np.random.Generator) -> Arr
             return prior.draw(rng, shape[0]).reshape(shape)
         case Positive():
             return np.abs(_draw(prior.unfolded, shape, rng))
+        case Gamma():
+            return rng.gamma(prior.alpha, 1 / prior.beta, shape)
         case Normal():
             return rng.normal(prior.mu, prior.sigma, shape)
         case Laplace():

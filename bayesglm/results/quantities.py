@@ -33,7 +33,7 @@ class MeanResponse:
 
     @property
     def linear(self) -> bool:
-        return self.family.link == IDENTITY and not self.family.constrained
+        return self.family.link == IDENTITY and self.family.mean_is_location and not self.family.constrained
 
     @property
     def outputs(self) -> tuple[Any, ...]:
@@ -70,28 +70,36 @@ class MeanResponse:
 
     def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
         """In η, at one draw: (outputs, predictors, rows)."""
-        if self.family.support == "classes":
+        if not self._of_main_alone:
             steps = STEP * np.eye(eta.shape[1])[..., None]
             changes = [self.values(block, eta + s, point) - self.values(block, eta - s, point) for s in steps]
             return np.stack(changes, axis=2)[0] / (2 * STEP)
         spread, nodes, weights = self._quadrature(block, point)
-        if spread is None:
-            return self.family.link.slope(eta)
-        return np.tensordot(weights, self.family.link.slope(eta + np.tensordot(nodes, spread, 1)), 1)
+        at = eta[None] if spread is None else eta + np.tensordot(nodes, spread, 1)
+        slopes = np.zeros_like(eta)
+        slopes[:, 0] = np.tensordot(np.ones(1) if spread is None else weights, self.family.link.slope(at[:, :, 0]), 1)
+        return slopes
 
     def _mean(self, eta: Array, aux: Array) -> Array:
-        mean = self.family.expectation(eta if self.family.predictor_names else eta[:, 0], aux)
+        mean = self.family.expectation(eta if self.family.predictor_names or self.family.modelled else eta[:, 0], aux)
         return mean.reshape(len(eta), -1, eta.shape[-1])
 
     def _spread(self, block: Block, parameters: Parameters) -> Array:
         """How η moves with each standard normal behind the group effects: (normals, draws, predictors, rows)."""
-        draws, predictors = len(parameters), len(self.family.predictor_names) or 1
+        draws, predictors, formulas = len(parameters), self.family.predictor_count, np.eye(1 + len(block.others))
         return np.concatenate(
             [
-                np.moveaxis(term.cholesky.reshape(draws, predictors, len(group.columns), -1), -1, 0) @ group.columns
+                np.moveaxis(term.cholesky.reshape(draws, predictors, len(group.columns), -1), -1, 0)
+                @ group.columns
+                * formulas[group.predictor, :, None]
                 for term, group in zip(parameters.groups, block.groups, strict=True)
             ]
         )
+
+    @property
+    def _of_main_alone(self) -> bool:
+        """Whether the quantity is the inverse link of one predictor."""
+        return self.family.mean_is_location
 
     def _quadrature(self, block: Block, parameters: Parameters) -> tuple[Array | None, Array, Array]:
         """How η moves with each of some standard normals, and the nodes and weights that integrate over them.
@@ -102,7 +110,7 @@ class MeanResponse:
         if not block.groups or self.linear or self.family.constrained:
             return None, np.zeros(0), np.zeros(0)
         spread = self._spread(block, parameters)
-        if spread.shape[2] > 1:
+        if spread.shape[2] > 1 and not self._of_main_alone:
             return spread, *_sobol_rule(len(spread))
         sd = np.sqrt((spread**2).sum(axis=0, keepdims=True))
         return sd, *_trapezoid_rule(min(float(sd.max(initial=0)), MAX_SD), bounded=self.family.link.is_cdf)
@@ -127,10 +135,10 @@ class LinearPredictor(MeanResponse):
         return not self.family.absorbs_intercept
 
     def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
-        return eta
+        return eta[:, : self.family.predictor_count]
 
     def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
-        return np.eye(eta.shape[1])[..., None] * np.ones(eta.shape[-1])
+        return np.eye(self.family.predictor_count, eta.shape[1])[..., None] * np.ones(eta.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -157,7 +165,7 @@ class OriginalMean(MeanResponse):
 
     logged: LoggedResponse = field(kw_only=True)
 
-    linear = False
+    linear = _of_main_alone = False
     link = None
 
     @property
@@ -165,13 +173,20 @@ class OriginalMean(MeanResponse):
         return None if self.logged.shift else LOG
 
     def values(self, block: Block, eta: Array, parameters: Parameters) -> Array:
+        if self.family.modelled:
+            return super().values(block, eta, parameters)
         between: Array | float = 0.0
         if block.groups:
             between = (self._spread(block, parameters) ** 2).sum(axis=0)
         return self.logged.mean((eta + self.logged.factor * between / 2)[:, 0], parameters.aux)[:, None]
 
     def derivatives(self, block: Block, eta: Array, point: Parameters) -> Array:
+        if self.family.modelled:
+            return super().derivatives(block, eta, point)
         return self.logged.factor * (self.values(block, eta, point) + self.logged.shift)
+
+    def _mean(self, eta: Array, aux: Array) -> Array:
+        return self.logged.mean(eta, aux)[:, None]
 
 
 def _trapezoid_rule(sd: float, *, bounded: bool) -> tuple[Array, Array]:

@@ -70,9 +70,9 @@ def _sampled(
         for row in np.flatnonzero(~valid[chosen].all(axis=0) & valid.any(axis=0)):
             gaps = ~valid[chosen, row]
             others = own.choice(np.flatnonzero(valid[:, row]), gaps.sum())
-            values[gaps, row] = draw(own, tile.take(slice(row, row + 1)), eta[others, row, None], at_hand.aux[others])[
-                :, 0
-            ]
+            values[gaps, row] = draw(
+                own, tile.take(slice(row, row + 1)), eta[others][..., row, None], at_hand.aux[others]
+            )[:, 0]
         return values
 
     return Predictors(at_hand, mixture.rows, seed).collect(in_tile)

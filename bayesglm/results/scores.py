@@ -10,7 +10,7 @@ from bayesglm.families import Family, Observations
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled, weighted_sum
 from bayesglm.results.mixture import average_valid
-from bayesglm.results.predictors import Predictors, posterior_mean, warn_of_undefined
+from bayesglm.results.predictors import Predictors, posterior_mean, predictor_at, warn_of_undefined
 
 
 def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Series:
@@ -23,8 +23,10 @@ def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Seri
         return _of_classes(_chances(family, parameters, rows), by_class(family.shares(observed.y)), observed, total)
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
-    errors, deviances = observed.y - mu, family.unit_deviance(observed.y, family.link(mu), parameters.average().aux[0])
-    squared, absolute, deviance = weighted_sum(np.stack([errors**2, np.abs(errors), deviances]), observed.mass)
+    point, errors = parameters.average(), observed.y - mu
+    eta = predictor_at(family, point, rows, mu)
+    squared, absolute = weighted_sum(np.stack([errors**2, np.abs(errors)]), observed.mass)
+    deviance = weighted_sum(family.deviance(observed, eta, point.aux[0]), observed.frequency)
     mse = squared / total
     return pd.Series({"mse": mse, "rmse": np.sqrt(mse), "mae": absolute / total, "deviance": deviance})
 

@@ -11,6 +11,7 @@ from bayesglm.design.layout import Factor
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
+from bayesglm.families.distributional import with_formulas
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.storage.container import DAMAGED, Record
@@ -23,7 +24,7 @@ PROBES = (-2.5, -0.75, -0.125, 0.25, 1.5)
 def write_model(model: Model) -> Record:
     return {
         "formula": _write_schema(model.schema),
-        "family": _write_family(model.family),
+        "family": _write_family(model.family.without_formulas),
         "priors": model.priors and write_priors(model.priors),
         "fixed_dispersion": model.dispersion,
         "coefficients": model.coef_names,
@@ -31,11 +32,10 @@ def write_model(model: Model) -> Record:
 
 
 def read_model(record: Record, functions: Functions, family: Family | None) -> Model:
+    schema = _read_schema(record["formula"], functions)
+    family = with_formulas(_read_family(record["family"], family), schema.formula.parameter_names)
     model = Model(
-        _read_schema(record["formula"], functions),
-        _read_family(record["family"], family),
-        record["priors"] and read_priors(record["priors"]),
-        record["fixed_dispersion"],
+        schema, family, record["priors"] and read_priors(record["priors"], family), record["fixed_dispersion"]
     )
     if model.coef_names != record["coefficients"]:
         raise BayesGLMError(DAMAGED)
@@ -122,4 +122,4 @@ def _read_family(record: Record, given: Family | None) -> Family:
 
 
 def _cumulant(family: Family) -> Array:
-    return np.asarray(family.b(np.array(PROBES)), float)
+    return family.signature(np.array(PROBES))

@@ -4,6 +4,7 @@ from typing import Any
 
 from bayesglm import priors
 from bayesglm.errors import BayesGLMError
+from bayesglm.families import Family
 from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 from bayesglm.storage.container import Record
 
@@ -16,6 +17,7 @@ PUBLIC_ARGUMENTS = {
     "HalfCauchy": ("beta",),
     "HalfStudentT": ("nu", "sigma"),
     "Exponential": ("rate",),
+    "Gamma": ("alpha", "beta"),
     "Ridge": ("lam", "standardize"),
     "Lasso": ("lam", "standardize"),
     "ElasticNet": ("lam", "l1_ratio", "standardize"),
@@ -28,8 +30,11 @@ def write_priors(chosen: PriorSet) -> Record:
         "slopes": [{"label": part.label, "places": part.places, "prior": _write(part.prior)} for part in chosen.slopes],
         "intercept": _write(chosen.intercept),
         "predictor_means": chosen.means,
-        "aux": _write(chosen.aux),
-        "aux_is_default": chosen.aux_is_default,
+        "constants": [
+            {"name": name, "prior": _write(prior), "given": name in chosen.aux_given}
+            for name, prior in chosen.aux.items()
+        ],
+        "formulas": [{"name": name, "priors": write_priors(part)} for name, part in chosen.parts.items()],
         "dispersion": chosen.dispersion,
         "dispersion_is_plug_in": chosen.plug_in,
         "all_classes": chosen.all_classes,
@@ -40,13 +45,17 @@ def write_priors(chosen: PriorSet) -> Record:
     }
 
 
-def read_priors(record: Record) -> PriorSet:
+def read_priors(record: Record, family: Family) -> PriorSet:
+    if (constants := record.get("constants")) is None:  # format 1, in which a family has at most one parameter
+        only = {"prior": record["aux"], "given": not record["aux_is_default"]}
+        constants = [only | {"name": own.name} for own in family.parameters if record["aux"]]
     return PriorSet(
         slopes=tuple(Component(part["places"], _read(part["prior"]), part["label"]) for part in record["slopes"]),
         intercept=_read(record["intercept"]),
         means=record["predictor_means"],
-        aux=_read(record["aux"]),
-        aux_is_default=record["aux_is_default"],
+        aux={item["name"]: _read(item["prior"]) for item in constants},
+        aux_given=tuple(item["name"] for item in constants if item["given"]),
+        parts={item["name"]: read_priors(item["priors"], family) for item in record.get("formulas", ())},
         dispersion=record["dispersion"],
         plug_in=record["dispersion_is_plug_in"],
         all_classes=record["all_classes"],

@@ -182,9 +182,12 @@ class Marginal:
             return None
         return Evaluation(point, value, gaussian, x_slopes + prior[:size], aux_slopes, aux_information, slopes, freedom)
 
-    def _room(self, eta: Array) -> Array | float:
+    def _room(self, eta: Array) -> Array:
         """A change in each η over which the family's curvature changes much."""
         family, (low, high) = self.problem.family, self.problem.family.limits
+        room = np.ones(eta.shape)
         if family.constrained:
-            return np.minimum(eta - low, high - eta)
-        return 1.0 if family.link.unitless else self.problem.baseline.unit
+            family.main(room)[:] = np.minimum(family.main(eta) - low, high - family.main(eta))
+        elif not family.link.unitless:
+            family.main(room)[:] = self.problem.baseline.unit
+        return room

@@ -195,8 +195,8 @@ def _statistics(problem: Problem, best: Maximum, parameters: Parameters) -> Stat
     if len(found.point.aux) != 1:
         loglik += summed_normaliser(family, problem.design.rows.without_predictors(), parameters.aux)[0]
     if marginal.role == "integrated":  # over the formula's own coefficients
-        to_coef = problem.design.rows.basis.to_coef(np.eye(len(problem.geometry.sums)))
-        loglik += problem.joint.predictors * np.linalg.slogdet(to_coef)[1]
+        to_coef = problem.design.rows.basis.to_coef(np.eye(len(problem.geometry.whole_gram)))
+        loglik += family.predictor_count * np.linalg.slogdet(to_coef)[1]
     total, count = problem.baseline.total, len(problem.start) + len(found.point.aux) + problem.joint.variances
     deviance, dispersion = deviance_and_pearson(problem.design, parameters)[0], family.dispersion(parameters.aux)[0, 0]
     return Statistics(total, deviance, float(loglik), float(dispersion), count, total - count)

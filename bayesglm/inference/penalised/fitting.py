@@ -14,7 +14,6 @@ from bayesglm.inference.penalised.paths import DEFAULT_LAMS, fit_path
 from bayesglm.inference.point import NEWTON, fit_smooth_map, unbounded_aux
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import deviance_and_pearson, fit_statistics
-from bayesglm.model.kernel import inner_aux
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Flat, Horseshoe, Laplace
@@ -47,7 +46,7 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     """The mode, and the problem that it is the mode of: that has φ held, if it is a plug-in."""
     priors, penalised = problem.model.priors, problem.model.penalty
     assert priors is not None
-    kinked = any(isinstance(prior, Laplace) for prior in [priors.intercept, *(part.prior for part in priors.slopes)])
+    kinked = any(isinstance(prior, Laplace) for prior in priors.on_coefficients)
     if penalised is None and not kinked:
         return problem, fit_smooth_map(problem)
     if penalised is None:
@@ -55,8 +54,8 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     elif problem.family.dispersed:
         problem, solution = _with_dispersion(problem)
     else:
-        problem = _flat_aux(problem) if priors.aux_is_default else problem
-        plain = isinstance(priors.intercept, Flat | None) and priors.aux_is_default
+        problem = _flat_aux(problem)
+        plain = isinstance(priors.intercept, Flat | None) and not priors.aux_given
         solution = _minimum_of_loss(problem) if plain else maximise_posterior(problem.with_geometry())
     point, model = solution.point, problem.model
     # A plug-in φ was estimated, and is charged for.
@@ -64,8 +63,8 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     statistics = fit_statistics(problem.design, estimated, point, problem.baseline.total, solution.freedom)
     statistics = replace(statistics, dispersion=float(problem.family.dispersion(point.aux)[0, 0]))
     algorithm = PROXIMAL_NEWTON if kinked or (penalised and penalised.penalty.l1_ratio) else NEWTON
-    has_theta = inner_aux(problem.family) and not problem.family.absorbs_intercept
-    cautions = unbounded_aux(problem) if has_theta and point.aux[0, 0] < VANISHED else ()
+    limited = [bool(own.limit) for own in problem.family.aux_parameters]
+    cautions = unbounded_aux(problem) if (point.aux[0, limited] < VANISHED).any() else ()
     return problem, Estimate("map", algorithm, point, root=solution.root, statistics=statistics, cautions=cautions)
 
 
@@ -73,7 +72,7 @@ def with_plug_in_dispersion(problem: Problem) -> Problem:
     """For MCMC and `build`: a given λ fixes the prior's scale only together with φ."""
     priors = problem.model.priors
     assert priors is not None and problem.model.penalty is not None
-    if not problem.family.dispersed or problem.model.dispersion is not None or not priors.aux_is_default:
+    if not problem.family.dispersed or problem.model.dispersion is not None or priors.aux_given:
         return problem
     if problem.design.schema.groups:
         raise BayesGLMError(
@@ -86,10 +85,19 @@ def with_plug_in_dispersion(problem: Problem) -> Problem:
 
 
 def _flat_aux(problem: Problem) -> Problem:
-    """J has no term for θ or the cutpoints, so their prior is flat."""
+    """J has no term for θ, the cutpoints or a parameter's formula, so their priors are flat unless they were given."""
     priors = problem.model.priors
     assert priors is not None
-    flat = replace(priors, aux=Flat(), aux_is_default=False) if priors.aux else priors
+    parts = {
+        name: replace(
+            part,
+            intercept=part.intercept and Flat(),
+            slopes=tuple(replace(component, prior=Flat()) for component in part.slopes),
+        )
+        for name, part in priors.parts.items()
+    }
+    aux = {name: prior if name in priors.aux_given else Flat() for name, prior in priors.aux.items()}
+    flat = replace(priors, aux=aux, aux_given=tuple(aux), parts=parts)
     return replace(problem, model=replace(problem.model, priors=flat))
 
 
@@ -128,7 +136,7 @@ def _with_dispersion(problem: Problem) -> tuple[Problem, Solution]:
     priors, phi = problem.model.priors, problem.model.dispersion
     assert priors is not None
     solution, flat = _minimum_of_loss(problem), isinstance(priors.intercept, Flat | None)
-    if phi is None and not priors.aux_is_default:
+    if phi is None and priors.aux_given:
         return problem, _with_free_dispersion(problem, solution, flat_intercept=flat)
     if phi is None:
         phi = _pearson_dispersion(problem, solution)
@@ -155,11 +163,11 @@ def _dispersion_mode(problem: Problem, solution: Solution) -> tuple[float, float
     """log φ at its mode given the coefficients, and its standard error."""
     from scipy import optimize
 
-    priors, penalised, own = problem.model.priors, problem.model.penalty, problem.family.auxiliary
-    assert priors is not None and priors.aux is not None and penalised is not None and own is not None
+    priors, penalised, own = problem.model.priors, problem.model.penalty, problem.family.parameters[0]
+    assert priors is not None and penalised is not None
     slopes, (l1, l2) = solution.point.coef[0, int(problem.design.schema.layout.intercept) :], penalised.rates()
     loss = deviance_and_pearson(problem.design, solution.point)[0] / 2 + l1 @ np.abs(slopes) + l2 @ slopes**2 / 2
-    prior, kernel = priors.aux, problem.baseline.saturated - loss
+    prior, kernel = priors.aux[own.name], problem.baseline.saturated - loss
 
     def log_density(aux: Array) -> Array:
         normalisers = problem.normaliser(aux) - penalised.log_normaliser(np.exp(aux)[:, None]).sum(axis=1)

@@ -51,7 +51,7 @@ def with_columns(columns: Array, block: Block) -> Block:
 class RowLoss(Loss):
     def __init__(self, scaling: Scaling, rows: Rows) -> None:
         self.scaling, self.rows, self.family = scaling, rows, scaling.setting.family
-        self.convex = self.family.canonical and not inner_aux(self.family)
+        self.convex = self.family.linear_in_weights and self.family.canonical and not inner_aux(self.family)
         self.quadratic, self.screened = self.family.quadratic, rows.in_memory or scaling.gain.size > 1000
         kernel = RowKernel(self.family, rows, len(scaling.sums))
         dispersion = 1.0 if self.family.dispersed else None

@@ -59,14 +59,14 @@ def minimise_penalised_loss(problem: Problem) -> Solution:
     assert isinstance(task.loss, RowLoss)
     active = np.flatnonzero(scaling.movable & ((found[0] != 0) | (scaling.rates.l1 == 0)))
     ridge = lam * scaling.rates.l2[active]
-    root = inverse_root(task.loss.hessian(found[0], active, expected=True) + np.diag(ridge))
+    root = inverse_root(task.loss.hessian(found[0], active, expected=family.linear_in_weights) + np.diag(ridge))
     freedom = len(active) - inner_aux(family) - float(ridge @ squared_norms(root))
 
     def parameters(batch: Array) -> Parameters:
-        coef, aux = task.split(batch)
-        coef = design.rows.basis.to_coef(coef)
-        hyper = {"reference": coef[:, 0, int(layout.intercept) :]} if family.predictor_names else {}
-        return Parameters(contrasts(coef), np.zeros((len(batch), 1)) if family.dispersed else aux, hyper=hyper)
+        (by_class, free), basis = task.split(batch), design.rows.basis
+        hyper = {"reference": basis.to_coef(by_class)[:, 0, int(layout.intercept) :]} if family.predictor_names else {}
+        coef, aux = setting.with_others(by_class, free)
+        return Parameters(basis.to_coef(coef), np.zeros((len(batch), 1)) if family.dispersed else aux, hyper=hyper)
 
     if task.rotation is not None or len(x) * len(active) > MOST_ROOT_CELLS:
         return Solution(parameters(found), None, freedom)
@@ -96,7 +96,8 @@ def maximise_posterior(problem: Problem) -> Solution:
     smooth, maps, total = replace(problem.posterior, prior=prior), prior.coordinates, problem.baseline.total
     size, free_aux = maps.weights.shape[1], likelihood.free_aux
     # In the coordinates that the priors are placed on, each kink lies along an axis.
-    placed = np.vstack([maps.weights, maps.intercepts, np.eye(free_aux, size, size - free_aux)])
+    rows = maps.rows()
+    placed = np.vstack([*rows, np.eye(free_aux, size, size - free_aux)])
     centre, l1, l2 = _separable_terms(problem, size)
     starts = _starts(problem, replace(smooth, prior=replace(prior, at_kinks="smoothed")))
     inverse = linalg.inv(placed, check_finite=False)
@@ -114,12 +115,16 @@ def maximise_posterior(problem: Problem) -> Solution:
     freedom = len(active) - free_aux - l2[active] @ squared_norms(root)
 
     def parameters(batch: Array) -> Parameters:
-        weights, intercepts, aux = np.split(batch, np.cumsum([len(maps.weights), len(maps.intercepts)]), axis=1)
+        weights, intercepts, *rest, aux = np.split(batch, np.cumsum([len(part) for part in rows]), axis=1)
         weights = weights.reshape(len(batch), len(problem.baseline.intercept) + priors.all_classes, len(priors.means))
         slopes = contrasts(weights) if priors.all_classes else weights
         if intercepts.size:
             slopes = np.concatenate([(intercepts - slopes @ priors.means)[..., None], slopes], axis=-1)
-        coef = shaped(problem.family, slopes.reshape(len(batch), -1))
+        others = [
+            np.hstack([centred - (own @ part.means)[:, None] * np.ones(centred.shape), own])
+            for part, own, centred in zip(priors.parts.values(), rest[::2], rest[1::2], strict=True)
+        ]
+        coef = shaped(problem.family, np.hstack([slopes.reshape(len(batch), -1), *others]))
         aux = aux if free_aux else np.zeros((len(batch), problem.family.aux_size))
         return Parameters(coef, aux, hyper={"reference": weights[:, 0]} if priors.all_classes else {})
 
@@ -132,13 +137,16 @@ def _separable_terms(problem: Problem, size: int) -> Array:
     """For the weights, the intercepts and aux: each kink's place and rate, and a penalty's ridge."""
     priors, terms = problem.model.priors, np.zeros((3, size))
     assert priors is not None
-    weights = sum(len(part.places) for part in priors.slopes)
-    intercepts = weights + np.arange(len(problem.baseline.intercept))
-    for places, prior in [*((part.places, part.prior) for part in priors.slopes), (intercepts, priors.intercept)]:
-        if isinstance(prior, Laplace):
-            terms[0, places], terms[1, places] = prior.mu, 1 / prior.b
-    if problem.model.penalty:
-        terms[1:, :weights] = problem.model.penalty.rates(priors.dispersion or 1.0)
+    start = 0
+    for own in (priors, *priors.parts.values()):
+        weights, first = sum(len(part.places) for part in own.slopes), start
+        start += weights + (own.intercept is not None) * problem.family.predictor_count
+        placed = [(first + part.places, part.prior) for part in own.slopes]
+        for places, prior in [*placed, (np.arange(first + weights, start), own.intercept)]:
+            if isinstance(prior, Laplace):
+                terms[0, places], terms[1, places] = prior.mu, 1 / prior.b
+    if penalty := problem.model.penalty:
+        terms[1:, : len(penalty.spread)] = penalty.rates(priors.dispersion or 1.0)
     return terms
 
 

@@ -10,12 +10,11 @@ from bayesglm.design.rows import Block, Rows, StoredRows, tiles
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.inference.penalised.folds import Folds
-from bayesglm.inference.penalised.scaling import Scaling, Setting, contrasts, counts_of
+from bayesglm.inference.penalised.scaling import Scaling, Setting, counts_of
 from bayesglm.inference.penalised.squares import CrossProducts, GramLoss, ResidualLoss, WideColumns
 from bayesglm.inference.penalised.tasks import Task, held_rows, no_minimum
 from bayesglm.inference.penalised.tracing import FINE, ROUGH
 from bayesglm.model.baseline import fit_baseline
-from bayesglm.model.kernel import inner_aux
 from bayesglm.model.model import Parameters
 from bayesglm.model.resolution import PriorChoices, standard_deviations
 from bayesglm.numerics import Array, weighted_sum
@@ -140,8 +139,8 @@ def fit_path(design: Design, penalty: ElasticNet, lams: Array | int, folds: Fold
             grid = np.geomspace(grid[0], grid[-1] / 100, len(grid))
             x, validation = _run(design, source, source.whole(), grid, folds)
     cautions = [f"The path stops at λ = {grid[len(x) - 1]:.4g}. {no_minimum(design)}"] if len(x) < len(grid) else []
-    (coef, aux), basis = whole.split(x), design.rows.basis
-    parameters = Parameters(basis.to_coef(contrasts(coef)), aux)
+    (coef, aux), basis = setting.with_others(*whole.split(x)), design.rows.basis
+    parameters = Parameters(basis.to_coef(coef), aux)
     deviations = standard_deviations(scaling.total, scaling.sums, scaling.squares)[np.argsort(basis.order)]
     return PathEstimate(grid[: len(x)], parameters, deviations, validation, tuple(cautions))
 
@@ -191,8 +190,7 @@ def _grid(whole: Task, scaling: Scaling, count: int) -> Array:
 
 
 def _solved(task: Task, lams: Array) -> tuple[Array, Array]:
-    coef, aux = task.split(task.solve(lams, ROUGH, task.scaling.start))
-    return contrasts(coef), aux
+    return task.scaling.setting.with_others(*task.split(task.solve(lams, ROUGH, task.scaling.start)))
 
 
 def _held_out_loss(family: Family, coef: Array, aux: Array, block: Block) -> tuple[float, Array]:
@@ -201,7 +199,7 @@ def _held_out_loss(family: Family, coef: Array, aux: Array, block: Block) -> tup
 
     def loss(part: slice) -> Array:
         eta = block.predictor(coef[part])
-        if inner_aux(family):
+        if family.deviance_is_relative:
             return -2 * family.log_density(observed, eta, aux[part]) @ counts
         return weighted_sum(family.unit_deviance(observed.y, eta, aux[part]), observed.mass)
 

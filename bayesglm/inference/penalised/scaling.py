@@ -1,7 +1,8 @@
 """The coordinates that a penalised fit is solved in.
 
-x has a coefficient of each centred and scaled column for every class (a softmax's reference included), then any aux
-inside the kernel. The loss is −loglik at φ = 1, which is half the deviance plus a constant, divided by `size`.
+x has a coefficient of each centred and scaled column for every class (a softmax's reference included), then the free
+parameters: the coefficients of any parameters' formulas, and any aux inside the kernel.
+The loss is −loglik at φ = 1, which is half the deviance plus a constant, divided by `size`.
 """
 
 from dataclasses import dataclass
@@ -30,6 +31,16 @@ class Setting:
     l1_ratio: float
     standardize: bool
 
+    @cached_property
+    def free(self) -> Array:
+        """Where the free parameters start."""
+        return np.append(self.baseline.others, self.baseline.aux[: inner_aux(self.family)])
+
+    def with_others(self, coef: Array, free: Array) -> tuple[Array, Array]:
+        """From what `Scaling.split` gives to every formula's coefficients, and aux."""
+        count, coef = len(self.baseline.others), contrasts(coef)
+        return np.hstack([coef, free[:, :count]]) if count else coef, free[:, count:]
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -49,11 +60,12 @@ class Scaling:
         def moments(block: Block) -> tuple[float, Array, Array, float]:
             observed, counts = block.observed, counts_of(block)
             eta = baseline.intercept[:, None] + (np.zeros(len(block)) if block.offset is None else block.offset)
-            each = family.information(
-                observed.y, eta if family.predictor_names else eta[0], baseline.aux, expected=True
+            eta = np.vstack([eta, *(side.offset + c for side, c in zip(block.others, baseline.centres, strict=True))])
+            each = family.main_information(
+                observed, eta if family.predictor_names or block.others else eta[0], baseline.aux
             )
             each = np.trace(each) / len(each) if family.predictor_names else each
-            information = np.nansum(np.abs(scaled(each, observed.mass)))
+            information = np.nansum(np.abs(scaled(each, observed.frequency)))
             return counts.sum(), block.X.transpose_times(counts), block.X.column_squares(counts), information
 
         return Scaling(setting, *rows.sum(moments))
@@ -89,7 +101,7 @@ class Scaling:
         return gain
 
     def _with_aux(self, values: Array, aux: Array | float) -> Array:
-        return np.append(values, np.broadcast_to(aux, inner_aux(self.setting.family)))
+        return np.append(values, np.broadcast_to(aux, len(self.setting.free)))
 
     @cached_property
     def movable(self) -> Array:
@@ -106,7 +118,7 @@ class Scaling:
         baseline, x = self.setting.baseline, np.zeros(self.gain.shape)
         if self.setting.intercept:
             x[-len(baseline.intercept) :, 0] = baseline.intercept / baseline.unit
-        return self._with_aux(x, baseline.aux[: inner_aux(self.setting.family)])
+        return self._with_aux(x, self.setting.free)
 
     def split(self, x: Array) -> tuple[Array, Array]:
         """A batch as (batch, classes, columns) coefficients of the working columns, and aux."""

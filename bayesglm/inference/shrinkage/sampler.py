@@ -40,7 +40,10 @@ class ShrinkageGibbs:
         self.problem, self.prior, self.rng, self.posterior = problem, prior, settings.rng, problem.posterior
         maps, chains = self.posterior.prior.coordinates, settings.chains
         self.streams, self.gaussian = settings.rng.spawn(chains), problem.family.quadratic
-        self.free_aux, self.intercepts = problem.likelihood.free_aux, len(maps.intercepts)
+        self.free_aux, self.intercepts = (
+            problem.likelihood.free_aux,
+            len(maps.intercepts) + len(problem.baseline.others),
+        )
         size = self.intercepts + len(maps.weights)
         to_theta = maps.standardised(prior.spread)
         self.to_x = np.linalg.inv(to_theta)

@@ -1,0 +1,74 @@
+"""A family's own parameter, such as sigma or nu."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesglm.families.links import LOG, Link
+from bayesglm.numerics import Array
+from bayesglm.priors.distributions import Distribution
+
+ROOT_DISPERSION = "root_dispersion"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """It is a constant unless it is given a formula. Algorithms hold it as aux = link(value) / `power`."""
+
+    name: str
+    link: Link = LOG
+    """The log for a positive parameter, and the logit for a probability, whose priors are then on its odds."""
+    prior: Distribution | None = None
+    """The default. Without one it is exponential, with the mean that `Family.root_dispersion_scale` gives."""
+    _: KW_ONLY
+    typical: float = 1.0
+    """Where a search starts, and the centre of the default prior on its formula's intercept."""
+    width: float = 2.5
+    """The sd of that prior."""
+    power: float = 1.0
+    dispersion: bool = False
+    """Whether aux is log φ, for a φ that is proportional to the variance and that weights divide."""
+    prior_on_root: bool = False
+    """Whether the default prior is on √exp(aux), which puts mass near the family's limiting case."""
+    limit: str = ""
+    """The family that this one becomes as the parameter grows without bound."""
+    takes_formula: bool = True
+
+    def value(self, aux: Array) -> Array:
+        return self.link.mean(self.power * aux)
+
+    @property
+    def start(self) -> float:
+        return float(self.link(self.typical)) / self.power
+
+    def prior_variable(self, *, default: bool) -> tuple[str, float]:
+        """What a prior is placed on: its name, and the power of exp(aux) that it is."""
+        if default and self.prior_on_root:
+            return ROOT_DISPERSION, 0.5
+        return self.name if self.link == LOG else f"{self.name}_odds", self.power
+
+    def prior_label(self, *, default: bool) -> str:
+        name = self.prior_variable(default=default)[0]
+        return name if name != ROOT_DISPERSION else f"{'1/' * (self.power < 0)}√{self.name}"
+
+    def from_power(self, variable: Any, power: float) -> Any:
+        """Its value, from exp(aux) to that power, in NumPy or PyTensor."""
+        positive = variable if power == self.power else variable ** (self.power / power)
+        return positive if self.link == LOG else positive / (1 + positive)
+
+
+PHI = Parameter("phi", dispersion=True, prior_on_root=True)
+
+
+def by_parameter(aux: Array, count: int) -> list[Array]:
+    """Each parameter's part of aux, shaped to broadcast over rows."""
+    if not count:
+        return []
+    # One that is the same in every row may be dear to evaluate in each, as in log Γ(nu).
+    return [part[..., :1] if (part == part[..., :1]).all() else part for part in np.split(aux, count, axis=-1)]
+
+
+def joined(parts: list[Array]) -> Array:
+    """The inverse of `by_parameter`."""
+    return parts[0] if len(parts) == 1 else np.concatenate(np.broadcast_arrays(*parts), axis=-1)
