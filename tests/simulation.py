@@ -59,7 +59,7 @@ def simulate(rows=200, seed=0, group_sd=0.0):
         "green": green,
         "blue": blue,
         "grade": np.digitize(eta + rng.logistic(size=rows), [-1, 0.3, 1.5]),
-        "wild": eta + 0.5 * rng.standard_t(3, rows),
+        "wild": eta + rng.standard_t(3, rows),
     }
     return pd.DataFrame(columns)
 

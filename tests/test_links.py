@@ -132,7 +132,7 @@ def test_the_pymc_model_keeps_the_tails_too(kind, name):
     aux = np.zeros(2 * family.ordered)
     y = np.repeat({"bernoulli": [0.0, 1, 1], "binomial": [0, 0.5, 1], "ordinal": [0, 1, 3]}[kind], 5)
     observed, eta = Observations(y, np.full(15, 4.0) if family.has_trials else None), pt.vector(shape=(15,))
-    distribution, arguments = family.pymc(pm, eta, pt.as_tensor(np.exp(aux)), observed)
+    distribution, arguments = family.pymc(pm, eta, {"gaps": pt.as_tensor(np.exp(aux))}, observed)
     with pm.Model() as model:
         distribution("y", **arguments, observed=family.as_observed(observed))
     logp = model.logp(sum=False)[0]

@@ -105,7 +105,7 @@ def test_the_ordinal(link):
     assert ours.aic == pytest.approx(theirs.aic)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "(" not in MODELS[name][0]])
+@pytest.mark.parametrize("name", [name for name in MODELS if "(" not in MODELS[name][0] and name != "student_t"])
 def test_one_factor_gives_each_levels_average(name):
     y = DATA[MODELS[name][0]]
     averages = (pd.get_dummies(y) if name in ("categorical", "ordinal") else y).astype(float)

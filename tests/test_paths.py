@@ -37,7 +37,9 @@ def test_each_row_of_a_path_is_the_map(name, l1_ratio):
     for place in (3, 14, 29):
         fit = fit_family(name, DATA, prior=found.prior(found.lams[place]), method="map")
         pd.testing.assert_series_equal(found.coef.iloc[place], fit.coef, check_names=False, atol=2e-5, rtol=0)
-        np.testing.assert_allclose(found.params.iloc[place], fit.params[found.params.columns], atol=1e-4)
+        powers = np.where(found.params.columns == "nu", -1, 1)  # the loss is smooth in 1/nu, and flat in a large nu
+        ours, theirs = found.params.iloc[place], fit.params[found.params.columns]
+        np.testing.assert_allclose(ours**powers, theirs**powers, atol=1e-4)
     assert np.isfinite(found.validation).all(axis=None)
     assert found.best_1se.lam >= found.best.lam
 

@@ -33,7 +33,8 @@ def fit_mle(problem: Problem) -> Estimate:
 def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Estimate:
     """The estimate at a maximum of `at_typical_dispersion(problem)`, with R's standard errors."""
     likelihood, size = at_typical_dispersion(problem), len(problem.start)
-    root = inverse_root(likelihood.curvature(x, expected=True)[2] if information is None else information)
+    expected = problem.family.linear_in_weights  # R's convention, which only an exponential family has
+    root = inverse_root(likelihood.curvature(x, expected)[2] if information is None else information)
     estimated = problem.family.dispersed and problem.model.dispersion is None
     point = problem.parameters(np.append(x, [0.0] * estimated)[None])
     statistics = fit_statistics(problem.design, problem.model, point, problem.baseline.total, size)

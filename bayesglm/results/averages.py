@@ -131,7 +131,8 @@ class Averager:
         groups, errors, known, new = self.estimate.parameters.groups, self.estimate.effect_errors, [], []
         assert errors is not None
         for term, (group, levels) in enumerate(zip(groups, self.max_levels, strict=True)):
-            parts = ((each.rows.encoded.groups[term], each.slope * each.weights) for each in average.tangents)
+            pairs = ((each.rows.encoded.groups[term], each.slope * each.weights) for each in average.tangents)
+            parts = ((members, self._draws.entered(members, slope)) for members, slope in pairs)
             sums, count = add_up(sums_by_level(*part, levels) for part in parts), group.effects.shape[1]
             known.append(sums[:count].reshape(-1, sums.shape[-1]))
             new.append((group.cholesky[0].T @ sums[count:]).reshape(-1, sums.shape[-1]))
