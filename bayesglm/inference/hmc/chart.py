@@ -3,13 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from bayesglm.inference.hmc.density import Chart
-from bayesglm.inference.marginal.cholesky import Cholesky
-from bayesglm.inference.marginal.gaussian import Gaussian, standardised_loadings, times_factors
-from bayesglm.inference.marginal.laplace import Marginal, Point
-from bayesglm.inference.marginal.pattern import Pattern
+from bayesglm.inference.marginal.laplace import Point
 from bayesglm.inference.marginal.quasi_newton import differences
 from bayesglm.inference.marginal.search import Peak, Surface
 from bayesglm.inference.newton import inverse_root
@@ -18,8 +14,6 @@ from bayesglm.numerics import Array
 MAX_SHARE = 0.999
 MAX_SPREAD = 1.5
 """Of any h, as a start: warm-up widens it if need be."""
-SPARE_DIRECTIONS = 6
-MIN_SLOW_VARIANCE = 1.5
 
 
 @dataclass(frozen=True)
@@ -74,62 +68,26 @@ def chart_of(approximation: Approximation) -> Chart:
         shares /= np.maximum(shares.sum(axis=0) / MAX_SHARE, 1)
     mixing = np.eye(size + count)
     mixing[size:, size:] = found.h_root
-    none, both = np.zeros(0), np.ascontiguousarray(np.hstack([root, found.drift]))
+    none = np.zeros(0)
     return Chart(
-        *(np.zeros(size + count), mixing, found.h.copy(), found.powers, shares, found.point.x.copy(), both, none, none),
-        *(found.point.x.copy(), none, none, np.zeros((size, 0)), np.zeros((0, 0)), none),
+        shift=np.zeros(size + count),
+        mixing=mixing,
+        h=found.h.copy(),
+        powers=found.powers,
+        shares=shares,
+        centre=found.point.x.copy(),
+        root=np.ascontiguousarray(np.hstack([root, found.drift])),
+        firmness=none,
+        precisions=none,
+        x=found.point.x.copy(),
+        information=np.zeros((1, 0)),
+        pull=np.zeros((1, 0)),
+        cross=np.zeros((size, 0)),
+        fading=np.zeros(0, np.int64),
+        fading_from=none,
+        slow=np.zeros((0, 0)),
+        slow_gains=none,
     )
-
-
-def with_effects(chart: Chart, marginal: Marginal, pattern: Pattern, point: Point, draws: Array) -> tuple[Chart, float]:
-    """With the effects' map fitted to draws of (x, u) around a point, and its constant log Jacobian.
-
-    Curvature averaged over the posterior's own spread fits a skewed density better than the mode's.
-    """
-    joint, (aux, precision) = marginal.joint, marginal.family_aux(point.aux)
-    x, u = np.hsplit(draws, [joint.coefficients])
-    score, weights = np.zeros(joint.offset.shape), np.zeros((joint.predictors, *joint.offset.shape))
-    for each in zip(x, u, strict=True):
-        eta = joint.offset + joint.fixed_part(each[0]) + joint.effects_part(joint.loadings, each[1])
-        score += precision / len(x) * joint.score(eta, aux)
-        weights += precision / len(x) * joint.information(eta, aux, expected=True)
-    x, u, choleskys = x.mean(axis=0), u.mean(axis=0), point.choleskys
-    inverses = list(map(np.linalg.inv, choleskys))
-    gaussian = Gaussian(joint, marginal.pattern, standardised_loadings(joint, choleskys), weights, None)
-    if len(draws) > 1 and not joint.family.constrained:
-        residual = joint.to_effects(gaussian.loadings, score) - times_factors(joint, inverses, u)
-        u = u + times_factors(joint, choleskys, gaussian.solve_effects(residual))
-    information = pattern.assemble(joint.loadings, np.einsum("pqn,sqn->spn", weights, joint.loadings))
-    information[-1], values = 0, information.copy()
-    for placed, inverse in zip(joint.terms, inverses, strict=True):
-        lower = np.tril_indices(len(inverse))
-        values[pattern.level_blocks(placed.effects, len(inverse))[:, *lower]] += (inverse.T @ inverse)[lower]
-    root = Cholesky(pattern.columns, values).root()
-    # Whatever links the pattern drops, the map's mean at this point is then the true one.
-    pulls = root @ (root.T @ np.vstack([u, times_factors(joint, choleskys, gaussian.response.T)]).T)
-    slow, variances = np.zeros((0, len(u))), np.zeros(0)
-    if not pattern.complete:
-        slow, variances = _slow_directions(gaussian, choleskys, root)
-    parts = {"x": x, "information": information, "pull": pulls[:, 0], "cross": pulls[:, 1:].T, "slow": slow}
-    chart = chart._replace(**{name: np.array(part, order="C") for name, part in parts.items()})
-    return chart._replace(slow_gains=np.sqrt(variances) - 1), float(np.log(variances).sum() / 2)
-
-
-def _slow_directions(gaussian: Gaussian, choleskys: list[Array], root: sparse.csc_array) -> tuple[Array, Array]:
-    """By subspace iteration on the true covariance. Crossed terms can trade their means, which the rows do not see."""
-    joint, transposed = gaussian.joint, [each.T for each in choleskys]
-
-    def times_covariance(directions: Array) -> Array:
-        solved = gaussian.solve_effects(times_factors(joint, transposed, (root @ directions).T).T)
-        return root.T @ times_factors(joint, choleskys, solved.T).T
-
-    means = np.zeros((joint.effects, len(joint.index)))
-    means[joint.index, np.arange(len(joint.index))[:, None]] = 1
-    basis = np.hstack([root.T @ means, np.random.default_rng(0).standard_normal((joint.effects, SPARE_DIRECTIONS))])
-    basis = np.linalg.qr(times_covariance(basis))[0]
-    variances, directions = np.linalg.eigh(basis.T @ times_covariance(basis))
-    kept = variances > MIN_SLOW_VARIANCE
-    return (basis @ directions[:, kept]).T, variances[kept]
 
 
 def with_learned_scales(chart: Chart, to_theta: Array, precision: float, h: Array, spreads: Array, count: int) -> Chart:

@@ -69,6 +69,10 @@ class Chart(NamedTuple):
     pull: Array
     cross: Array
     """The effects' pull falls by (the coefficients − `x`)·cross. These three are at h₀'s φ."""
+    fading: Array
+    fading_from: Array
+    """Places in h, and values there. The later rows of `information` and `pull` are the parts of their first that are
+    proportional to exp(−2·(h − that value))."""
     slow: Array
     slow_gains: Array
     """Directions of the effects' z that the pattern's dropped links make too narrow, and each one's stretch less 1."""
@@ -83,7 +87,7 @@ class Work(NamedTuple):
     top: Array
     stretched: Array
     vectors: Array
-    """Room for five as long as the point."""
+    """Room for six as long as the point."""
     aux: Array
     """The family's, then its constants."""
     aux_slopes: Array
@@ -122,12 +126,13 @@ def log_density(
     target: Target, chart: Chart, work: Work, z: Array, gradient: Array, wanted: bool
 ) -> tuple[float, bool]:
     """The value, if it is `wanted`, and whether z is within the link's limits. If not, `gradient` points back."""
-    size, effects, free, learned = len(chart.centre), len(chart.pull), len(target.aux_powers), target.learned
+    size, effects, free, learned = len(chart.centre), chart.pull.shape[1], len(target.aux_powers), target.learned
     point, slopes, top, stretched, factored = work.point, work.slopes, work.top, work.stretched, work.factored
     x, u, h = point[:size], point[size : size + effects], point[size + effects :]
     for_x, for_u, for_h = slopes[:size], slopes[size : size + effects], slopes[size + effects :]
     variances, theta, spare = work.vectors[0][:size], work.vectors[1][:size], work.vectors[2]
     z_effects, precisions = work.vectors[3][:effects], work.vectors[4][: len(chart.firmness)]
+    gains = work.vectors[5]
     scaling, first, value = len(chart.powers), size - len(precisions), 0.0
 
     # From z to h and the coefficients.
@@ -165,10 +170,14 @@ def log_density(
 
     # To the effects.
     gain = math.exp(-top[size]) if free_phi else 1.0
-    for a in range(len(chart.information)):
-        factored.values[a] = gain * chart.information[a]
-    for j in range(effects):
-        factored.solved[j], z_effects[j] = gain * chart.pull[j], z[j]
+    gains[0] = gain
+    for k in range(len(chart.fading)):
+        gains[1 + k] = gain * math.expm1(-2 * (h[chart.fading[k]] - chart.fading_from[k]))
+    clear(factored.values)
+    add_rows(chart.information, gains, 1.0, factored.values)
+    clear(factored.solved)
+    add_rows(chart.pull, gains, 1.0, factored.solved)
+    copy(z[:effects], z_effects)
     for k in range(size):
         spare[k] = x[k] - chart.x[k]
     add_rows(chart.cross, spare, -gain, factored.solved)
@@ -201,8 +210,12 @@ def log_density(
     value += transport.add_variances(target.terms, target.columns, h, factored, weight, for_h)
     clear(spare[:size])
     add_products(chart.cross, for_u, -gain, spare)
-    if free_phi:
-        for_h[0] -= gain * (dot(chart.information, factored.slopes) + dot(chart.pull, for_u))
+    for k in range(1 - free_phi, len(chart.pull)):
+        slope = dot(chart.information[k], factored.slopes) + dot(chart.pull[k], for_u)
+        if free_phi:
+            for_h[0] -= gains[k] * slope
+        if k:
+            for_h[chart.fading[k - 1]] -= 2 * (gains[k] + gain) * slope
     for k in range(size):
         for_x[k] += spare[k]
         if free_phi:

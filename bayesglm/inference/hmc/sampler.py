@@ -23,7 +23,6 @@ LAST_ROUND = 40
 SETTLED = 1.4
 """A change in any direction's sd."""
 MIN_WARM_CHAINS = 4
-REFIT_DRAWS = 24
 BATCH_SECONDS = 0.2
 BATCH_CELLS = 2**20
 FIRST_TUNING = (0.5, 1.8, 0.0)
@@ -51,14 +50,14 @@ class Region:
 
 class Chain:
     def __init__(self, compiled: Compiled, region: Region, rng: np.random.Generator) -> None:
-        size = len(region.chart.pull) + len(region.chart.shift)
+        size = region.chart.pull.shape[1] + len(region.chart.shift)
         self.region, self.tuning, self.state = region, np.array(FIRST_TUNING), np.zeros((5, size))
         self.target, self.work = compiled.for_chain(size)
         # Two streams, so that the draws do not depend on how they are cut into batches.
         self._normals, self._uniforms = rng.spawn(2)
         self.z, self.point = self.state[0], self.state[2]
         self.z[:] = self._normals.standard_normal(size)
-        self.z[len(region.chart.pull) :] *= 1.3
+        self.z[region.chart.pull.shape[1] :] *= 1.3
 
     def value(self, chart: Chart) -> float:
         return log_density(self.target, chart, self.work, self.z, self.state[1], True)[0]
@@ -109,21 +108,23 @@ class HMC:
 
     def _warmed_up(self, region: Region, count: int, progress: Progress) -> list[Chain]:
         chains = [Chain(self.compiled, region, self.rng) for _ in range(count)]
-        effects = len(region.chart.pull)
+        effects = region.chart.pull.shape[1]
         for number, length in enumerate(ROUNDS):
             for chain in chains:
                 chain.settle()
             points, history, _ = self._draw(chains, length, 1, progress, adapt=True, jump=False)
             z, gradients = history[:, length // 4 :, :, effects:].reshape(-1, 2, len(region.chart.shift)).swapaxes(0, 1)
             region.chart, mean, root = rewhitened(region.chart, z, np.nan_to_num(gradients))
-            if self._refit and number < MIN_ROUNDS:
-                some = points[:, length // 4 :].reshape(len(z), -1)[:: max(len(z) // REFIT_DRAWS, 1)]
-                region.chart, region.log_jacobian = self._refit(region.chart, some)
+            if self._refit and number:
+                region.chart, region.log_jacobian = self._refit(
+                    region.chart, points[:, length // 4 :].reshape(len(z), -1)
+                )
             step = np.median([chain.tuning[STEP_SIZE] for chain in chains])
             for chain in chains:
                 chain.z[effects:] = np.linalg.solve(root, chain.z[effects:] - mean)
                 chain.tuning[STEP_SIZE], chain.tuning[ADAPTED] = step, 3 * number
-            if number + 1 >= MIN_ROUNDS and np.abs(np.log(np.linalg.eigvalsh(root))).max() < np.log(SETTLED):
+            changes = np.append(np.log(np.linalg.eigvalsh(root)), mean / 3)
+            if number + 1 >= MIN_ROUNDS and np.abs(changes).max() < np.log(SETTLED):
                 break
         for chain in chains:
             chain.settle()

@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesglm.design.rows import Block
 from bayesglm.inference.chains import Settings
-from bayesglm.inference.hmc.chart import Approximation, approximation_at, chart_of, with_effects, with_learned_scales
+from bayesglm.inference.hmc.chart import Approximation, approximation_at, chart_of, with_learned_scales
 from bayesglm.inference.hmc.density import Chart
+from bayesglm.inference.hmc.effects import EffectsMap
 from bayesglm.inference.hmc.sampler import HMC, Region
 from bayesglm.inference.hmc.target import Compiled
 from bayesglm.inference.laplace import Laplace
@@ -66,26 +67,13 @@ def hmc_with_groups(problem: Problem, settings: Settings) -> HMC:
     budget = FREE_UPDATES + UPDATES_FOR_EACH_ROW * joint.index.size
     pattern = pattern_of(joint, MAX_TAIL, budget, dense_tail=False) if len(joint.terms) > 1 else marginal.pattern
     pattern = pattern if pattern.columns.eliminated == joint.effects else pattern_of(joint, 0, 0, dense_tail=False)
-    size = joint.coefficients + joint.effects
-
-    def refit(chart: Chart, points: Array, aux: Array, choleskys: list[Array]) -> tuple[Chart, float]:
-        return with_effects(chart, marginal, pattern, Point(first.x, first.u, aux, choleskys), points[:, :size])
-
-    def to_draws(chart: Chart, points: Array) -> tuple[Chart, float]:
-        aux, parts = surface.split(points[:, size:].mean(axis=0))
-        aux = chart.h[: len(aux)] if problem.family.dispersed else aux  # the chart holds information at its own φ
-        return refit(
-            chart, points, aux, [placed.term.cholesky(h) for placed, h in zip(joint.terms, parts, strict=True)]
-        )
-
-    regions = [
-        Region(each, *refit(_chart(problem, each), np.append(p.x, p.u)[None], p.aux, p.choleskys))
-        for each in found
-        for p in [each.point]
-    ]
+    effects, regions = EffectsMap(surface, pattern), []
+    for each in found:
+        point = np.concatenate([each.point.x, each.point.u, each.h])
+        regions.append(Region(each, *effects.fitted(_chart(problem, each), point[None])))
     compiled = Compiled(problem, joint, pattern, None, np.append(first.x, first.u), first.aux)
     exact = problem.family.quadratic and pattern.complete
-    return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else to_draws)
+    return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else effects.fitted)
 
 
 def _parts(problem: Problem, kernel: Kernel) -> tuple[QuadraticKernel | None, Block]:
