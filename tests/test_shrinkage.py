@@ -6,8 +6,7 @@ from scipy import special, stats
 from simulation import fit_family, simulate
 
 import bayesglm as bg
-from bayesglm.inference.shrinkage.reweighted import Reweighted
-from bayesglm.inference.shrinkage.sampler import ShrinkageGibbs
+from bayesglm.inference.gibbs.sampler import ShrinkageGibbs
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, only_sampler
 
@@ -41,23 +40,15 @@ def test_the_posterior_is_the_prior_weighted_by_the_likelihood(name, prior):
         np.testing.assert_allclose(weights @ (values[:, None] < points), [0.1, 0.5, 0.9], atol=0.04)
 
 
-@pytest.mark.parametrize(("name", "prior"), [*zip(["poisson", "bernoulli", "categorical"], LEARNED[::-1], strict=True)])
-def test_reweighted_sweeps_agree_with_tested_ones(name, prior):
-    data, fits = simulate(150, seed=4), []
-    for sampler, draws in [(Reweighted.name, 5000), (ShrinkageGibbs.name, 1000)]:
+@pytest.mark.parametrize("known", [{}, {"dispersion": 0.6}], ids=str)
+@pytest.mark.parametrize("prior", LEARNED, ids=repr)
+def test_gibbs_sweeps_agree_with_hmc(prior, known):
+    data, fits = simulate(30, seed=4), []
+    for sampler in ("HMC", ShrinkageGibbs.name):
         with only_sampler(sampler):
-            fits.append(fit_family(name, data, prior=prior, draws=draws))
+            fits.append(fit_family("gaussian", data, prior=prior, draws=2500, **known))
         assert fits[-1].algorithm == sampler
     assert agreement(*fits).worst < LIMIT
-
-
-def test_the_weights_correct_a_regression_that_is_visibly_wrong(monkeypatch):
-    data = simulate(200, seed=4)
-    expected = fit_family("bernoulli", data, "x + z", prior=bg.Lasso(), draws=2500)
-    monkeypatch.setattr("bayesglm.inference.shrinkage.reweighted.WIDENING", 3.0)
-    found = fit_family("bernoulli", data, "x + z", prior=bg.Lasso(), draws=2500, seed=2)
-    assert found.algorithm == expected.algorithm == Reweighted.name
-    assert agreement(found, expected).worst < LIMIT
 
 
 @pytest.mark.parametrize("prior", LEARNED, ids=repr)

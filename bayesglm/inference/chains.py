@@ -47,6 +47,8 @@ class Sampler(Protocol):
     """Its tuning is frozen, and its chains have warmed up."""
 
     name: str
+    modes: int
+    """How many it moves among."""
     patience: int
     """How many times it is worth doubling its run, before trying the next sampler."""
 
@@ -136,12 +138,6 @@ def _shortened(model: Model, estimate: Estimate, settings: Settings) -> Estimate
     assert estimate.convergence is not None
     short, objection = estimate.thinned(settings.draws), estimate.convergence.objection
     return replace(short, convergence=assess(model, short.parameters, short.chains, estimate.sample_stats, objection))
-
-
-def advised_thinning(pilot: Array, most: int = 16) -> int:
-    """From a short run shaped (chains, draws, parameters): about one effective draw for every four kept."""
-    least = measure(pilot)[1].min()
-    return int(np.clip(np.round(pilot[..., 0].size / max(least, 1) / 4), 1, most))
 
 
 def overdispersed(rng: np.random.Generator, count: int, size: int) -> Array:

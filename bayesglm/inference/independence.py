@@ -20,6 +20,7 @@ CELLS_AT_ONCE = 2**22
 
 
 class IndependenceMetropolis:
+    modes = 1
     patience = 2
 
     def __init__(

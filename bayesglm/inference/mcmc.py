@@ -21,6 +21,8 @@ from bayesglm.priors.resolved import Shrinkage
 HMC_OVERHEAD = 1e5
 """Nanoseconds for each effective draw of HMC: its warm-up, and its share of loading Numba."""
 HMC_EVALUATIONS = 8
+MAX_HMC_WEIGHTS = 60
+"""Under a learned scale. Beyond it, Gibbs sweeps over a Gaussian regression are quicker."""
 PILOT_DRAWS = 3 * MOST_CORRELATED
 
 
@@ -32,10 +34,8 @@ def sample_posterior(problem: Problem, settings: Settings, *, nuts_only: bool = 
         problem.design.require_memory(reason)
     problem = problem.with_geometry()
     settings.require_room(len(problem.start) + sum(len(g.levels) * len(problem.model.effect_names(g)) for g in groups))
-    if groups:
-        samplers = _with_groups(problem, settings, nuts_only)
-    elif shrinkage:
-        samplers = _with_learned_scale(problem, shrinkage, settings, nuts_only)
+    if groups or shrinkage:
+        samplers = _with_variances(problem, shrinkage, settings, nuts_only)
     else:
         samplers = _with_fixed_priors(problem, settings, nuts_only)
     return first_converged(problem.model, samplers, settings)
@@ -48,7 +48,9 @@ def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) ->
     if others:
         if not stepwise:
             problem.design.require_memory("A prior that the data contradict gives several modes here. Sampling them")
-        yield from _then_nuts(problem, _hmc(problem, modes, settings), settings, nuts_only, several_modes=True)
+        sampler = _hmc(problem, modes, settings)
+        yield from [] if nuts_only else [sampler]
+        yield from _nuts_after(problem, sampler, settings)
         return
     if not nuts_only:
         if subsampling := subsampling_if_it_pays(problem.posterior, laplace, settings):
@@ -62,24 +64,36 @@ def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) ->
     yield from nuts_samplers(problem, problem.parameters(pilot), settings)
 
 
-def _with_learned_scale(problem: Problem, prior: Shrinkage, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
-    from bayesglm.inference.shrinkage.reweighted import reweighted_if_it_pays
-    from bayesglm.inference.shrinkage.sampler import ShrinkageGibbs
+def _with_variances(
+    problem: Problem, prior: Shrinkage | None, settings: Settings, nuts_only: bool
+) -> Iterator[Sampler]:
+    for sampler in _variance_samplers(problem, prior, settings):
+        if nuts_only:
+            break
+        yield sampler
+    yield from _nuts_after(problem, sampler, settings)
 
-    sampler = ShrinkageGibbs(problem, prior, settings)
-    if not nuts_only:
-        yield from reweighted_if_it_pays(sampler)
-    yield from _then_nuts(problem, sampler, settings, nuts_only)
 
-
-def _with_groups(problem: Problem, settings: Settings, nuts_only: bool) -> Iterator[Sampler]:
-    from bayesglm.inference.hmc.setup import hmc_with_groups, with_ridge
+def _variance_samplers(problem: Problem, prior: Shrinkage | None, settings: Settings) -> Iterator[Sampler]:
+    """For group terms, a learned scale, or both."""
+    from bayesglm.inference.hmc.setup import hmc_with_groups, hmc_without_groups, with_ridge
 
     assert problem.model.priors is not None
-    if problem.model.priors.flat_coefficients and not problem.peaks:
-        laplace_approximation(with_ridge(problem))  # refuses a posterior that separation makes improper
-    sampler = hmc_with_groups(problem, settings)
-    yield from _then_nuts(problem, sampler, settings, nuts_only, several_modes=len(sampler.regions) > 1)
+    groups, weights = problem.design.schema.groups, len(prior.spread) if prior else 0
+    wide, sweepable = 2 * weights > problem.baseline.total, prior and problem.family.quadratic and not groups
+    if not (sweepable and (wide or weights > MAX_HMC_WEIGHTS)):
+        # This also refuses a posterior that separation makes improper.
+        needed = not groups or (problem.model.priors.flat_coefficients and not problem.peaks)
+        modes = [laplace_approximation(with_ridge(problem))] if needed else []
+        for centred in (not wide, wide) if prior and not sweepable else (True,):
+            if groups:
+                yield hmc_with_groups(problem, settings, centred=centred)
+            else:
+                yield hmc_without_groups(problem, modes, settings, centred=centred)
+    if prior and sweepable:
+        from bayesglm.inference.gibbs.sampler import ShrinkageGibbs
+
+        yield ShrinkageGibbs(problem, prior, settings)
 
 
 def _hmc(problem: Problem, modes: list[Laplace], settings: Settings, subsampling: Subsampling | None = None) -> Sampler:
@@ -88,14 +102,10 @@ def _hmc(problem: Problem, modes: list[Laplace], settings: Settings, subsampling
     return hmc_without_groups(problem, modes, settings, subsampling)
 
 
-def _then_nuts(
-    problem: Problem, sampler: Sampler, settings: Settings, nuts_only: bool, *, several_modes: bool = False
-) -> Iterator[Sampler]:
-    """NUTS is whitened by a short run of the sampler before it."""
-    if not nuts_only:
-        yield sampler
-    pilot = sampler.run(-(-PILOT_DRAWS // settings.chains), 1)["x"]
-    yield from nuts_samplers(problem, sampler.parameters(np.vstack(list(pilot))), settings, several_modes=several_modes)
+def _nuts_after(problem: Problem, sampler: Sampler, settings: Settings) -> Iterator[Sampler]:
+    """NUTS is whitened by a short run of another sampler."""
+    pilot = sampler.parameters(np.vstack(list(sampler.run(-(-PILOT_DRAWS // settings.chains), 1)["x"])))
+    yield from nuts_samplers(problem, pilot, settings, several_modes=sampler.modes > 1)
 
 
 def _independent(

@@ -79,6 +79,7 @@ def _compile(problem: Problem, pilot: Parameters) -> tuple[Any, dict[str, tuple[
 class Nuts:
     name = "NUTS"
     thin = 1
+    modes = 1
     patience = 2
 
     def __init__(

@@ -12,6 +12,10 @@ from bayesglm.inference.newton import inverse_root
 from bayesglm.numerics import Array
 
 MAX_SHARE = 0.999
+MAX_CAUTION = 1.5
+"""Of the gradients' variance times the draws'. Beyond it, narrowing a direction only slows its mixing."""
+PINNED = 0.9
+"""A share of the levels that the data determine, above which an sd never nears zero."""
 MAX_SPREAD = 1.5
 """Of any h, as a start: warm-up widens it if need be."""
 
@@ -30,6 +34,8 @@ class Approximation:
     growth: Array
     """(h, coefficients, coefficients): the slopes of their covariance, in the coordinates that `root` whitens."""
     log_mass: float
+    softness: Array
+    """As in `Chart`."""
 
     def distances(self, x: Array, h: Array) -> Array:
         """Squared, for a batch."""
@@ -38,13 +44,13 @@ class Approximation:
 
 
 def approximation_at(surface: Surface, peak: Peak) -> Approximation:
-    probe, root = peak.probe, peak.probe.evaluation.gaussian.root
+    probe, found, root = peak.probe, peak.probe.evaluation, peak.probe.evaluation.gaussian.root
     sizes = np.minimum(0.5 / np.sqrt(peak.information.diagonal()), 0.3)
     changes, others = differences(surface, probe, np.diag(sizes))
     drift, growth = np.zeros((len(root), len(sizes))), np.zeros((len(sizes), *root.shape))
     for k, other in enumerate(others):
         if moved := other.at[k] - probe.at[k]:
-            drift[:, k] = (other.evaluation.point.x - probe.evaluation.point.x) / moved
+            drift[:, k] = (other.evaluation.point.x - found.point.x) / moved
             if power := surface.powers[k]:
                 relative = np.linalg.solve(root, other.evaluation.gaussian.root)
                 growth[k] = (relative @ relative.T - np.eye(len(root))) / np.expm1(power * moved)
@@ -52,9 +58,11 @@ def approximation_at(surface: Surface, peak: Peak) -> Approximation:
     curvatures, directions = np.linalg.eigh((information + information.T) / 2)
     information = directions * np.maximum(np.abs(curvatures), MAX_SPREAD**-2) @ directions.T
     log_mass = replace(peak, information=information).log_mass
-    return Approximation(
-        probe.evaluation.point, root, probe.at, inverse_root(information), drift, surface.powers, growth, log_mass
-    )
+    h_root, weak = inverse_root(information), np.zeros(len(sizes))
+    for placed, part, freedom in zip(surface.marginal.joint.terms, surface.split(weak)[1], found.freedom, strict=True):
+        part[: len(freedom)] = freedom < PINNED * placed.term.levels
+    softness = weak * np.minimum(np.linalg.norm(h_root, axis=1), 1) / 2
+    return Approximation(found.point, root, probe.at, h_root, drift, surface.powers, growth, log_mass, softness)
 
 
 def chart_of(approximation: Approximation) -> Chart:
@@ -74,9 +82,11 @@ def chart_of(approximation: Approximation) -> Chart:
         mixing=mixing,
         h=found.h.copy(),
         powers=found.powers,
+        softness=found.softness,
         shares=shares,
         centre=found.point.x.copy(),
         root=np.ascontiguousarray(np.hstack([root, found.drift])),
+        anchors=none,
         firmness=none,
         precisions=none,
         x=found.point.x.copy(),
@@ -90,7 +100,9 @@ def chart_of(approximation: Approximation) -> Chart:
     )
 
 
-def with_learned_scales(chart: Chart, to_theta: Array, precision: float, h: Array, spreads: Array, count: int) -> Chart:
+def with_learned_scales(
+    chart: Chart, to_theta: Array, precision: float, h: Array, spreads: Array, count: int, *, centred: bool
+) -> Chart:
     """From a chart of the posterior under a ridge of this `precision` on the last `count` of θ, as `h` gives."""
     root, size = to_theta @ chart.root, len(chart.centre)
     covariance = root[:, :size] @ root[:, :size].T
@@ -104,7 +116,8 @@ def with_learned_scales(chart: Chart, to_theta: Array, precision: float, h: Arra
         h=np.append(chart.h, h),
         centre=to_theta @ chart.centre,
         root=root,
-        firmness=np.maximum(whole - precision, 1e-9 * precision),
+        anchors=centred * (to_theta @ chart.centre)[-count:],
+        firmness=np.maximum(centred * (whole - precision), 1e-9 * precision),
         precisions=np.full(count, precision),
     )
 
@@ -115,12 +128,16 @@ def rewhitened(chart: Chart, z: Array, gradients: Array) -> tuple[Chart, Array, 
     The covariance becomes the geometric mean of the draws' and of the inverse of the gradients'. For a Gaussian that is
     exact with hardly more draws than dimensions, and it is cautious near a wall.
     """
-    gradients, size = gradients / np.maximum(np.abs(gradients).max(axis=1, keepdims=True) / 30, 1), z.shape[1]
-    prior = min(0.02 + size / len(z) / 2, 1.0) * np.eye(size)
-    spread, stiffness = (np.atleast_2d(np.cov(values.T)) + prior for values in (z, gradients))
+    gradients, (count, size) = gradients / np.maximum(np.abs(gradients).max(axis=1, keepdims=True) / 30, 1), z.shape
+    noise = size / count
+    spread, stiffness = (np.atleast_2d(np.cov(values.T)) for values in (z, gradients))
+    # With few draws for each dimension, correlations are mostly noise, and each variance is still sound.
+    spread, stiffness = (each + np.diag(noise * each.diagonal() + 0.02) for each in (spread, stiffness))
     factor = np.linalg.cholesky(spread)
     sizes, directions = np.linalg.eigh(factor.T @ stiffness @ factor)
-    half, mean = factor @ directions * sizes**-0.25, z.mean(axis=0)
-    sizes, directions = np.linalg.eigh(half @ half.T)
-    root = directions * np.sqrt(sizes) @ directions.T  # the symmetric one, which turns z least
+    half = factor @ directions * np.minimum(sizes, MAX_CAUTION * (1 + 3 * noise) ** 4) ** -0.25
+    variances, directions = np.linalg.eigh(half @ half.T)
+    changes, mean = np.log(variances) / 2, z.mean(axis=0)
+    changes[np.abs(changes) < min(noise, np.log(1.5))] = 0
+    root = directions * np.exp(changes) @ directions.T  # the symmetric one, which turns z least
     return chart._replace(shift=chart.shift + chart.mixing @ mean, mixing=chart.mixing @ root), mean, root

@@ -56,14 +56,18 @@ class Chart(NamedTuple):
     """(y, h − h₀) = shift + mixing·(z's part for the coefficients and h), which warm-up learns."""
     h: Array
     powers: Array
+    softness: Array
+    """Where positive, an sd is linear in its coordinate below h₀, until it is this share of its value there. A log sd
+    that may be near zero has a long tail, and this shortens it."""
     shares: Array
     """(len(powers), coefficients): how much of each y's variance is proportional to each exp(power·h)."""
     centre: Array
     root: Array
     """The coefficients are centre + root·(y stretched by those variances, the first of h − h₀)."""
+    anchors: Array
     firmness: Array
     precisions: Array
-    """For each weight under a learned scale: what the data add to its precision, and that precision at h₀."""
+    """For each weight under a learned scale: its mean, what the data add to its precision, and that precision at h₀."""
     x: Array
     information: Array
     pull: Array
@@ -87,7 +91,7 @@ class Work(NamedTuple):
     top: Array
     stretched: Array
     vectors: Array
-    """Room for six as long as the point."""
+    """Room for seven, each twice as long as the point."""
     aux: Array
     """The family's, then its constants."""
     aux_slopes: Array
@@ -113,6 +117,25 @@ def _normaliser(target: Target, work: Work) -> tuple[float, float]:
 
 
 @loop
+def _softened(t: float, softness: float) -> tuple[float, float, float]:
+    """The change in a log sd, its slope in t, and the slope of that slope's logarithm."""
+    if not softness:
+        return t, 1.0, 0.0
+    line, slope = (math.exp(t), math.exp(t)) if t > 0 else (1 + t, 1.0)
+    ratio, steep = line / softness, slope / softness
+    softplus, share = max(ratio, 0.0) + math.log1p(math.exp(-abs(ratio))), 1 / (1 + math.exp(-ratio))
+    return math.log(softness * softplus), steep * share / softplus, (t > 0) + steep * (1 - share - share / softplus)
+
+
+@loop
+def fading_gain(change: float) -> tuple[float, float]:
+    """exp(−2·change) − 1, and its slope. It levels off, so that an sd near zero still takes the effects with it."""
+    gain = math.expm1(-2 * change)
+    damping = 1 + max(gain, 0.0) / 3
+    return gain / damping, -2 * (1 + gain) / damping**2
+
+
+@loop
 def _stretch_slow(chart: Chart, values: Array) -> None:
     for k in range(len(chart.slow)):
         direction = chart.slow[k]
@@ -132,7 +155,7 @@ def log_density(
     for_x, for_u, for_h = slopes[:size], slopes[size : size + effects], slopes[size + effects :]
     variances, theta, spare = work.vectors[0][:size], work.vectors[1][:size], work.vectors[2]
     z_effects, precisions = work.vectors[3][:effects], work.vectors[4][: len(chart.firmness)]
-    gains = work.vectors[5]
+    gains, warps = work.vectors[5], work.vectors[6]
     scaling, first, value = len(chart.powers), size - len(precisions), 0.0
 
     # From z to h and the coefficients.
@@ -141,7 +164,9 @@ def log_density(
     for j in range(len(h)):
         h[j] = chart.h[j] + top[size + j]
     for j in range(scaling):
-        stretched[size + j], spare[j] = top[size + j], math.expm1(chart.powers[j] * top[size + j])
+        change, warps[j], warps[scaling + j] = _softened(top[size + j], chart.softness[j])
+        h[j], value = chart.h[j] + change, value + (math.log(warps[j]) if wanted else 0.0)
+        stretched[size + j], spare[j] = top[size + j], math.expm1(chart.powers[j] * change)
     clear(variances)
     add_rows(chart.shares, spare, 1.0, variances)
     for k in range(size):
@@ -157,9 +182,7 @@ def log_density(
         set_precisions(learned, h[scaling:], log_phi, precisions)
         for j in range(len(precisions)):
             ratio = (chart.firmness[j] + chart.precisions[j]) / (chart.firmness[j] + precisions[j])
-            theta[first + j] = ratio * chart.centre[first + j] + math.sqrt(ratio) * (
-                theta[first + j] - chart.centre[first + j]
-            )
+            theta[first + j] = ratio * chart.anchors[j] + math.sqrt(ratio) * (theta[first + j] - chart.anchors[j])
             value += (math.log(ratio * precisions[j]) if wanted else 0.0) / 2 - precisions[j] * theta[
                 first + j
             ] ** 2 / 2
@@ -172,7 +195,7 @@ def log_density(
     gain = math.exp(-top[size]) if free_phi else 1.0
     gains[0] = gain
     for k in range(len(chart.fading)):
-        gains[1 + k] = gain * math.expm1(-2 * (h[chart.fading[k]] - chart.fading_from[k]))
+        gains[1 + k] = gain * fading_gain(h[chart.fading[k]] - chart.fading_from[k])[0]
     clear(factored.values)
     add_rows(chart.information, gains, 1.0, factored.values)
     clear(factored.solved)
@@ -215,7 +238,8 @@ def log_density(
         if free_phi:
             for_h[0] -= gains[k] * slope
         if k:
-            for_h[chart.fading[k - 1]] -= 2 * (gains[k] + gain) * slope
+            place = chart.fading[k - 1]
+            for_h[place] += gain * fading_gain(h[place] - chart.fading_from[k - 1])[1] * slope
     for k in range(size):
         for_x[k] += spare[k]
         if free_phi:
@@ -231,7 +255,7 @@ def log_density(
                 for_x[k] - weight * precisions[j] * theta[k],
             )
             spare[j] = weight * (1 / precisions[j] - theta[k] ** 2) / 2
-            spare[j] -= (pull * (theta[k] + ratio * chart.centre[k]) + weight) / (2 * whole)
+            spare[j] -= (pull * (theta[k] + ratio * chart.anchors[j]) + weight) / (2 * whole)
             for_x[k] = pull * math.sqrt(ratio)
         of_scales, slope = add_scales(learned, h[scaling:], precisions, spare, weight, for_h[scaling:])
         value, for_h[0] = value + of_scales, for_h[0] + slope * free_phi
@@ -240,10 +264,11 @@ def log_density(
     for k in range(size):
         theta[k] = (spare[k] * stretched[k] + weight) / (2 * variances[k])
         spare[k] *= math.sqrt(variances[k])
+    for j in range(scaling):
+        for_h[j] += dot(chart.shares[j], theta) * chart.powers[j] * math.exp(chart.powers[j] * (h[j] - chart.h[j]))
+        for_h[j] = for_h[j] * warps[j] + weight * warps[scaling + j]
     for j in range(len(h)):
         spare[size + j] += for_h[j]
-    for j in range(scaling):
-        spare[size + j] += dot(chart.shares[j], theta) * chart.powers[j] * math.exp(chart.powers[j] * top[size + j])
     clear(gradient[effects:])
     add_rows(chart.mixing, spare, 1.0, gradient[effects:])
     return value if inside and math.isfinite(value) else -np.inf, inside

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayesglm.inference.hmc.density import Chart
+from bayesglm.inference.hmc.density import Chart, fading_gain
 from bayesglm.inference.hmc.sites import Sites
 from bayesglm.inference.marginal.cholesky import Cholesky
 from bayesglm.inference.marginal.gaussian import Gaussian, times_factors
@@ -44,7 +44,7 @@ class EffectsMap:
         # A mean must stay within a link's limits, and a single point is a mode, whose priors have had their say.
         mean = u if joint.family.constrained or len(points) == 1 else mean
         response = times_factors(joint, point.choleskys, gaussian.response.T)
-        information, pulls = [self._assembled(sites.weights)], []
+        information, pulls = [self._assembled(sites.weights)], list[Array]()
         root = self._root(information[0], point)
         if len(fading):
             deviations = points[:, size:][:, fading] - h[fading]
@@ -94,7 +94,7 @@ class EffectsMap:
         self, sites: Sites, information: Array, ends: list[list[Point]], x: Array, response: Array
     ) -> tuple[list[Array], list[Array]]:
         """For each sd, the parts of the information and the pull that fall with its square, from points either side."""
-        marginal, gains = self.surface.marginal, np.expm1([-2 * NUDGE, 2 * NUDGE])
+        marginal, gains = self.surface.marginal, [fading_gain(change)[0] for change in (NUDGE, -NUDGE)]
         matched = [[sites.matched(marginal, end, MATCHING_ROUNDS) for end in pair] for pair in ends]
         shares = np.array([np.log(below.weights / above.weights) for above, below in matched]) / (4 * NUDGE)
         shares = np.clip(np.nan_to_num(shares), 0, 1)

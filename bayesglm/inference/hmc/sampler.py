@@ -95,7 +95,7 @@ class HMC:
     ) -> None:
         self.compiled, self.regions, self.parameters, self.rng = compiled, regions, parameters, settings.rng
         self.name = "HMC" + " with exact subsampling" * bool(veto) + f" over {len(regions)} modes" * (len(regions) > 1)
-        self._refit, self._veto, self._batch = refit, None, 2
+        self.modes, self._refit, self._veto, self._batch = len(regions), refit, None, 2
         with Progress("Warming up") as progress:
             warm = [self._warmed_up(region, max(settings.chains, MIN_WARM_CHAINS), progress) for region in regions]
         # Chains start in different modes, so that R-hat shows it if they cannot cross.

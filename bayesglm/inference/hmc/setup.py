@@ -47,7 +47,12 @@ def _typical_scale(problem: Problem, prior: Shrinkage) -> float:
 
 
 def hmc_without_groups(
-    problem: Problem, modes: list[Laplace], settings: Settings, subsampling: Subsampling | None = None
+    problem: Problem,
+    modes: list[Laplace],
+    settings: Settings,
+    subsampling: Subsampling | None = None,
+    *,
+    centred: bool = True,
 ) -> HMC:
     kernel = subsampling.surrogate.likelihood.kernel if subsampling else problem.kernel
     expansion, block = _parts(problem, kernel)
@@ -55,11 +60,11 @@ def hmc_without_groups(
     found = [_inside(problem, _of_laplace(problem, mode)) for mode in modes]
     pattern = pattern_of(joint, 0, 0, dense_tail=False)
     compiled = Compiled(problem, joint, pattern, expansion, found[0].point.x, found[0].point.aux)
-    regions = [Region(each, _chart(problem, each), 0.0) for each in found]
+    regions = [Region(each, _chart(problem, each, centred), 0.0) for each in found]
     return HMC(compiled, regions, settings, _reader(problem, joint), veto=subsampling.refuses if subsampling else None)
 
 
-def hmc_with_groups(problem: Problem, settings: Settings) -> HMC:
+def hmc_with_groups(problem: Problem, settings: Settings, *, centred: bool = True) -> HMC:
     surface, peaks = posterior_peaks(with_ridge(problem))
     found = sorted((approximation_at(surface, peak) for peak in peaks), key=lambda each: -each.log_mass)
     found = [_inside(problem, each) for each in found if each.log_mass > found[0].log_mass - NEGLIGIBLE]
@@ -70,7 +75,7 @@ def hmc_with_groups(problem: Problem, settings: Settings) -> HMC:
     effects, regions = EffectsMap(surface, pattern), []
     for each in found:
         point = np.concatenate([each.point.x, each.point.u, each.h])
-        regions.append(Region(each, *effects.fitted(_chart(problem, each), point[None])))
+        regions.append(Region(each, *effects.fitted(_chart(problem, each, centred), point[None])))
     compiled = Compiled(problem, joint, pattern, None, np.append(first.x, first.u), first.aux)
     exact = problem.family.quadratic and pattern.complete
     return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else effects.fitted)
@@ -94,7 +99,7 @@ def _of_laplace(problem: Problem, laplace: Laplace) -> Approximation:
     growth = np.diag(laplace.stretch.shares)[None] if laplace.stretch else np.zeros((count, size, size))
     powers = np.full(count, float(problem.family.dispersed))
     point, x_root = Point(x, np.zeros(0), h, []), laplace.coefficient_root[:size, :size]
-    return Approximation(point, x_root, h, root[size:, size:], drift, powers, growth, laplace.log_mass)
+    return Approximation(point, x_root, h, root[size:, size:], drift, powers, growth, laplace.log_mass, 0 * h)
 
 
 def _inside(problem: Problem, found: Approximation) -> Approximation:
@@ -106,7 +111,8 @@ def _inside(problem: Problem, found: Approximation) -> Approximation:
     return replace(found, point=replace(point, x=point.x + share * (start - point.x), u=(1 - share) * point.u))
 
 
-def _chart(problem: Problem, found: Approximation) -> Chart:
+def _chart(problem: Problem, found: Approximation, centred: bool) -> Chart:
+    """Weights under a learned scale are `centred` as far as the data determine them, or else not at all."""
     assert problem.model.priors is not None
     chart = chart_of(found)
     if (prior := problem.model.priors.shared(Shrinkage)) is None:
@@ -116,7 +122,7 @@ def _chart(problem: Problem, found: Approximation) -> Chart:
     h = np.append(np.log(scale / prior.unit / root_phi), np.zeros(count * (prior.name != "ridge")))
     spreads = np.append(0.5, np.full(len(h) - 1, 1.3 if prior.name == "horseshoe" else 0.6))
     to_theta = problem.posterior.prior.coordinates.standardised(prior.spread)
-    return with_learned_scales(chart, to_theta, scale**-2 + prior.slab**-2, h, spreads, count)
+    return with_learned_scales(chart, to_theta, scale**-2 + prior.slab**-2, h, spreads, count, centred=centred)
 
 
 def _reader(problem: Problem, joint: Joint) -> Callable[[Array], Parameters]:

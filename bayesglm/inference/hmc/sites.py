@@ -26,12 +26,13 @@ class Sites:
     def averaged(marginal: Marginal, aux: Array, draws: Array) -> "Sites":
         """With the rows' mean slope and curvature over draws of (x, u). That suits a skew better than the mode's do."""
         joint, (aux, precision) = marginal.joint, marginal.family_aux(aux)
-        score, weights, middle = np.zeros(joint.offset.shape), np.zeros((joint.predictors, *joint.offset.shape)), 0.0
+        score, middle = np.zeros((2, *joint.offset.shape))
+        weights = np.zeros((joint.predictors, *joint.offset.shape))
         for x, u in zip(*np.hsplit(draws, [joint.coefficients]), strict=True):
             eta = joint.offset + joint.fixed_part(x) + joint.effects_part(joint.loadings, u)
             score += precision / len(draws) * joint.score(eta, aux)
             weights += precision / len(draws) * joint.information(eta, aux, expected=True)
-            middle = middle + eta / len(draws)
+            middle += eta / len(draws)
         return Sites(weights, score + np.einsum("pqn,qn->pn", weights, middle))
 
     def conditional(self, marginal: Marginal, point: Point) -> tuple[Gaussian, Array, Array]:

@@ -117,7 +117,7 @@ class Compiled:
             slopes=np.zeros(size),
             top=np.zeros(size - joint.effects),
             stretched=np.zeros(joint.coefficients + free + joint.variances),
-            vectors=np.zeros((6, size)),
+            vectors=np.zeros((7, 2 * size)),
             aux=self._aux.copy(),
             aux_slopes=np.zeros(4 * target.aux_size + 12),
             eta=np.zeros((joint.predictors + 2, target.tiles.rows.shape[2])),

@@ -1,7 +1,7 @@
 """Compiled Gibbs sweeps for the regression t ~ Normal(Bᵀw, σ²), with wⱼ ~ Normal(0, 1/(1/(τ·λⱼ)² + 1/slab²)).
 
 Every update is reversible, and a call runs them forwards or backwards by the toss of a coin. The whole call is then
-reversible too, so a Metropolis test can correct it to another likelihood or other priors.
+reversible too, so a Metropolis test can correct it to other priors.
 """
 
 import math
@@ -21,10 +21,8 @@ compiled = compiler(error_model="numpy", fastmath={"reassoc", "contract"})
 class Regression(NamedTuple):
     kind: int
     slab: float
-    heavy_tailed: bool
-    """Whether τ's prior is half-Cauchy. Otherwise it is exponential."""
     tau_scale: float
-    """Of that prior. Where σ is sampled, it is a multiple of σ."""
+    """Of τ's half-Cauchy prior. Where σ is sampled, it is a multiple of σ."""
     sigma_scale: float
     """The mean of σ's exponential prior, or 0 if σ is held."""
     rows: float
@@ -49,7 +47,7 @@ def _log_local(kind: int, local: float) -> float:
 def _log_scales(model: Regression, tau: float, sigma: float) -> float:
     """The density of log τ and log σ, apart from what the weights and t contribute."""
     ratio = tau / model.tau_scale / (sigma if model.sigma_scale else 1.0)
-    density = math.log(ratio) - (math.log1p(ratio * ratio) if model.heavy_tailed else ratio)
+    density = math.log(ratio) - math.log1p(ratio * ratio)
     if model.sigma_scale:
         density += (1 - model.rows) * math.log(sigma) - sigma / model.sigma_scale - model.residual / (2 * sigma * sigma)
     return density
@@ -216,26 +214,3 @@ def sweep(
             _update_sigma(model, r, scales, rng)
         elif rng.random() < model.block_share:
             _update_block(model, B, t, r, w, local, scales, rng)
-
-
-@compiled
-def record(
-    model: Regression,
-    B: Array,
-    lengths: Array,
-    t: Array,
-    w: Array,
-    local: Array,
-    scales: Array,
-    count: int,
-    rng: np.random.Generator,
-    length: int,
-) -> Array:
-    """w, τ and λ side by side, after each of `length` calls of `sweep`."""
-    states, size = np.empty((length, 2 * len(w) + 1)), len(w)
-    for row in range(length):
-        sweep(model, B, lengths, t, w, local, scales, count, rng)
-        states[row, size] = scales[0]
-        for j in range(size):
-            states[row, j], states[row, size + 1 + j] = w[j], local[j]
-    return states
