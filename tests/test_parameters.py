@@ -114,6 +114,29 @@ def test_a_level_that_is_fitted_exactly_has_no_mle():
     lone = DATA.assign(g=DATA.g.mask(DATA.index == 0, "d"))
     with pytest.raises(bg.BayesGLMError, match="fit some rows of 'y' exactly"):
         bg.fit("y ~ g; sigma ~ g", lone, method="mle")
+    assert bg.fit("y ~ g; sigma ~ g", lone, seed=1).diagnose().ok
+
+
+@pytest.mark.parametrize("method", ["mle", "map", "mcmc"])
+@pytest.mark.parametrize(("formula", "family"), [("y ~ g; sigma ~ g", "gaussian"), ("y ~ 1", "student_t")])
+def test_many_tied_rows_leave_no_spread(formula, family, method):
+    with pytest.raises(bg.BayesGLMError, match="tied responses"):
+        bg.fit(formula, DATA.assign(y=DATA.y.mask(DATA.g != "a", 1.0)), family, method=method, seed=1)
+
+
+@pytest.mark.parametrize("method", ["mle", "map", "mcmc"])
+def test_outliers_in_a_cluster_do_not_capture_a_student_t(method):
+    far = DATA.index < 12
+    data = DATA.assign(x=DATA.x.mask(far, 8 + DATA.z), y=(3 * DATA.x + DATA.wild / 10).mask(far, -10))
+    assert bg.fit("y ~ x", data, "student_t", method=method, seed=1).coef["x"] == pytest.approx(3.05, abs=0.05)
+
+
+def test_the_marginal_likelihood_is_the_multivariate_normals():
+    fit = bg.fit("y ~ x + (1|g); sigma ~ z", (data := DATA.assign(y=DATA.y + (DATA.g == "a"))), method="mle")
+    same, sigma = data.g.to_numpy() == data.g.to_numpy()[:, None], fit.coef.iloc[2] + fit.coef.iloc[3] * data.z
+    covariance = np.diag(np.exp(2 * sigma)) + same * fit.params["sd(Intercept|g)"] ** 2
+    errors = data.y - fit.coef["Intercept"] - fit.coef["x"] * data.x
+    assert fit.loglik == pytest.approx(stats.multivariate_normal.logpdf(errors, cov=covariance))
 
 
 @pytest.mark.parametrize(
@@ -129,6 +152,7 @@ def test_a_level_that_is_fitted_exactly_has_no_mle():
         ("y ~ x; sigma ~ x", {"dispersion": 1}, "cannot fix a parameter that has a formula"),
         ("y ~ x; sigma ~ x", {"aux_prior": bg.HalfNormal()}, "sigma has a formula"),
         ("y ~ x; sigma ~ x", {"prior": {"sigma|z": bg.Normal()}}, r"prior names 'sigma\|z'"),
+        ("y ~ (1|g); sigma ~ x", {"method": "reml"}, "cannot fit a formula for sigma"),
         ("y ~ x", {"aux_prior": {"nu": bg.Gamma()}}, "aux_prior names 'nu'"),
     ],
 )

@@ -53,6 +53,8 @@ class Family(CheckedArguments):
     """Whether the response may be a rate. Its exposures are then `trials`, which need not be whole or bound it."""
     linear_in_weights: ClassVar[bool] = False
     """Whether a row's mass only multiplies its kernel, so that equal rows can be merged."""
+    heavy_tailed: ClassVar[bool] = False
+    """Whether the likelihood may have one mode that follows a cluster of outliers, and another that ignores it."""
     absorbs_intercept: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
     _internal_arguments = ("chosen_link", "levels", "trials_in_weights")

@@ -23,6 +23,7 @@ class StudentT(Family):
     name = "student_t"
     support = "real"
     links = (IDENTITY, LOG)
+    heavy_tailed = True
     parameters = (SIGMA, Parameter("nu", prior=Gamma(2, 0.1), typical=8, width=1, power=-1, limit="gaussian"))
 
     def logpdf(self, y: Array, mu: Array, sigma: Array, nu: Array) -> Array:

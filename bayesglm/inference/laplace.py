@@ -4,7 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.inference.mode import ROUGH, checked, flat_movement, initial_point, posterior_mode, require_noise_at
+from bayesglm.inference.mode import (
+    ROUGH,
+    checked,
+    flat_movement,
+    initial_point,
+    posterior_mode,
+    require_noise_at,
+    require_spread,
+)
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.stretching import Stretch, Stretched
@@ -90,6 +98,7 @@ def _at_the_mass(posterior: Posterior, mode: Mode) -> Laplace:
 
 
 def _proper(problem: Problem, mode: Mode) -> Mode:
+    require_spread(problem, mode, "posterior")
     unusable = mode.outcome == "unbounded" or not np.isfinite(mode.value)
     return checked(problem, mode, "posterior under a flat prior") if unusable else mode
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesglm.design.rows import Block, StoredRows
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families import Parameter
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.starts import rough_maxima
 from bayesglm.model.density import Adjusted, Likelihood, Posterior
 from bayesglm.model.kernel import QuadraticKernel, RowKernel, inner_aux, shaped
 from bayesglm.model.normaliser import Normaliser
@@ -19,8 +19,8 @@ ROUGH = 0.05
 """A tolerance that is close enough for a sampler, or for a start."""
 NOISELESS = 1e-22
 """Of the response's own dispersion."""
-VANISHED = 1e-12
-"""Of that too: a search that has failed with a row's φ below it was on its way to zero."""
+VANISHED = 1e-14
+"""Of the other rows' φ: a row's that is smaller still was on its way to zero."""
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 CHEAP_STEPS = 2
@@ -40,10 +40,23 @@ def at_typical_dispersion(problem: Problem) -> Likelihood:
 
 def maximum_likelihood(problem: Problem) -> Mode:
     """Over the coefficients and any aux but a dispersion."""
-    likelihood, x = at_typical_dispersion(problem), starting_point(problem)
-    if inner_aux(problem.family):
-        x = maximise(likelihood, x, 10.0, free=slice(len(problem.start))).x
-    return checked(problem, maximise(likelihood, x, precise(problem), movement=_Movement(problem)), "likelihood")
+    likelihood, modes = at_typical_dispersion(problem), []
+    for x in rival_starts(problem) or [starting_point(problem)]:
+        if inner_aux(problem.family):
+            x = maximise(likelihood, x, 10.0, free=slice(len(problem.start))).x
+        modes.append(maximise(likelihood, x, precise(problem), movement=_Movement(problem)))
+    return checked(problem, _highest(problem, modes), "likelihood")
+
+
+def rival_starts(problem: Problem) -> list[Array]:
+    """One near each mode, if the likelihood itself may have several."""
+    return rough_maxima(problem) if problem.family.without_formulas.heavy_tailed else []
+
+
+def _highest(problem: Problem, modes: list[Mode]) -> Mode:
+    """A spike on a few rows that are fitted exactly is infinitely high, and is no rival to a real maximum."""
+    real = [mode for mode in modes if len(modes) == 1 or not vanished(problem, mode)]
+    return max(real or modes, key=lambda mode: mode.value + np.nan_to_num(mode.gradient @ mode.step) / 2)
 
 
 def posterior_mode(problem: Problem, posterior: Posterior, tolerance: float) -> Mode:
@@ -77,7 +90,8 @@ def highest_mode(problem: Problem, posterior: Posterior) -> Mode:
         if problem.family.dispersed and len(x) > size:
             near[-1] = log_mean_deviance(problem, near[:size])
         modes.append(maximise(posterior, near, ROUGH, movement=flat_movement(problem)))
-    best = max(modes, key=lambda mode: mode.value + np.nan_to_num(mode.gradient @ mode.step) / 2)
+    modes += [maximise(posterior, x, ROUGH, movement=flat_movement(problem)) for x in rival_starts(problem)]
+    best = _highest(problem, modes)
     if best.outcome == "unbounded":
         return best
     return maximise(exact, best.x, precise(problem), movement=flat_movement(problem))
@@ -117,7 +131,7 @@ def starting_point(problem: Problem) -> Array:
             raise _no_valid_start(problem)
     x = np.concatenate([problem.start, problem.baseline.aux[: inner_aux(family)]])
     if not family.linear_in_weights:
-        return _by_turns(problem, x)
+        return rough_maxima(problem)[0]
     wanted = max(SAMPLE_ROWS, ROWS_FOR_EACH_COEFFICIENT * size)
     if not isinstance(kernel, RowKernel) or kernel.rows.count < 3 * wanted or family.constrained:
         return x
@@ -139,19 +153,6 @@ def starting_point(problem: Problem) -> Array:
     if not kernel.rows.in_memory:  # where a pass costs the same whatever it computes
         return mode.best
     return _refined(at_typical_dispersion(problem), mode.best, mode.information * kernel.rows.count / sample.rows.count)
-
-
-def _by_turns(problem: Problem, x: Array) -> Array:
-    """The mean first, at the response's whole spread, and then the rest: together they are far from concave.
-
-    A weak ridge keeps the start finite where the likelihood has no maximum.
-    """
-    geometry, size, main = problem.geometry, len(problem.start), len(problem.geometry.sums)
-    ridge = np.append(np.diag(geometry.whole_gram) / geometry.total / problem.units**2, np.ones(len(x) - size))
-    likelihood = Adjusted(problem.likelihood, x, np.zeros(len(x)), ridge * np.where(np.arange(len(x)) < main, 1e-4, 1))
-    for free in (slice(main), slice(main, None)):
-        x = maximise(likelihood, x, 1.0, free=free).x
-    return x
 
 
 def _refined(likelihood: Likelihood, x: Array, information: Array) -> Array:
@@ -190,22 +191,34 @@ class _Movement:
         return float(((coef @ self.problem.geometry.whole_gram) * coef).sum() + aux @ aux)
 
 
-def _require_spread_everywhere(problem: Problem, mode: Mode, of: str) -> None:
-    """Where the mean fits some rows exactly, their likelihood grows without bound as their spread shrinks."""
-    family, (coef, aux) = problem.family, problem.likelihood.split(mode.x)
-    for own in (own for own in family.without_formulas.parameters if own.dispersion):
+def vanished(problem: Problem, mode: Mode) -> str | None:
+    """The parameter, if any, that has taken some rows' spread to zero because the mean fits them exactly."""
+    family = problem.family
+    own = next((own for own in family.without_formulas.parameters if own.dispersion), None)
+    if own is None or family.dispersed or not np.isfinite(mode.value):
+        return None
+    coef, aux = problem.likelihood.split(mode.x)
 
-        def vanished(block: Block, own: Parameter = own) -> int:
-            log_phi = np.log(family.row_parameters(block.predictor(coef), aux)[own.name]) / own.power
-            return int((log_phi + np.zeros(len(block)) < np.log(VANISHED * problem.baseline.dispersion)).sum())
+    def ends(block: Block) -> Array:
+        phi = family.row_parameters(block.predictor(coef), aux)[own.name] ** (1 / own.power)
+        return np.array([phi.min(initial=np.inf), phi.max(initial=0)])
 
-        if count := problem.design.rows.sum(vanished):
-            remedy = "Merge or drop such levels, simplify" if own in family.modelled else "Check for ties, simplify"
-            raise BayesGLMError(
-                f"The {of} has no maximum: the model can fit some rows of '{problem.design.schema.response}' exactly, "
-                f"and it grows without bound as {own.name} takes the spread of {count:,} of the rows to zero. {remedy} "
-                "the formulas, or use method='mcmc' with the default priors."
-            )
+    phi, typical = problem.design.rows.collect(ends).reshape(-1, 2), problem.baseline.dispersion
+    least = max(
+        VANISHED * min(phi[:, 1].max(), typical), (VANISHED if mode.outcome == "stalled" else NOISELESS) * typical
+    )
+    return own.name if phi[:, 0].min() < least else None
+
+
+def require_spread(problem: Problem, mode: Mode, of: str) -> None:
+    if name := vanished(problem, mode):
+        remedy = "Look for tied responses, and merge or drop a level that has no others"
+        raise BayesGLMError(
+            f"The {of} has no usable maximum: the model can fit some rows of '{problem.design.schema.response}' "
+            f"exactly, and {name} then shrinks to zero for them. {remedy}."
+            + " For a level of a few rows, use method='mcmc'."
+            * (problem.model.priors is None)
+        )
 
 
 def _no_valid_start(problem: Problem) -> BayesGLMError:
@@ -219,6 +232,7 @@ def _no_valid_start(problem: Problem) -> BayesGLMError:
 def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
+    require_spread(problem, mode, of)
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):
@@ -229,8 +243,6 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
             f"for '{response}' stops being valid, so there is no ordinary maximum. Use method='mcmc', or "
             f"link='{family.free_link}'."
         )
-    if not family.linear_in_weights:
-        _require_spread_everywhere(problem, mode, of)
     coef, aux = _Movement(problem).by_column(mode.step)
     if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
         return mode

@@ -1,11 +1,16 @@
 """Every mode that holds some of a posterior, for a model without group terms. R-hat cannot see one that no chain finds.
 
 A prior that the data contradict leaves a mode near each, if φ can absorb the misfit or the prior's tail is heavy.
+So do outliers in a cluster, if the likelihood's tail is heavy.
 """
+
+from contextlib import suppress
 
 import numpy as np
 
+from bayesglm.errors import BayesGLMError
 from bayesglm.inference.laplace import Laplace, laplace_approximation
+from bayesglm.inference.mode import rival_starts
 from bayesglm.inference.newton import inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.model.kernel import inner_aux
@@ -43,6 +48,10 @@ def all_modes(problem: Problem) -> list[Laplace]:
             mode = laplace_approximation(problem.with_priors(priors, np.append(x, kept)))
             found.extend([mode] * all(_apart(mode, other, size) for other in found))
 
+    for x in rivals if len(rivals := rival_starts(problem)) > 1 else ():
+        with suppress(BayesGLMError):  # a spike on rows that are fitted exactly
+            mode = laplace_approximation(problem.with_priors(priors, x))
+            found.extend([mode] * all(_apart(mode, other, size) for other in found))
     if priors.contradicted:
         climb(near_the_prior(problem, first[:size]))
     if spikes := _heavy_tailed(problem, found[0]):

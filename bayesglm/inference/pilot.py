@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.design.rows import Block
-from bayesglm.inference.mode import NOISELESS, ROUGH, at_typical_dispersion, log_mean_deviance, starting_point
+from bayesglm.inference.mode import NOISELESS, ROUGH, at_typical_dispersion, log_mean_deviance, starting_point, vanished
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.model.kernel import inner_aux, shaped
@@ -59,7 +59,7 @@ def fit_pilot(problem: Problem, *, trusted_only: bool) -> Pilot | None:
     elif trusted_only and family.link.unitless and not _trusted(problem, x):
         return None  # fitting the slopes adds no working weight
     mode = maximise(likelihood, x, ROUGH)
-    if not np.isfinite(mode.value) or mode.outcome == "stalled":
+    if not np.isfinite(mode.value) or mode.outcome == "stalled" or vanished(problem, mode):
         return None
     if free_phi:
         # The tolerance was in standard errors at the response's own dispersion, which may be far above the noise.

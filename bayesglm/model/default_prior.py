@@ -16,6 +16,8 @@ from bayesglm.priors.resolved import JointNormal, JointStudentT
 
 NU = 3.0
 WIDTH = 2.5
+MIN_RARE_LEVERAGE, RARE_PRECISION = 0.24, 2.0
+"""In a parameter's formula, a level of up to four rows gets this much more prior precision about the average row."""
 PROBIT_WIDTH = 0.6
 """A probit's coefficients are about this share of a logit's."""
 
@@ -107,10 +109,26 @@ def default_slopes(
 
 
 def default_parameter_slopes(design: Design, geometry: Geometry, baseline: Baseline, places: Array) -> JointNormal:
-    """Normal(0, C⁻¹). Under a t's tails the posterior is improper wherever the mean fits a few rows exactly, since
-    their likelihood then grows as a power of 1/sigma."""
+    """Normal(0, C⁻¹), and narrower for a level of a few rows.
+
+    The mean may fit such rows exactly, and their likelihood then grows as a power of 1/sigma. Under a t's tails the
+    posterior would be improper, and under a wide normal it is a deep funnel.
+    """
     shape = default_slopes(design, geometry, baseline, places, width=1 / baseline.unit)
-    return JointNormal(shape.mean, shape.cholesky, "Normal(0, C⁻¹) (the default)")
+    whitening = np.linalg.inv(np.linalg.cholesky(geometry.gram))
+
+    def rare(block: Block) -> Array:
+        leverage = scaled(block.X.squared_norms(whitening), block.observed.weights)
+        few = np.flatnonzero(leverage > MIN_RARE_LEVERAGE)
+        rows = block.X.take(few).to_dense() - (geometry.sums / geometry.total)[:, None]
+        return rows * np.sqrt(RARE_PRECISION * scaled(leverage, block.observed.frequency)[few])
+
+    rows = design.rows.basis.from_coef(np.eye(len(whitening))[int(design.schema.layout.intercept) :][places])
+    extra = rows @ design.rows.collect(rare)
+    cholesky = replace(shape, root=np.linalg.qr(np.vstack([shape.root, extra.T]), mode="r")).cholesky
+    return JointNormal(
+        shape.mean, cholesky, f"Normal(0, C⁻¹){', narrower for rare levels' * bool(extra.size)} (the default)"
+    )
 
 
 def _balanced_moments(design: Design, geometry: Geometry, constant: Array | None) -> tuple[float, Array, Array]:

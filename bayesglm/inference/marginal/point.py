@@ -32,6 +32,10 @@ UNBOUNDED_ERROR = 30.0
 
 def fit_marginal(problem: Problem, *, restricted: bool = False) -> Estimate:
     """The MAP if the problem has priors, and otherwise the MLE, or REML if `restricted`."""
+    if restricted and problem.family.modelled:
+        # Its coefficients would be maximised together with the effects, which understates the spread.
+        name = problem.family.modelled[0].name
+        raise BayesGLMError(f"method='reml' cannot fit a formula for {name}. Use method='mle' or 'mcmc'.")
     problem = problem.with_geometry()
     pattern, priors = _complete_pattern(problem), problem.model.priors
     role: Role = "integrated" if restricted else "maximised" if problem.family.quadratic and not priors else "held"
