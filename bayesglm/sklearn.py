@@ -115,7 +115,7 @@ class _Estimator(CheckedArguments, BaseEstimator):
     def _keep_coefficients(self, features: list[str]) -> None:
         """A row for each linear predictor. Slopes follow X's columns, with a zero for one that has none of its own."""
         model, schema = self.fit_._model, self.fit_._model.schema
-        values = self.fit_.coef.to_numpy().reshape(max(len(model.family.predictor_names), 1), -1)
+        values = self.fit_.coef.to_numpy().reshape(model.family.predictor_count, -1)
         first = values.shape[1] - len(model.slope_names)
         variables = {factor.name: schema.columns_of([factor]) for factor in schema.formula.fixed.factors}
         pieces = [piece for piece in schema.layout.pieces if piece.parts for _ in piece.names]

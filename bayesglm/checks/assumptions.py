@@ -258,7 +258,7 @@ class _Judge:
         skew = ((errors - errors.mean()) ** 3).mean() / errors.std() ** 3
         shape = "are not normal" if abs(skew) < 0.5 else f"have a long {'upper' if skew > 0 else 'lower'} tail"
         remedy = "a transformed response or another family" if family.quadratic else "another family or link"
-        if family.support == "real" and not any(own.name == "nu" for own in family.without_formulas.parameters):
+        if family.support == "real" and not family.without_formulas.heavy_tailed:
             remedy = f"family='student_t' for heavy tails, or {remedy}"
         advice = (
             f"The residuals {shape}, which harms predictive intervals more than coefficients. Look for outliers with "

@@ -49,7 +49,7 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     column = np.resize(np.arange(point.coef.shape[-1]), len(table))
     is_slope = (column >= model.schema.layout.intercept) & (column < len(model.schema.layout.names))
     judged = np.isfinite(sd) & (variance > 0) & ~(is_slope & bool(priors.shared(Shrinkage)))
-    return table[judged & (is_slope | (not model.family.absorbs_intercept))]
+    return table[model.reported][judged[model.reported]]
 
 
 def contradicted(model: Model, influence: pd.DataFrame) -> list[str]:

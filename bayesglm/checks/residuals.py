@@ -98,18 +98,10 @@ class Fitted:
         family, phi = self.family, self.dispersion
         if family.quadratic:
             return self.pearson() / np.sqrt(phi)
-        y, trials, eta = self.observed.y, self.observed.trials, self.eta
+        y, eta = self.observed.y, self.eta
         if family.predictor_names:
             # Counts of several classes have no cdf, but any one class's count has.
             commonest = weighted_sum(self.mean, self.observed.mass).argmax()
             family, y, eta = Binomial(), y[commonest], special.logit(self.mean[commonest])
-
-        def cdf(values: Array) -> Array:
-            return family.cdf(replace(family.once(self.observed), y=values), eta, self.aux)
-
-        upper = cdf(y)
-        if family.discrete:
-            lower = cdf(y - (1 if trials is None else 1 / trials))
-        else:
-            lower = np.where((y == 0) & (family.support == "nonnegative"), 0.0, upper)
+        lower, upper = family.cdf_ends(replace(family.once(self.observed), y=y), eta, self.aux)
         return special.ndtri(np.clip(lower + rng.random(len(upper)) * (upper - lower), LEAST_TAIL, 1 - LEAST_TAIL))

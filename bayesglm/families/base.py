@@ -162,6 +162,16 @@ class Family(CheckedArguments):
         return len(self.predictor_names) or 1
 
     @property
+    def predictor_shape(self) -> tuple[int, ...]:
+        """The axes that the main formula's coefficients have before their columns."""
+        return (len(self.predictor_names),) if self.predictor_names else ()
+
+    @property
+    def mean_aux_size(self) -> int:
+        """How many of aux's entries, the first, move the mean as coefficients do. The rest are orthogonal to those."""
+        return 0
+
+    @property
     def mean_is_location(self) -> bool:
         """Whether E[y] is the inverse link of the main formula."""
         return self.support != "classes" and type(self).response_mean is Family.response_mean
@@ -207,6 +217,10 @@ class Family(CheckedArguments):
     def own_parameters(self, own: Any, intercept: Any) -> dict[str, Any]:
         """What a fit reports beside the coefficients, from the named parameter (..., A), in NumPy or PyTensor."""
         return {parameter.name: own[..., k] for k, parameter in enumerate(self.parameters)}
+
+    def unstacked(self, eta: Array) -> Array:
+        """η as the family takes it, from (..., predictors, rows)."""
+        return eta if self.predictor_names or self.modelled else eta[..., 0, :]
 
     def main(self, values: Array) -> Array:
         """The main formula's part of η, or of anything of its shape."""
@@ -363,6 +377,19 @@ class Family(CheckedArguments):
             return observed.weights is None or not np.ptp(observed.weights)
         return self.support in ("binary", "classes") and (observed.trials is None or observed.trials.max() <= 1)
 
+    @property
+    def least(self) -> float:
+        """The lower end of the support."""
+        return -np.inf if self.support == "real" else 0.0
+
+    def from_numbers(self, t: Array) -> Array:
+        """Single responses as `Observations.y` holds them, from numbers in which a class is its position."""
+        return t
+
+    def as_numbers(self, y: Array) -> Array:
+        """The inverse of `from_numbers`."""
+        return y
+
     def shares(self, y: Array) -> Array:
         """`y` in the shape of its `expectation`."""
         return y
@@ -416,6 +443,14 @@ class Family(CheckedArguments):
         y = np.floor(observed.y) if self.discrete else observed.y
         found = np.exp(self.logcdf(y, self.location(eta), **self._values(aux, observed.weights)))
         return found if self.support == "real" else np.where(y < 0, 0.0, found)
+
+    def cdf_ends(self, observed: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
+        """P(Y < y) and P(Y ≤ y), which differ where the cdf jumps."""
+        y, upper = observed.y, self.cdf(observed, eta, aux)
+        if self.discrete:
+            step = 1 if observed.trials is None else 1 / observed.trials
+            return self.cdf(replace(observed, y=y - step), eta, aux), upper
+        return np.where((y == 0) & (self.support == "nonnegative"), 0.0, upper), upper
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         """Draws on the scale of `Observations.y`. `precision` is the trials, or the weights where they divide φ."""

@@ -42,6 +42,12 @@ class Multinomial(Classes):
         trials = values.sum(axis=0)
         return Observations(values / np.maximum(trials, 1), trials, weights, frequency)
 
+    def from_numbers(self, t: Array) -> Array:
+        return self._indicators(t)
+
+    def as_numbers(self, y: Array) -> Array:
+        return y.argmax(axis=-2)
+
     def expectation(self, eta: Array, aux: Array) -> Array:
         odds = with_reference(eta, -2)
         if not eta.max(initial=0) < 80:

@@ -38,6 +38,13 @@ class Ordinal(Classes):
     def aux_parameters(self) -> tuple[Parameter, ...]:
         return self.parameters * self.aux_size
 
+    @property
+    def mean_aux_size(self) -> int:
+        return self.aux_size
+
+    def from_numbers(self, t: Array) -> Array:
+        return t.astype(np.intp)
+
     def row_parameters(self, eta: Array, aux: Array) -> dict[str, Array]:
         return {}
 

@@ -15,7 +15,7 @@ ONE = 1 - 1e-10
 def expected_information(family: Family, block: Block, coef: Array, aux: Array) -> tuple[Array, Array]:
     """The score and information at φ = 1, over the working coefficients and then any cutpoints' gaps."""
     _, score, information = block_curvature(family, block, coef.ravel(), aux, True)
-    size = len(score) if family.absorbs_intercept else coef.size
+    size = coef.size + family.mean_aux_size
     return score[:size], information[:size, :size]
 
 

@@ -244,7 +244,7 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
             f"link='{family.free_link}'."
         )
     coef, aux = _Movement(problem).by_column(mode.step)
-    if len(aux) and not family.absorbs_intercept and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
+    if len(aux) > family.mean_aux_size and _Movement(problem)(mode.step) < aux @ aux + 1e-3:
         return mode
     basis, gram = problem.design.rows.basis, problem.geometry.gram
     coef = coef[:, : len(gram)]

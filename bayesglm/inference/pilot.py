@@ -99,7 +99,7 @@ def _summarised(problem: Problem, mode: Mode) -> Pilot | None:
 
 def _profiled(problem: Problem, information: Array) -> Array:
     size = len(problem.start)
-    if not (problem.family.absorbs_intercept and len(information) > size and np.isfinite(information).all()):
+    if not (problem.family.mean_aux_size and np.isfinite(information).all()):
         return information[:size, :size]  # a parameter that leaves the mean alone is orthogonal to the coefficients
     side = information[size:, :size]
     return information[:size, :size] - side.T @ linalg.lstsq(information[size:, size:], side)[0]

@@ -7,7 +7,7 @@ import numpy as np
 from bayesglm.design.rows import Block, StoredRows
 from bayesglm.inference.newton import Mode, maximise
 from bayesglm.inference.problem import Problem
-from bayesglm.model.density import Adjusted
+from bayesglm.model.density import Adjusted, Objective, Posterior
 from bayesglm.model.kernel import RowKernel
 from bayesglm.numerics import Array
 
@@ -24,12 +24,16 @@ def rough_maxima(problem: Problem) -> list[Array]:
     geometry, size, main = problem.geometry, len(problem.start), len(problem.geometry.sums)
     block = problem.design.rows.sample(max(MIN_ROWS, ROWS_FOR_EACH_COEFFICIENT * size))
     likelihood = replace(problem.likelihood, kernel=RowKernel(problem.family, StoredRows(block), main))
+    density: Objective = likelihood
+    if problem.model.priors and problem.family.modelled:
+        # Only the prior keeps a rare level's spread from running to zero, from where no search comes back.
+        density = Posterior(likelihood, replace(problem.posterior.prior, at_kinks="smoothed"))
     x = np.append(problem.start, problem.baseline.aux)
     ridge = np.append(np.diag(geometry.whole_gram) / geometry.total / problem.units**2, np.ones(len(x) - size))
     ridge *= np.where(np.arange(len(x)) < main, 1e-4, 0.3)
 
     def climbed(x: Array, *turns: slice) -> Mode:
-        objective = Adjusted(likelihood, x, np.zeros(len(x)), ridge)
+        objective = Adjusted(density, x, np.zeros(len(x)), ridge)
         for free in turns:
             x = maximise(objective, x, 1.0, free=free).x
         return maximise(objective, x, 0.1)
@@ -44,7 +48,7 @@ def rough_maxima(problem: Problem) -> list[Array]:
         if other.outcome == "converged" and distance > MIN_SEPARATION**2:
             found.append(other)
     points = np.array([mode.x for mode in found])
-    return list(points[np.argsort(-likelihood.value(points))])
+    return list(points[np.argsort(-density.value(points))])
 
 
 def _least_trimmed_squares(problem: Problem, block: Block, coef: Array) -> Array:

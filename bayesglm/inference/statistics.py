@@ -51,7 +51,7 @@ def fit_statistics(design: Design, model: Model, point: Parameters, nobs: float,
     """`coefficients` is how many were estimated, or their effective number. φ is Pearson's unless it is fixed."""
     family, (deviance, pearson) = design.family, deviance_and_pearson(design, point)
     estimated = family.dispersed and model.dispersion is None
-    residual_dof = nobs - coefficients - (family.aux_size if family.absorbs_intercept else 0)
+    residual_dof = nobs - coefficients - family.mean_aux_size
     dispersion = (pearson / residual_dof if residual_dof > 0 else np.nan) if estimated else model.dispersion or 1.0
     if family.linear_in_weights:
         loglik = _log_likelihood(design, point.aux[0], deviance, estimated) if deviance or not estimated else np.inf

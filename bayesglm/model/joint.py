@@ -144,19 +144,16 @@ class Joint:
 
     # The family's kernel and its derivatives, times each row's mass, at unit dispersion.
 
-    def _as_family_takes(self, eta: Array) -> Array:
-        return eta if self.family.predictor_names or self.family.modelled else eta[..., 0, :]
-
     def kernel(self, eta: Array, aux: Array) -> Array:
-        return self.family.weighted_kernel(self.observed, self._as_family_takes(eta), aux)
+        return self.family.weighted_kernel(self.observed, self.family.unstacked(eta), aux)
 
     def score(self, eta: Array, aux: Array) -> Array:
-        return self.family.weighted_score(self.observed, self._as_family_takes(eta), aux).reshape(eta.shape)
+        return self.family.weighted_score(self.observed, self.family.unstacked(eta), aux).reshape(eta.shape)
 
     def aux_score(self, eta: Array, aux: Array) -> Array:
-        return self.family.aux_score(self.observed, self._as_family_takes(eta), aux)
+        return self.family.aux_score(self.observed, self.family.unstacked(eta), aux)
 
     def information(self, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         """(predictors, predictors, rows)."""
-        found = self.family.weighted_information(self.observed, self._as_family_takes(eta), aux, expected=expected)
+        found = self.family.weighted_information(self.observed, self.family.unstacked(eta), aux, expected=expected)
         return found.reshape(self.predictors, self.predictors, self.rows)

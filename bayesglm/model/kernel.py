@@ -76,8 +76,8 @@ def block_curvature(
     information = block.gram(family.weighted_information(observed, eta, aux, expected=expected))
     if inner_aux(family):
         side = aux_information(family, block, coef, aux)
-        if expected and not family.absorbs_intercept:
-            side[:, : len(coef)] = 0  # a parameter that leaves the mean alone is orthogonal to the coefficients
+        if expected:  # a parameter that leaves the mean alone is orthogonal to the coefficients
+            side[family.mean_aux_size :, : len(coef)] = 0
         information = np.block([[information, side[:, : len(coef)].T], [side]])
     return float(family.kernel_sum(observed, eta, aux)), gradient, information
 

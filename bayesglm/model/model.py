@@ -103,6 +103,15 @@ class Model:
         others = [f"{name}|{column}" for name, part in self.parts.items() for column in part.coef_names]
         return self.for_each_predictor(self.schema.layout.names) + others
 
+    @property
+    def reported(self) -> slice:
+        """Those of `coef_names` that a fit reports."""
+        return slice(int(self.family.absorbs_intercept), None)
+
+    @property
+    def reports_intercept(self) -> bool:
+        return self.schema.layout.intercept and not self.reported.start
+
     @cached_property
     def coef_terms(self) -> list[str]:
         """The term that each of those belongs to."""
@@ -176,7 +185,6 @@ class Model:
             )
             others |= {f"sd({name}|{by})": values.sd[:, k] for k, name in enumerate(self.effect_names(group))}
             others |= {f"cor({name}|{by})": values.correlations[:, k] for k, name in enumerate(self.pair_names(group))}
-        skipped = int(self.family.absorbs_intercept)
-        names = [f"`{name}`" if name in others else name for name in self.coef_names[skipped:]]
-        coef = parameters.coef.reshape(len(parameters), -1)[:, skipped:]
+        names = [f"`{name}`" if name in others else name for name in self.coef_names[self.reported]]
+        coef = parameters.coef.reshape(len(parameters), -1)[:, self.reported]
         return [*names, *others], np.column_stack([coef, *others.values()]), len(names)

@@ -107,7 +107,7 @@ def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
             products = pytensor.sparse.structured_dot(pytensor.sparse.as_sparse_variable(matrix), pt.atleast_2d(beta).T)
             eta = centred - pt.dot(beta, means) + (products if naming.by_class else products[:, 0])
         intercept = centred - pt.dot(beta, means)
-    if layout.intercept and not model.family.absorbs_intercept:
+    if model.reports_intercept:
         pm.Deterministic(f"{naming.prefix}Intercept", pt.as_tensor(intercept).copy(), dims=naming.by_class or None)
     return eta, intercept
 

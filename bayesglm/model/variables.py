@@ -128,7 +128,7 @@ class Naming:
         first = int(model.schema.layout.intercept)
         coef, *others = model.by_formula(parameters.coef)
         slopes = weights = coef[..., first:]
-        if first and not model.family.absorbs_intercept:
+        if model.reports_intercept:
             found[f"{self.prefix}Intercept"] = (self.by_class, parameters.coef[..., 0])
         if model.slope_names:
             found[f"{self.prefix}beta"] = ((*self.by_class, f"{self.prefix}coef"), slopes)
@@ -166,7 +166,7 @@ class Naming:
     def parameters(self, values: dict[str, Array]) -> Parameters:
         """The inverse of `variables`, for draws that PyMC made."""
         model, priors, draws = self.model, self.priors, len(next(iter(values.values())))
-        shape = (draws, *(len(model.family.predictor_names) for _ in self.by_class))
+        shape = (draws, *model.family.predictor_shape)
         coef = values.get(f"{self.prefix}beta", np.zeros((*shape, 0)))
         if model.schema.layout.intercept:
             coef = np.concatenate([(values[self.prefix + CENTRED] - coef @ priors.means)[..., None], coef], axis=-1)

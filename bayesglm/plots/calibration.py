@@ -21,7 +21,7 @@ def plot_calibration(result: Result, data: Any, bins: int, prob: float, weights:
     reach = special.ndtri(tail_probabilities(prob)[1])
     ranked = Ranked.of(result, data, weights)
     table, what = ranked.bins(bins), _what(result, ranked)
-    floor, ceiling = -np.inf if result.family.support == "real" else 0, 1 if result.family.levels else np.inf
+    floor, ceiling = result.family.least, 1 if result.family.levels else np.inf
     low, high = ((table["predicted"] + sign * reach * table["sd"]).clip(floor, ceiling) for sign in (-1, 1))
     figure, (panel,) = new_figure(size=(5.2, 5.0))
     panel.vlines(table["predicted"], low, high, COLOURS[0], alpha=0.35, linewidth=5, label="Expected range")

@@ -27,7 +27,7 @@ def se(result: Result) -> pd.Series:
 
 
 def _by_coefficient(result: Result, values: Array) -> pd.Series:
-    return pd.Series(values[: result.scalars[2]], result.model.coef_names[int(result.family.absorbs_intercept) :])
+    return pd.Series(values[: result.scalars[2]], result.model.coef_names[result.model.reported])
 
 
 def draws(result: Result) -> pd.DataFrame:

@@ -110,12 +110,7 @@ class Mixture:
 
     def observations(self, rows: Observations, t: Array) -> Observations:
         """`t` as the family takes it."""
-        if rows.trials is not None:
-            t = t / np.where(rows.trials > 0, rows.trials, 1)
-        elif self.family.predictor_names:
-            t = (t == np.arange(len(self.family.levels))[:, None]).astype(float)
-        elif self.family.support == "classes":
-            t = t.astype(np.intp)
+        t = self.family.from_numbers(t) if rows.trials is None else t / np.where(rows.trials > 0, rows.trials, 1)
         return replace(rows, y=t)
 
     def logpdf(self, t: Array) -> Array:

@@ -46,9 +46,9 @@ class PathResult(Displayed):
     @property
     def coef(self) -> pd.DataFrame:
         """A row for each λ, and a column for each of a fit's `coef`, on the predictors' own scales."""
-        skipped, values = int(self.family.absorbs_intercept), self._estimate.parameters.coef
-        names = self._model.coef_names[skipped:]
-        return pd.DataFrame(values.reshape(len(values), -1)[:, skipped:], self._index, names, copy=True)
+        reported, values = self._model.reported, self._estimate.parameters.coef
+        names = self._model.coef_names[reported]
+        return pd.DataFrame(values.reshape(len(values), -1)[:, reported], self._index, names, copy=True)
 
     @property
     def params(self) -> pd.DataFrame:
@@ -72,7 +72,7 @@ class PathResult(Displayed):
         """What `validation` averages over the held-out rows."""
         if self.family.deviance_is_relative:
             return "−2 × log likelihood"
-        return "squared error" if self.family.support == "real" and self.family.quadratic else "deviance"
+        return "squared error" if self.family.quadratic else "deviance"
 
     @property
     def _validation(self) -> Validation:

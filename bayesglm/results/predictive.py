@@ -172,7 +172,7 @@ class Predictive(Displayed):
         with numerical_work():
             found = self._mixture.cdf(np.where(np.isfinite(values), values, 1.0))
         found = np.where(np.isfinite(values) & ~surely, np.clip(found, 0, 1), surely)
-        never = values < (-np.inf if self._family.support == "real" else 0)
+        never = values < self._family.least
         return shaped(np.where(np.isnan(values), np.nan, np.where(never, 0.0, found)))
 
     def sample(self, n: int = 1000, seed: Any = None) -> Array:

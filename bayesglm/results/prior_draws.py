@@ -43,7 +43,7 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
     for own, _, power in naming.free_own:
         places = naming.places_of(own)
         aux[:, places] = np.log(_draw(priors.aux[own.name], aux[:, places].shape, rng)) / power
-    predictors = (len(family.predictor_names),) if family.predictor_names else ()
+    predictors = family.predictor_shape
     weights: Array = np.empty((count, sum(len(part.places) for part in priors.slopes)))
     hyper: dict[str, Array] = {}
     for part in priors.slopes:

@@ -81,7 +81,7 @@ class MeanResponse:
         return slopes
 
     def _mean(self, eta: Array, aux: Array) -> Array:
-        mean = self.family.expectation(eta if self.family.predictor_names or self.family.modelled else eta[:, 0], aux)
+        mean = self.family.expectation(self.family.unstacked(eta), aux)
         return mean.reshape(len(eta), -1, eta.shape[-1])
 
     def _spread(self, block: Block, parameters: Parameters) -> Array:

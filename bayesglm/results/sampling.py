@@ -24,8 +24,7 @@ def draw_responses(family: Family, rng: np.random.Generator, tile: Block, eta: A
     """One for each η."""
     if (trials := tile.observed.trials) is not None:
         return np.round(family.sample(rng, eta, aux, np.where(trials > 0, trials, 1)) * trials)
-    y = family.sample(rng, eta, aux, family.once(tile.observed).weights)
-    return y.argmax(axis=-2) if family.predictor_names else y
+    return family.as_numbers(family.sample(rng, eta, aux, family.once(tile.observed).weights))
 
 
 def latent_scores(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:

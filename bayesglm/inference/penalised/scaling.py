@@ -61,10 +61,8 @@ class Scaling:
             observed, counts = block.observed, counts_of(block)
             eta = baseline.intercept[:, None] + (np.zeros(len(block)) if block.offset is None else block.offset)
             eta = np.vstack([eta, *(side.offset + c for side, c in zip(block.others, baseline.centres, strict=True))])
-            each = family.main_information(
-                observed, eta if family.predictor_names or block.others else eta[0], baseline.aux
-            )
-            each = np.trace(each) / len(each) if family.predictor_names else each
+            each = family.main_information(observed, family.unstacked(eta), baseline.aux)
+            each = np.trace(each) / len(each) if each.ndim > 1 else each
             information = np.nansum(np.abs(scaled(each, observed.frequency)))
             return counts.sum(), block.X.transpose_times(counts), block.X.column_squares(counts), information
 
