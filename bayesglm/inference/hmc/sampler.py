@@ -11,7 +11,7 @@ from bayesglm.inference.chains import Settings, Trace
 from bayesglm.inference.hmc.chart import Approximation, rewhitened
 from bayesglm.inference.hmc.density import Chart, log_density
 from bayesglm.inference.hmc.target import Compiled
-from bayesglm.inference.hmc.transition import ADAPTED, STEP_SIZE, advance
+from bayesglm.inference.hmc.transition import ADAPTED, GRADIENT, POINT, POSITION, STEP_SIZE, advance
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress, in_threads
@@ -51,16 +51,17 @@ class Region:
 class Chain:
     def __init__(self, compiled: Compiled, region: Region, rng: np.random.Generator) -> None:
         size = region.chart.pull.shape[1] + len(region.chart.shift)
-        self.region, self.tuning, self.state = region, np.array(FIRST_TUNING), np.zeros((5, size))
+        self.region, self.tuning, self._states = region, np.array(FIRST_TUNING), np.zeros((3, 4, size))
         self.target, self.work = compiled.for_chain(size)
         # Two streams, so that the draws do not depend on how they are cut into batches.
         self._normals, self._uniforms = rng.spawn(2)
-        self.z, self.point = self.state[0], self.state[2]
+        self.state = self._states[0]
+        self.z, self.point = self.state[POSITION], self.state[POINT]
         self.z[:] = self._normals.standard_normal(size)
         self.z[region.chart.pull.shape[1] :] *= 1.3
 
     def value(self, chart: Chart) -> float:
-        return log_density(self.target, chart, self.work, self.z, self.state[1], True)[0]
+        return log_density(self.target, chart, self.work, self.z, self.state[GRADIENT], True)[0]
 
     def settle(self) -> None:
         """Draws z towards the chart's centre until it is plausible, as a start beyond a link's limit is not."""
@@ -74,9 +75,9 @@ class Chain:
 
     def advance(self, points: Array, statistics: Array, thin: int, history: Array) -> None:
         count, chart, adapt = len(points) * thin, self.region.chart, len(history) > 0
-        noise = self._normals.standard_normal((count, len(self.z))), self._uniforms.random((count, 3))
+        noise = self._normals.standard_normal((count, len(self.z))), self._uniforms.random((count, 2))
         tuning = self.tuning if adapt else self.region.tuning
-        advance(self.target, chart, self.work, self.state, tuning, adapt, *noise, points, history, statistics)
+        advance(self.target, chart, self.work, self._states, tuning, adapt, *noise, points, history, statistics)
 
 
 class HMC:
@@ -176,10 +177,10 @@ class HMC:
         a surrogate. A jump keeps z, and changes the chart."""
         after, count = np.array([chain.point for chain in chains]), np.arange(len(chains))
         refused, places = np.zeros(len(chains), bool), [self.regions.index(chain.region) for chain in chains]
-        if self._veto and (moved := (after != before[:, 2]).any(axis=1)).any():
-            refused[moved] = self._veto(before[moved, 2], after[moved])
+        if self._veto and (moved := (after != before[:, POINT]).any(axis=1)).any():
+            refused[moved] = self._veto(before[moved, POINT], after[moved])
         if len(self.regions) > 1:
-            old, new = np.hsplit(self._shares(np.vstack([before[:, 2], after]))[places], 2)
+            old, new = np.hsplit(self._shares(np.vstack([before[:, POINT], after]))[places], 2)
             refused |= (new - old).diagonal() + self.rng.standard_exponential(len(chains)) < 0
         for k in count[refused]:
             chains[k].state[:] = before[k]

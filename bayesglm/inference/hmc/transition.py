@@ -1,8 +1,11 @@
-"""Split HMC (Shahbaba, Lan, Johnson and Neal, 2014).
+"""Split HMC (Shahbaba, Lan, Johnson and Neal, 2014), with delayed rejection.
 
 The standard normal part of the density is integrated exactly, as a rotation, and only the remainder kicks. A quarter
 turn would be an independent draw if the remainder were zero. Beyond a link's limit the momentum is reflected instead,
 which is as reversible as a kick, and preserves volume too.
+
+A trajectory that diverges is run again in smaller steps, so a chain can enter and leave a funnel. It is then accepted
+only if the larger steps would diverge on the way back too, which keeps the move reversible.
 """
 
 import math
@@ -15,11 +18,44 @@ from bayesglm.inference.hmc.likelihood import copy, dot
 from bayesglm.numerics import Array
 
 ACCEPTANCE = 0.8
+DIVERGENT = 4.0
+"""An error in the energy."""
+REFINEMENT = 3
+MAX_REFINEMENTS = 4
 MAX_STEPS = 512
-FINE_SHARE = 0.1
-"""Of trajectories that take smaller steps, so that a chain can enter and leave a stiff region."""
 STEP_SIZE, TURN, ADAPTED = range(3)
 """The places in `tuning`."""
+POSITION, GRADIENT, MOMENTUM, POINT = range(4)
+"""The rows of a state."""
+
+
+@loop
+def _trajectory(target: Target, chart: Chart, work: Work, start: Array, end: Array, size: float, steps: int) -> float:
+    """Sets the `end`, with its momentum reversed. Returns its log density, less the kinetic energy that was gained."""
+    z, force, momentum = end[POSITION], end[GRADIENT], end[MOMENTUM]
+    cos, sin, kick, reached = math.cos(size), math.sin(size), size / 2, -np.inf
+    for row in range(POINT):
+        copy(start[row], end[row])
+    for step in range(steps):
+        for j in range(len(z)):
+            speed = momentum[j] + kick * (force[j] + z[j])
+            momentum[j], z[j] = cos * speed - sin * z[j], cos * z[j] + sin * speed
+        reached, inside = log_density(target, chart, work, z, force, step == steps - 1)
+        kick, length = size * inside, dot(force, force)
+        if not length < 1e200:
+            return -np.inf
+        along = 0.0 if inside else 2 * dot(force, momentum) / length
+        for j in range(0 if inside else len(z)):
+            momentum[j] -= along * force[j]
+    for j in range(len(z)):
+        momentum[j] = -momentum[j] - size / 2 * (force[j] + z[j])
+    copy(work.point, end[POINT])
+    return reached - _kinetic_gain(start, end)
+
+
+@loop
+def _kinetic_gain(start: Array, end: Array) -> float:
+    return (dot(end[MOMENTUM], end[MOMENTUM]) - dot(start[MOMENTUM], start[MOMENTUM])) / 2
 
 
 @loop
@@ -27,7 +63,7 @@ def advance(
     target: Target,
     chart: Chart,
     work: Work,
-    state: Array,
+    states: Array,
     tuning: Array,
     adapt: bool,
     momenta: Array,
@@ -36,54 +72,43 @@ def advance(
     history: Array,
     statistics: Array,
 ) -> None:
-    """A transition for each row of `momenta`. `state` is z, its gradient, its point, and room for two more.
+    """A transition for each row of `momenta`. `states` is the chain's, and room for two more.
 
     It fills `points` at even intervals, `statistics` with the acceptance and steps in each, and any `history` with z
     and its gradient.
     """
-    z, gradient, point, moved, force = state[0], state[1], state[2], state[3], state[4]
-    value, thin = log_density(target, chart, work, z, gradient, np.bool_(True))[0], len(momenta) // len(points)
-    copy(work.point, point)
+    state, end, back, thin = states[0], states[1], states[2], len(momenta) // len(points)
+    value = log_density(target, chart, work, state[POSITION], state[GRADIENT], np.bool_(True))[0]
+    copy(work.point, state[POINT])
     for k in range(len(momenta)):
-        momentum, fine = momenta[k], uniforms[k, 0] < FINE_SHARE
-        turn = tuning[TURN] * (0.7 + 0.6 * uniforms[k, 1])
-        size = tuning[STEP_SIZE] * (0.1 + 0.5 * uniforms[k, 0] / FINE_SHARE if fine else 1.0)
-        steps = min(int(turn / size) + 1, int(2 * tuning[TURN] / tuning[STEP_SIZE]) + 2, MAX_STEPS)
-        size = min(size, turn / steps)
-        cos, sin, energy, reached = math.cos(size), math.sin(size), dot(momentum, momentum) / 2 - value, -np.inf
-        for j in range(len(z)):
-            moved[j], force[j] = z[j], (gradient[j] - z[j]) / 2
-        kick = size
-        for step in range(steps):
-            for j in range(len(z)):
-                speed = momentum[j] + kick * (force[j] + moved[j])
-                momentum[j], moved[j] = cos * speed - sin * moved[j], cos * moved[j] + sin * speed
-            reached, inside = log_density(target, chart, work, moved, force, step == steps - 1)
-            kick, length = size * inside, dot(force, force)
-            if not length < 1e200:
-                reached = -np.inf
+        copy(momenta[k], state[MOMENTUM])
+        turn = tuning[TURN] * (0.7 + 0.6 * uniforms[k, 0])
+        steps = min(int(turn / tuning[STEP_SIZE]) + 1, MAX_STEPS)
+        size, level, found, gain, taken = min(tuning[STEP_SIZE], turn / steps), 0, 0.0, 0.0, 0
+        for level in range(MAX_REFINEMENTS + 1):
+            factor = REFINEMENT**level
+            found = _trajectory(target, chart, work, state, end, size / factor, steps * factor)
+            gain, taken = found - value, taken + steps * factor
+            if abs(gain) < DIVERGENT or steps * factor * REFINEMENT > MAX_STEPS:
                 break
-            if not inside:
-                along = 2 * dot(force, momentum) / length
-                for j in range(len(z)):
-                    momentum[j] -= along * force[j]
-        for j in range(len(z)):
-            momentum[j] += size / 2 * (force[j] + moved[j])
-        gain = energy - (dot(momentum, momentum) / 2 - reached)
         chance = 1.0 if gain > 0 else math.exp(gain) if gain > -700 else 0.0
-        if uniforms[k, 2] < chance:
-            value = reached
-            copy(moved, z)
-            copy(force, gradient)
-            copy(work.point, point)
-        if adapt and not fine:
+        accepted, reached = uniforms[k, 1] < chance, found + _kinetic_gain(state, end)
+        for coarser in range(level):
+            factor = REFINEMENT**coarser
+            if accepted:
+                gain = _trajectory(target, chart, work, end, back, size / factor, steps * factor) - reached
+                accepted, taken = not abs(gain) < DIVERGENT, taken + steps * factor
+        for row in range(len(state) * accepted):
+            copy(end[row], state[row])
+        value = reached if accepted else value
+        if adapt:
             tuning[ADAPTED] += 1
-            size = tuning[STEP_SIZE] * math.exp((chance - ACCEPTANCE) * 1.5 / math.sqrt(tuning[ADAPTED] + 2))
+            error = (0.0 if level else chance) - ACCEPTANCE
+            size = tuning[STEP_SIZE] * math.exp(error * 1.5 / math.sqrt(tuning[ADAPTED] + 2))
             tuning[STEP_SIZE] = min(size, 1.3 * tuning[TURN])
-        statistics[k // thin, 0] += chance / thin
-        statistics[k // thin, 1] += step + 1
+        statistics[k // thin, 0] += (accepted if level else chance) / thin
+        statistics[k // thin, 1] += taken
         if k % thin == thin - 1:
-            copy(point, points[k // thin])
-        if len(history):
-            copy(z, history[k, 0])
-            copy(gradient, history[k, 1])
+            copy(state[POINT], points[k // thin])
+        for row in range(2 * (len(history) > 0)):
+            copy(state[row], history[k, row])
