@@ -9,7 +9,24 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import event
 from numba.extending import intrinsic
+
+from bayesglm.runtime import display
+
+
+class _Announcer(event.Listener):
+    """Tells the progress bar. Loading from the cache raises neither event."""
+
+    def on_start(self, _: Any) -> None:
+        display.compiling += 1
+
+    def on_end(self, _: Any) -> None:
+        display.compiling -= 1
+
+
+for _kind in ("numba:compile", "numba:run_pass"):  # a cfunc raises only the second
+    event.register(_kind, _Announcer())
 
 
 def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:

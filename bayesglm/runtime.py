@@ -28,6 +28,7 @@ def _cores() -> int:
 
 CORES = _cores()
 SECONDS_BEFORE_A_BAR = 1.0
+SECONDS_BETWEEN_REDRAWS = 0.2
 
 _lock = threading.Lock()
 _limits: list[Any] = []
@@ -49,7 +50,7 @@ def _release_blas() -> None:
 
 
 @contextmanager
-def numerical_work() -> Iterator[None]:
+def numerical_work(label: str = "Working") -> Iterator[None]:
     """One BLAS thread for each of ours, and no floating-point warnings: NaN and −∞ mark impossible parameters."""
     with _lock:
         if not _limits:
@@ -58,7 +59,7 @@ def numerical_work() -> Iterator[None]:
         else:
             _limits.append(_limits[0])
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), Progress(label, nested=False):
             yield
     finally:
         with _lock:
@@ -118,25 +119,87 @@ def _may_draw() -> bool:
 
 
 class Progress:
-    """A bar on standard error that appears only once the work has taken a second, and leaves no trace."""
+    """A stage of work, shown on standard error once the whole call has taken a second. It leaves no trace."""
 
-    def __init__(self, label: str, total: int | None = None) -> None:
-        self.label, self.total, self.done = label, total, 0
-        self._started = time.monotonic()
-        self._bar: Any = None
+    def __init__(self, label: str, total: int | None = None, *, nested: bool = True) -> None:
+        """Unless `nested`, the stage is shown only if it is part of no other."""
+        self.label, self.total, self.nested, self.done = label, total, nested, 0
+        self.started = time.monotonic()
 
     def __enter__(self) -> "Progress":
+        if _may_draw():
+            display.add(self)
         return self
 
     def advance(self, steps: int = 1) -> None:
         self.done += steps
-        if self._bar is not None:
-            self._bar.update(steps)
-        elif time.monotonic() - self._started > SECONDS_BEFORE_A_BAR and _may_draw():
-            from tqdm import tqdm
-
-            self._bar = tqdm(desc=self.label, total=self.total, initial=self.done, leave=False, mininterval=0.25)
+        display.redraw()
 
     def __exit__(self, *exception: object) -> None:
+        display.remove(self)
+
+
+class Display:
+    """The process's one bar. A thread keeps it moving through work that has no steps, such as compiling."""
+
+    def __init__(self) -> None:
+        self.compiling = 0
+        """How many compilations are under way."""
+        self._stages: list[Progress] = []
+        self._lock, self._watched = threading.RLock(), False
+        self._bar: Any = None
+        self._shown: tuple[Progress, bool] | None = None
+
+    def add(self, stage: Progress) -> None:
+        with self._lock:
+            self._stages.append(stage)
+            if not self._watched:
+                threading.Thread(target=self._watch, name="bayesglm progress", daemon=True).start()
+                self._watched = True
+
+    def remove(self, stage: Progress) -> None:
+        with self._lock:
+            if stage in self._stages:
+                self._stages.remove(stage)
+            if not self._stages:
+                self._close()
+
+    def redraw(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if not self._stages or now - self._stages[0].started < SECONDS_BEFORE_A_BAR or not _may_draw():
+                return
+            # The innermost stage, but not one so brief that the bar would flicker.
+            lasting = [each for each in self._stages if each.nested and now - each.started >= SECONDS_BEFORE_A_BAR / 4]
+            stage, compiling = shown = (lasting or self._stages[:1])[-1], self.compiling > 0
+            if shown != self._shown:
+                self._close()
+                self._bar, self._shown = _bar(Progress("Compiling") if compiling else stage), shown
+            self._bar.update(0 if compiling else stage.done - self._bar.n)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(SECONDS_BETWEEN_REDRAWS)
+            with self._lock:
+                if not self._stages:
+                    self._watched = False
+                    return
+                self.redraw()
+
+    def _close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+        self._bar = self._shown = None
+
+
+def _bar(stage: Progress) -> Any:
+    from tqdm import tqdm
+
+    layout = None if stage.total else "{desc} [{elapsed}]"
+    pace = {"mininterval": SECONDS_BETWEEN_REDRAWS, "miniters": 0}
+    return tqdm(desc=stage.label, total=stage.total, initial=stage.done, leave=False, bar_format=layout, **pace)
+
+
+display = Display()
+if hasattr(os, "register_at_fork"):  # a child has neither the thread nor the work, and may inherit a held lock
+    os.register_at_fork(after_in_child=lambda: Display.__init__(display))

@@ -1,10 +1,13 @@
 import _thread
+import io
 import os
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 
 import numpy as np
 import pandas as pd
@@ -55,6 +58,40 @@ def test_long_work_shows_a_bar_and_short_work_does_not(capsys, monkeypatch):
     monkeypatch.setattr(runtime, "SECONDS_BEFORE_A_BAR", 0)
     fit_family("poisson", simulate())
     assert "Sampling" in capsys.readouterr().err
+
+
+class Terminal(io.StringIO):
+    def __init__(self, awaited):
+        super().__init__()
+        self.awaited, self.seen = awaited, threading.Event()
+
+    def write(self, text):
+        if self.awaited in text:
+            self.seen.set()
+        return super().write(text)
+
+
+def test_work_without_steps_shows_a_bar_and_clears_it():
+    with redirect_stderr(terminal := Terminal("Waiting")), runtime.numerical_work("Waiting"):
+        assert terminal.seen.wait(60)
+    assert not terminal.getvalue().rstrip("\r").rpartition("\r")[2].strip()
+
+
+def test_the_bar_says_when_numba_is_compiling():
+    from numba.extending import overload
+
+    from bayesglm.compilation import numba
+
+    def slow_to_compile(): ...
+
+    @overload(slow_to_compile)
+    def implementation():
+        terminal.seen.wait(60)
+        return lambda: None
+
+    with redirect_stderr(terminal := Terminal("Compiling")), runtime.numerical_work():
+        numba.njit(lambda: slow_to_compile())()
+    assert terminal.seen.is_set() and not runtime.display.compiling
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.result import Result
 from bayesglm.results.targets import By, Scope
+from bayesglm.runtime import Progress
 from bayesglm.storage.atomic import PathLike
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ type Labels = Mapping[Any, str] | None
 def _drawn(labels: Labels, plot: Callable[..., "Figure"], *arguments: Any, **options: Any) -> "Figure":
     from bayesglm.plots.decoration import renaming
 
-    with renaming(labels):
+    with Progress("Drawing"), renaming(labels):
         return plot(*arguments, **options)
 
 
@@ -105,16 +106,18 @@ class Fit(Displayed):
     @cached_property
     def idata(self) -> "xarray.DataTree":
         """For ArviZ and PyMC, under the names of `pymc_model`'s variables. A point estimate is its only draw."""
-        from bayesglm.results.tree import data_tree
+        with Progress("Gathering the draws"):
+            from bayesglm.results.tree import data_tree
 
-        return data_tree(self._model, self._estimate, self._design)
+            return data_tree(self._model, self._estimate, self._design)
 
     @cached_property
     def pymc_model(self) -> "pymc.Model":
         """The model whose posterior this is. For the MLE, its priors are flat."""
-        from bayesglm.model.pymc_model import build_pymc_model
+        with Progress("Building the model"):
+            from bayesglm.model.pymc_model import build_pymc_model
 
-        return build_pymc_model(self._model, self._result.training("The PyMC model"))
+            return build_pymc_model(self._model, self._result.training("The PyMC model"))
 
     # Estimates
 
@@ -194,7 +197,8 @@ class Fit(Displayed):
         DataFrame
             Indexed by (group, effect, level), or by (effect, level) for one group.
         """
-        return level_effects(self._model, self._estimate, group, prob, exp)
+        with Progress("Summarising"):
+            return level_effects(self._model, self._estimate, group, prob, exp)
 
     def page(self) -> Page:
         """What the fit prints and displays."""

@@ -22,7 +22,7 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.priors import ElasticNet, Horseshoe, Prior
-from bayesglm.runtime import generator, numerical_work
+from bayesglm.runtime import Progress, generator, numerical_work
 
 if TYPE_CHECKING:
     import pymc
@@ -99,7 +99,7 @@ def fit(
     require_one_of("optimizer", optimizer, ("newton", "gradient", "sgd"))
     if optimizer == "newton" and (learning_rate is not None or epochs is not None):
         raise BayesGLMError("learning_rate and epochs need optimizer='gradient' or 'sgd'.")
-    with numerical_work():
+    with numerical_work("Fitting"):
         design = design_for(formula, data, family, link, weights, frequency, functions)
         if design.schema.groups:
             _require_marginal(method, prior, optimizer, covariance)
@@ -148,15 +148,16 @@ def build(
     functions: Functions | None = None,
 ) -> "pymc.Model":
     """The plain PyMC model whose posterior `fit` draws from, given the same arguments."""
-    from bayesglm.model.pymc_model import build_pymc_model
+    with numerical_work("Building the model"):
+        from bayesglm.model.pymc_model import build_pymc_model
 
-    with numerical_work():
         design = design_for(formula, data, family, link, weights, frequency, functions)
         choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
         problem = ready_to_sample(adapted(Problem.of(design, choices), choices))
     for caution in conflict_warnings(problem.model):
         warn(caution)
-    return build_pymc_model(problem.model, problem.design)
+    with Progress("Building the model"):
+        return build_pymc_model(problem.model, problem.design)
 
 
 def ready_to_sample(problem: Problem) -> Problem:

@@ -26,7 +26,7 @@ def load(path: PathLike, functions: Functions | None = None, *, family: Family |
     the `family` if you defined it yourself.
     """
     functions = users_functions(functions)
-    with reading_container(path) as record, numerical_work():
+    with numerical_work("Loading"), reading_container(path) as record:
         model = read_model(record["model"], functions, family)
         estimate, tally = read_estimate(record["estimate"]), read_tally(record["row_counts"])
         design = record["rows"] and read_rows(record["rows"], model, tally)

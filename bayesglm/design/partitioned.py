@@ -62,7 +62,7 @@ def _visit(
     table: Any,
     number: int,
 ) -> tuple[Any, Frame | None]:
-    with numerical_work(), on_this_thread():
+    with on_this_thread(), numerical_work():
         frame = read_frame(table, names, weights, frequency)
         if not share or not len(frame):
             return function(frame, number), None

@@ -21,7 +21,7 @@ def save(result: Result, path: PathLike, rows: bool | None) -> None:
         raise BayesGLMError("This fit's rows are in a Dask frame, which is never collected. Use rows=False.")
     if design is None or design.frame is None or (rows is not None and not rows):
         design = None
-    with numerical_work():
+    with numerical_work("Saving"):
         record = {
             "model": write_model(result.model),
             "estimate": write_estimate(result.estimate, result.statistics),
