@@ -68,6 +68,12 @@ def squared_norms(rows: Array) -> Array:
     return np.einsum("...i,...i->...", rows, rows)
 
 
+def kron(first: Array, second: Array) -> Array:
+    """Of two matrices. NumPy's general one costs as much as a Newton step on a small table."""
+    shape = len(first) * len(second), first.shape[1] * second.shape[1]
+    return (first[:, None, :, None] * second[:, None]).reshape(shape)
+
+
 def times_sparse(dense: Array, mostly_zero: Array) -> Array:
     """dense @ mostly_zero, without the cubic cost where the second is little more than a permutation."""
     if len(mostly_zero) < 200 or 50 * np.count_nonzero(mostly_zero) > mostly_zero.size:

@@ -151,9 +151,11 @@ def test_calibration_passes_and_catches_a_planted_error():
     assert not ranks.unconverged
 
 
-def test_diagnostics_equal_those_of_arviz():
+@pytest.mark.parametrize("length", [8, 36, 500])
+@pytest.mark.parametrize("step", [0, 0.05])
+def test_diagnostics_equal_those_of_arviz(length, step):
     rng = np.random.default_rng(0)
-    draws = rng.standard_normal((4, 500, 3)).cumsum(axis=1) / 20 + rng.standard_exponential((4, 500, 3))
+    draws = rng.standard_normal((4, length, 3)).cumsum(axis=1) * step + rng.standard_exponential((4, length, 3))
     draws[:, 1::2, 0] = draws[:, ::2, 0]  # refused moves make ties
     stacked = np.moveaxis(draws, -1, 0)
     expected = [

@@ -14,11 +14,13 @@ from bayesglm.design.arrow import from_arrow
 from bayesglm.design.columns import Column, as_numbers, kind_of, read_column, read_numbers, to_pandas
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.numerics import Array
+from bayesglm.runtime import in_threads
 
 type Wanted = Callable[[list[str]], Collection[str]]
 """Given a table's column names, those worth reading, perhaps as a dict with a `Hint` for each."""
 
 MANY_COLUMNS = 100
+MIN_THREADED_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -178,14 +180,20 @@ def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, f
             column, missing = read_extra(table, role, given)
             extras[role] = _checked_weights(role, name, column, missing)
             masks |= {} if missing is None else {name: missing}
+    columns = [column for column, _ in read.values()]
     frame = Frame(
-        {name: column if masks else column.copy() for name, (column, _) in read.items()},
+        dict(zip(read, columns if masks else _copies(columns), strict=True)),
         table.index.copy(deep=True),
         weights=extras.get("weights"),
         frequency=extras.get("frequency"),
         missing={name: int(mask.sum()) for name, mask in masks.items()},
     )
     return frame.take(np.flatnonzero(~np.logical_or.reduce(list(masks.values())))) if masks else frame
+
+
+def _copies(columns: list[Column]) -> Iterator[Column]:
+    spread: Any = in_threads if columns and len(columns[0]) >= MIN_THREADED_ROWS else map
+    return spread(lambda column: column.copy(), columns)
 
 
 def _read_floats_at_once(table: pd.DataFrame, names: Sequence[str]) -> dict[str, tuple[Column, Array | None]]:

@@ -1,7 +1,7 @@
-"""R-hat and effective sample sizes (Vehtari and others, 2021), by ArviZ.
+"""R-hat and effective sample sizes (Vehtari and others, 2021), as ArviZ defines them.
 
-ArviZ would rank each parameter's draws three times over, which takes longer than drawing them. So the ranks are
-computed once here, for all parameters together, and a test holds the results equal to ArviZ's own.
+ArviZ takes one parameter at a time and ranks it three times over, which takes longer than drawing it. So they are
+computed here for all parameters together, and a test holds the results equal to ArviZ's own.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 MOST_PARETO_K = 0.7
 LEAST_DRAWS = 8
-PARAMETERS_AT_ONCE = 64
+PARAMETERS_AT_ONCE = 16
+FIRST_LAGS = 16
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ def measure(draws: Array) -> Array:
 
 
 def _measure_some(draws: Array) -> Array:
-    from arviz_stats.base import array_stats
-
     chains, half = len(draws), draws.shape[1] // 2
     flat = np.ascontiguousarray(np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(2 * chains * half, -1).T)
     scores, ordered = _normal_scores(flat)
@@ -69,11 +68,41 @@ def _measure_some(draws: Array) -> Array:
         ..., None
     ]
     folded, _ = _normal_scores(np.abs(flat - median))
-    shape = (-1, len(flat), 2 * chains, half)
-    r_hat = array_stats.rhat(np.stack([scores, folded]).reshape(shape), method="identity").max(axis=0)
-    bulk, *tails = array_stats.ess(np.stack([scores, flat <= low, flat <= high]).reshape(shape), method="identity")
+    series = np.stack([folded, scores, flat <= low, flat <= high]).reshape(4, len(flat), 2 * chains, half)
+    means = series.mean(axis=-1)
+    series -= means[..., None]
+    variance = np.einsum("...ct,...ct->...", series, series) / flat.shape[1]
+    within, pooled = variance * half / (half - 1), variance + means.var(axis=-1, ddof=1)
+    with np.errstate(all="ignore"):
+        r_hat = np.sqrt(pooled[:2] / within[:2]).max(axis=0)
+        times = _correlation_times(series[1:].reshape(-1, 2 * chains, half), within[1:].ravel(), pooled[1:].ravel())
+    bulk, *tails = flat.shape[1] / np.maximum(times, 1 / np.log10(flat.shape[1])).reshape(3, -1)
     stuck = ~(ordered[:, 0] < ordered[:, -1])
     return np.where(stuck, [[np.inf], [0.0], [0.0]], [r_hat, bulk, np.minimum(*tails)])
+
+
+def _correlation_times(series: Array, within: Array, pooled: Array, lags: int = FIRST_LAGS) -> Array:
+    """Of centred (series, chains, draws), by Geyer's initial monotone sequence. Most end within the first few lags."""
+    (count, chains, length), each = series.shape, np.arange(len(series))
+    most = max((length - 1) // 2, 1) * 2
+    if lags < most:
+        products = np.array([np.vecdot(series[..., lag:], series[..., : length - lag]).sum(-1) for lag in range(lags)])
+    else:
+        power = (np.abs(np.fft.rfft(series, 2 * length)) ** 2).sum(axis=1)
+        products = np.fft.irfft(power)[:, :most].T
+    correlations = 1 - (within - products / (chains * length)) / pooled
+    correlations[0] = 1
+    pairs = correlations.reshape(-1, 2, count).sum(axis=1)
+    ended = ~(pairs > 0)
+    unfinished = ~ended.any(axis=0) & (lags < most)
+    ended[-1] = True
+    last = ended.argmax(axis=0)
+    even = correlations[2 * last, each]
+    total = np.minimum.accumulate(pairs).sum(axis=0, where=np.arange(len(pairs))[:, None] < last)
+    times = np.where(pooled > 0, 2 * total - 1 + even * ((even > 0) | (pairs[last, each] >= 0)), 1.0)
+    if unfinished.any():
+        times[unfinished] = _correlation_times(series[unfinished], within[unfinished], pooled[unfinished], most)
+    return times
 
 
 def _normal_scores(values: Array) -> tuple[Array, Array]:
@@ -98,11 +127,11 @@ def score_of_doubled_rank(size: int) -> Array:
 
 def missed_tail(log_weights: Array) -> str | None:
     """R-hat cannot see a tail that no proposal reached, but the largest importance weights can."""
-    from arviz_stats.base import array_stats
-
     weights = np.exp(log_weights - log_weights.max())
     # Weights this even can do no harm, whatever the shape of their tail.
     if not weights.mean() < 1 / max(8, len(weights) / 1000):
         return None
+    from arviz_stats.base import array_stats
+
     k = float(array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right"))
     return None if k <= MOST_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"

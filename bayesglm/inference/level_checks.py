@@ -8,9 +8,11 @@ import math
 import numpy as np
 
 from bayesglm.compilation import loop
-from bayesglm.inference.convergence import LEAST_DRAWS, PARAMETERS_AT_ONCE, measure, score_of_doubled_rank
+from bayesglm.inference.convergence import LEAST_DRAWS, measure, score_of_doubled_rank
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress, in_threads
+
+PARAMETERS_AT_ONCE = 64
 
 
 def measure_many(draws: Array) -> Array:

@@ -18,6 +18,7 @@ from bayesglm.inference.mode import (
 from bayesglm.inference.newton import Mode, inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import fit_statistics
+from bayesglm.model.kernel import QuadraticKernel
 from bayesglm.numerics import Array
 
 NEWTON = "Newton's method"
@@ -37,7 +38,9 @@ def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Esti
     root = inverse_root(likelihood.curvature(x, expected)[2] if information is None else information)
     estimated = problem.family.dispersed and problem.model.dispersion is None
     point = problem.parameters(np.append(x, [0.0] * estimated)[None])
-    statistics = fit_statistics(problem.design, problem.model, point, problem.baseline.total, size)
+    statistics = fit_statistics(
+        problem.design, problem.model, point, problem.baseline.total, size, _squares(problem, x)
+    )
     if estimated:
         if not statistics.residual_dof > 0:
             raise BayesGLMError(
@@ -49,6 +52,12 @@ def mle_at(problem: Problem, x: Array, information: Array | None = None) -> Esti
         scale = np.sqrt(statistics.dispersion / problem.baseline.dispersion)
         root = linalg.block_diag(root * scale, np.sqrt(2 / statistics.residual_dof))
     return Estimate("mle", NEWTON, point, root=problem.coefficient_root(root), statistics=statistics)
+
+
+def _squares(problem: Problem, x: Array) -> float | None:
+    if not isinstance(kernel := problem.kernel, QuadraticKernel):
+        return None
+    return max(2 * float(problem.baseline.saturated - kernel.value(x[None], np.zeros((1, 1)))[0]), 0.0)
 
 
 def fit_smooth_map(problem: Problem) -> Estimate:

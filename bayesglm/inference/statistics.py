@@ -47,9 +47,15 @@ def deviance_and_pearson(design: Design, point: Parameters) -> tuple[float, floa
     return float(deviance), float(pearson)
 
 
-def fit_statistics(design: Design, model: Model, point: Parameters, nobs: float, coefficients: float) -> Statistics:
-    """`coefficients` is how many were estimated, or their effective number. φ is Pearson's unless it is fixed."""
-    family, (deviance, pearson) = design.family, deviance_and_pearson(design, point)
+def fit_statistics(
+    design: Design, model: Model, point: Parameters, nobs: float, coefficients: float, squares: float | None = None
+) -> Statistics:
+    """`coefficients` is how many were estimated, or their effective number. φ is Pearson's unless it is fixed.
+
+    `squares` is a quadratic likelihood's residual sum of squares, which saves a pass over the rows if it is known.
+    """
+    family = design.family
+    deviance, pearson = deviance_and_pearson(design, point) if squares is None else (squares, squares)
     estimated = family.dispersed and model.dispersion is None
     residual_dof = nobs - coefficients - family.mean_aux_size
     dispersion = (pearson / residual_dof if residual_dof > 0 else np.nan) if estimated else model.dispersion or 1.0

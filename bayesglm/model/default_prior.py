@@ -10,7 +10,7 @@ from bayesglm.design.geometry import Geometry
 from bayesglm.design.rows import Block
 from bayesglm.families import Family
 from bayesglm.model.baseline import Baseline
-from bayesglm.numerics import Array, product, scaled, times_sparse
+from bayesglm.numerics import Array, kron, product, scaled, times_sparse
 from bayesglm.priors.distributions import StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT
 
@@ -98,7 +98,7 @@ def default_slopes(
         level = (geometry.sums / geometry.total @ to_working / (WIDTH * baseline.unit))[None]
         mean = np.outer(baseline.intercept, basis.to_coef(constant))
     spread = times_sparse(linalg.cholesky(covariance, check_finite=False), contrasts) / scale
-    root = np.vstack([np.kron(classes, level), np.kron(classes, spread)])
+    root = np.vstack([kron(classes, level), kron(classes, spread)])
     label = f"StudentT({NU:g}, 0, {scale:.4g}²·C⁻¹), C being the predictors' covariance (the default)"
     if len(places) == len(root):
         return JointStudentT(NU, mean.ravel(), root, label, len(classes) * len(level) * (len(spread) > 0))

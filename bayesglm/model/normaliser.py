@@ -20,6 +20,7 @@ DERIVATIVE = np.vstack([chebyshev.chebder(np.eye(NODES)), np.zeros(NODES)])
 ROUNDING = 1e-12
 NARROWEST = 2.0**-6
 FARTHEST = 400.0
+MAX_COSINE_POINTS = 200
 
 
 def summed_normaliser(family: Family, rows: Rows, aux: Array, *, as_reported: bool = False) -> Array:
@@ -33,6 +34,13 @@ def summed_normaliser(family: Family, rows: Rows, aux: Array, *, as_reported: bo
         return each[..., 0] * (len(block) if frequency is None else frequency.sum()) + np.zeros(len(aux))
 
     return rows.sum(total, min(len(aux), 4))
+
+
+def _summed(series: Array, at: Array) -> Array:
+    """Clenshaw's recurrence has more overhead than cosines, and a tenth of their cost."""
+    if len(at) > MAX_COSINE_POINTS:
+        return chebyshev.chebval(at, series)
+    return np.cos(np.arccos(at)[:, None] * np.arange(NODES)) @ series
 
 
 class Normaliser:
@@ -80,8 +88,8 @@ class Normaliser:
                 continue
             if panel not in self._series and not self._build(panel):
                 return self(aux, derivative)
-            angle = np.arccos(np.clip(2 * ((aux[inside] - self._origin) / width - panel), -1, 1))
-            result[inside] = np.cos(angle[:, None] * np.arange(NODES)) @ self._series[panel][derivative]
+            at = np.clip(2 * ((aux[inside] - self._origin) / width - panel), -1, 1)
+            result[inside] = _summed(self._series[panel][derivative], at)
         if strays.any():
             result[strays] = self._directly(aux[strays])
         return result

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
-from bayesglm.numerics import Array, squared_norms, times_sparse
+from bayesglm.numerics import Array, kron, squared_norms, times_sparse
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet
 
@@ -35,7 +35,7 @@ class Coordinates:
         centre, all_classes = geometry.sums / geometry.total, priors.all_classes
         if first:  # as a step from the plain means, which keeps its digits in any basis
             centre = centre + (priors.means - design.rows.basis.to_columns(centre)[first:]) @ slopes
-        weights, intercepts = np.kron(predictors, slopes), np.kron(predictors, centre[None][:first])
+        weights, intercepts = kron(predictors, slopes), kron(predictors, centre[None][:first])
         extra = len(slopes) if all_classes else 0
         if all_classes:
             reference = np.tile(np.eye(extra), (len(predictors) + 1, 1))
