@@ -16,6 +16,8 @@ MODELS = {
     "exponential": ("wait", {"family": "exponential", "link": "log"}),
     "gamma": ("size", {"family": "gamma", "link": "log"}),
     "inverse_gaussian": ("passage", {"family": "inverse_gaussian", "link": "log"}),
+    "lognormal": ("income", {"family": "lognormal"}),
+    "weibull": ("life", {"family": "weibull"}),
     "negative_binomial": ("clumped", {"family": "negative_binomial"}),
     "tweedie": ("loss", {"family": bg.families.Tweedie(1.5)}),
     "categorical": ("choice", {"family": "categorical"}),
@@ -60,6 +62,8 @@ def simulate(rows=200, seed=0, group_sd=0.0):
         "blue": blue,
         "grade": np.digitize(eta + rng.logistic(size=rows), [-1, 0.3, 1.5]),
         "wild": eta + rng.standard_t(3, rows),
+        "income": rng.lognormal(eta, 0.5),
+        "life": mu * rng.weibull(1.7, rows),
     }
     return pd.DataFrame(columns)
 

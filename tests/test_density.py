@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from densities import assert_density_is_pymcs, points_in, problem_for, pymc_logp
-from family_cases import LINKED
+from family_cases import FAMILIES, LINKED
 from numpy.testing import assert_allclose
 from simulation import MODELS, simulate
 
@@ -115,7 +115,7 @@ def test_a_sparse_factor(name):
     assert problem.design.rows.sample(5).X.wide is not None
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "student_t"])
+@pytest.mark.parametrize("name", [name for name in MODELS if FAMILIES[name].linear_in_weights])
 def test_compressed_rows(name):
     """Responses are drawn from a few rows, so that even a continuous one repeats."""
     data = MANY.iloc[np.arange(len(MANY)) % 40].assign(g=np.resize(list("abb"), len(MANY)), w=MANY.w.to_numpy())

@@ -158,7 +158,7 @@ def test_the_cdf_accumulates_the_density(family, log_phi):
         return np.exp(family.log_density(Observations(np.atleast_1d(y).astype(float)), eta, aux))
 
     low, high = family.cdf(Observations(np.array([1.0, 3.0])), eta, aux)
-    between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, 1, 3, n=200)[0]
+    between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, 1, 3, n=800)[0]
     assert high - low == pytest.approx(between, rel=1e-7)
     assert_allclose(
         family.cdf(Observations(np.array([-1e4, 1e4]) ** (5 if family.name == "student_t" else 1)), eta, aux),

@@ -35,7 +35,7 @@ def test_another_name_is_no_misspelling(typed, known):
     [
         ("quasipoisson", "negative_binomial"),
         ("quasibinomial", "covariance='HC3'"),
-        ("lognormal", "log(y)"),
+        ("lnorm", "lognormal"),
         ("nbinom2", "negative_binomial"),
         ("nbinomial", "negative_binomial"),
         ("negbinomial", "negative_binomial"),

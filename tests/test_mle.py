@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from family_cases import FAMILIES
 from numpy.testing import assert_allclose
 from simulation import MODELS, fit_family, simulate
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -105,7 +106,9 @@ def test_the_ordinal(link):
     assert ours.aic == pytest.approx(theirs.aic)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "(" not in MODELS[name][0] and name != "student_t"])
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if "(" not in MODELS[name][0] and FAMILIES[name].linear_in_weights]
+)
 def test_one_factor_gives_each_levels_average(name):
     y = DATA[MODELS[name][0]]
     averages = (pd.get_dummies(y) if name in ("categorical", "ordinal") else y).astype(float)

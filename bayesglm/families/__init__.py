@@ -12,6 +12,7 @@ from bayesglm.families.foreign import foreign_family
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.gaussian import Gaussian
 from bayesglm.families.inverse_gaussian import InverseGaussian
+from bayesglm.families.lognormal import Lognormal
 from bayesglm.families.multinomial import Multinomial
 from bayesglm.families.negative_binomial import NegativeBinomial
 from bayesglm.families.observations import Observations
@@ -20,6 +21,7 @@ from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import Poisson
 from bayesglm.families.student_t import StudentT
 from bayesglm.families.tweedie import Tweedie
+from bayesglm.families.weibull import Weibull
 
 BUILT_IN: dict[str, type[Family]] = {
     value.name: value

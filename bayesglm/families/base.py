@@ -239,6 +239,7 @@ class Family(CheckedArguments):
         return self._values(aux)
 
     def _values(self, aux: Array, weights: Array | None = None) -> dict[str, Array]:
+        weights = None if self.weights_repeat else weights
         return {
             own.name: own.value(part - np.log(weights) if own.dispersion and weights is not None else part)
             for own, part in zip(self.parameters, by_parameter(aux, len(self.parameters)), strict=True)
@@ -463,7 +464,7 @@ class Family(CheckedArguments):
 
     def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
         """PyMC's distribution and its arguments. `own` holds the parameters by name."""
-        if observed.weights is not None:
+        if observed.weights is not None and not self.weights_repeat:
             own = own | {p.name: own[p.name] / observed.weights**p.power for p in self.parameters if p.dispersion}
         return self.distribution(pm, self.link.symbolic_mean(eta, pm.math), **own)
 

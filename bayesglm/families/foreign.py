@@ -20,10 +20,7 @@ ADVICE = {
         "Use family='negative_binomial'."
     ),
     "nbinom1 nb1 geometric": "The nearest is family='negative_binomial', whose variance is μ + μ²/theta.",
-    "lognormal lnorm loggaussian": (
-        "Write the response as log(y), with family='gaussian'. To model the mean of y itself, use family='gamma' "
-        "with link='log'."
-    ),
+    "lognormal lnorm loggaussian": "Use family='lognormal'.",
     "cumulative polr clm ordered orderedlogit ologit ocat propodds": "Use family='ordinal'.",
     "orderedprobit oprobit": "Use family='ordinal' with link='probit'.",
     "sratio cratio acat": "The nearest is family='ordinal', which is the cumulative model.",
@@ -33,7 +30,7 @@ ADVICE = {
     "beta betafamily betar": "There is no beta family. For shares between 0 and 1, write the response as logit(y).",
     "t student studentt scat tfamily robust": "Use family='student_t'.",
     "gaulss": "Use family='gaussian', and give sigma a formula, as in 'y ~ x; sigma ~ x'.",
-    "weibull cox coxph": "There is no survival family. For uncensored times, use family='gamma' with link='log'.",
+    "cox coxph": "There is no survival family. For uncensored times, use family='gamma' with link='log'.",
     "zip zipoisson zinb zeroinflatedpoisson zeroinflatednegbinomial zeroinflatednegativebinomial hurdlepoisson "
     "hurdlenegbinomial hurdlenegativebinomial": EXTRA_ZEROS + "family='negative_binomial' allows many zeros.",
     "zigamma hurdlegamma hurdlelognormal": EXTRA_ZEROS + "The tweedie family, as Tweedie(1.5), allows exact zeros.",

@@ -36,6 +36,10 @@ class Observations:
         return scaled(self.y, self.mass)
 
     @cached_property
+    def log_y(self) -> Array:
+        return np.log(self.y)
+
+    @cached_property
     def summed_log_y(self) -> Array:
         return weighted_sum(np.log(self.y), self.mass)
 
