@@ -182,7 +182,7 @@ def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, f
             masks |= {} if missing is None else {name: missing}
     columns = [column for column, _ in read.values()]
     frame = Frame(
-        dict(zip(read, columns if masks else _copies(columns), strict=True)),
+        dict(zip(read, columns if masks else _copies(columns, len(table)), strict=True)),
         table.index.copy(deep=True),
         weights=extras.get("weights"),
         frequency=extras.get("frequency"),
@@ -191,9 +191,17 @@ def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, f
     return frame.take(np.flatnonzero(~np.logical_or.reduce(list(masks.values())))) if masks else frame
 
 
-def _copies(columns: list[Column]) -> Iterator[Column]:
-    spread: Any = in_threads if columns and len(columns[0]) >= MIN_THREADED_ROWS else map
-    return spread(lambda column: column.copy(), columns)
+def _copies(columns: list[Column], rows: int) -> list[Column]:
+    """Long floats share one allocation, which gets huge pages where separate ones would fault in small pages."""
+    if rows < MIN_THREADED_ROWS:
+        return [column.copy() for column in columns]
+    floats = {k: each for k, each in enumerate(columns) if isinstance(each, np.ndarray) and each.dtype == float}
+    room = dict(zip(floats, np.empty((len(floats), rows)), strict=True))
+
+    def copy(k: int) -> Column:
+        return np.concatenate([floats[k]], out=room[k]) if k in floats else columns[k].copy()
+
+    return list(in_threads(copy, range(len(columns))))
 
 
 def _read_floats_at_once(table: pd.DataFrame, names: Sequence[str]) -> dict[str, tuple[Column, Array | None]]:
