@@ -340,6 +340,24 @@ class Family(CheckedArguments):
         """M and κ such that |kernel‴(η + δ)| ≤ M·exp(κ|δ|) for every δ, where that is proven."""
         return None
 
+    @property
+    def bounded_contrasts(self) -> Array:
+        """The combinations, one a row, of the predictors and then any aux in the kernel that `cubic_bound` takes."""
+        return np.ones((1, 1))
+
+    def cubic_bound(self, y: Array, eta: Array, aux: Array, reach: Array, radius: float) -> Array | None:
+        """On the kernel's third derivative along any step that moves each contrast by at most its `reach`.
+
+        `reach` is (contrasts, rows). The bound holds up to `radius` such steps from η and aux. None if none is proven.
+        """
+        if (found := self.third_derivative_bound(y, eta)) is None:
+            return None
+        return found[0] * np.exp(found[1] * radius * reach[0]) * (reach[0] * reach[0] * reach[0])
+
+    def row_aux_score(self, y: Array, eta: Array, aux: Array) -> Array:
+        """The kernel's derivative in aux, as (..., A, rows). A `cubic_bound` that covers aux needs it."""
+        raise self._lacks("row_aux_score")
+
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         """The rest of each row's log density."""
         return np.zeros(observed.y.shape[-1])

@@ -5,6 +5,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.errors import BayesGLMError
+from bayesglm.families.binomial import LOGIT_THIRD_DERIVATIVE
 from bayesglm.families.classes import Classes, draw_classes, with_reference
 from bayesglm.families.links import LOGIT
 from bayesglm.families.observations import Observations
@@ -72,6 +73,18 @@ class Multinomial(Classes):
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         mu = self.expectation(eta, aux)[1:]
         return mu[:, None] * (np.eye(len(mu))[..., None] - mu)
+
+    @property
+    def bounded_contrasts(self) -> Array:
+        """Each class's predictor, less the average of them all."""
+        return (np.eye(len(self.levels)) - 1 / len(self.levels))[:, 1:]
+
+    def cubic_bound(self, y: Array, eta: Array, aux: Array, reach: Array, radius: float) -> Array | None:
+        # The derivative is the third central moment of a random class's step. For a given range, that is greatest on
+        # two points, as in a logit; and it is at most range³ times the chance of leaving any one class.
+        span = np.partition(reach, -2, axis=0)[-2:].sum(axis=0)
+        others = 1 - self.expectation(eta, aux).max(axis=0) + np.finfo(float).eps
+        return np.minimum(others * np.exp(radius * span), LOGIT_THIRD_DERIVATIVE) * span**3
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         if observed.trials is None:

@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.families.base import POSITIVE, UNLIMITED
+from bayesglm.families.binomial import LOGIT_THIRD_DERIVATIVE
 from bayesglm.families.exponential_family import ExponentialFamily, formulas
-from bayesglm.families.links import IDENTITY, LOG, SQRT
+from bayesglm.families.links import IDENTITY, LOG, LOGIT, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import poisson_draws
@@ -90,12 +91,15 @@ class NegativeBinomial(ExponentialFamily):
         return (y - mu) / (1 + mu * np.exp(aux)) * (self.link.slope(eta) / mu if self.constrained else 1.0)
 
     def aux_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        return weighted_sum(self.row_aux_score(observed.y, eta, aux), observed.mass)
+
+    def row_aux_score(self, y: Array, eta: Array, aux: Array) -> Array:
         size, mu = np.exp(-aux), self.expectation(eta, aux)
-        y, each = observed.y, size * np.log1p(mu / size)
+        each = size * np.log1p(mu / size)
         pull = (y + size) * mu
         if (large := y > LARGE_COUNT).any():
             pull = np.where(large, size * (mu + y * (mu - y) / (y + size)), pull)
-        return weighted_sum(each - pull / (size + mu), observed.mass)[..., None]
+        return (each - pull / (size + mu))[..., None, :]
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         if self.link == LOG:  # a heavy tail lets a far row's mean grow until its square overflows
@@ -105,6 +109,22 @@ class NegativeBinomial(ExponentialFamily):
         variance = self.unit_variance(mu, aux)
         drift = 0 if expected else (y - mu) * (self.link.bend(eta) - slope * (1 + 2 * mu * np.exp(aux)) / variance)
         return slope / variance * (slope - drift)
+
+    @property
+    def bounded_contrasts(self) -> Array:
+        return np.array([[1.0, 0.0], [1.0, 1.0]])
+
+    def cubic_bound(self, y: Array, eta: Array, aux: Array, reach: Array, radius: float) -> Array | None:
+        if self.link != LOG:
+            return None
+        # With t = η + aux, the kernel is y·η − y·softplus(t) − exp(η)·h(t), where h(t) = ∫₀¹ expit(−t − log s) ds.
+        # Each of expit's first three derivatives is at most expit(x)·expit(−x), so each of h's is at most expit(t)·h.
+        (of_eta, of_t), t = reach, eta + aux
+        share, nearest = special.expit(t + radius * of_t), np.maximum(np.abs(t) - radius * of_t, 0)
+        height = np.exp(radius * (of_eta + share * of_t) - aux) * softplus(t)
+        counted = y * np.minimum(LOGIT.slope(nearest), LOGIT_THIRD_DERIVATIVE) * of_t**3
+        bound = counted + height * ((1 - share) * of_eta**3 + share * (of_eta + of_t) ** 3)
+        return np.where(y > LARGE_COUNT, np.inf, bound)
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         # log(Γ(y + r) / (Γ(r)·rʸ·y!)), in a form that keeps its digits as r grows without bound.

@@ -9,11 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.families.binomial import LOGIT_THIRD_DERIVATIVE
 from bayesglm.families.classes import Classes, draw_classes
 from bayesglm.families.links import CLOGLOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.numerics import Array, log1mexp, scaled, softplus, summed_logs
+
+
+def _of_class(values: Array, y: Array) -> Array:
+    """The rows are the same for every draw, unless `y` has the draws' axes too."""
+    return np.take(values, y, axis=-1) if y.ndim == 1 else np.take_along_axis(values, y, axis=-1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +74,7 @@ class Ordinal(Classes):
         """The latent noise's lower and upper limits for each row's class."""
         end = np.full((*aux.shape[:-1], 1), np.inf)
         cutpoints = np.concatenate([-end, self._cutpoints(aux), end], axis=-1)
-        return np.take(cutpoints, y, axis=-1) - eta, np.take(cutpoints, y + 1, axis=-1) - eta
+        return _of_class(cutpoints, y) - eta, _of_class(cutpoints, y + 1) - eta
 
     def _log_between(self, lower: Array, upper: Array) -> Array:
         right = lower > 0  # difference the smaller tail, which keeps its digits
@@ -88,7 +94,7 @@ class Ordinal(Classes):
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         lower, upper = self._edges(y, eta, aux)
         if self.link == LOGIT:
-            return np.take(self._log_gap_terms(aux), y, axis=-1) - softplus(-upper) - softplus(lower)
+            return _of_class(self._log_gap_terms(aux), y) - softplus(-upper) - softplus(lower)
         return self._log_between(lower, upper)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
@@ -121,6 +127,30 @@ class Ordinal(Classes):
         members = scaled(self._indicators(observed.y), observed.mass)
         by_cutpoint = upper @ members[:-1].T - lower @ members[1:].T
         return by_cutpoint @ self._gaps_to_cutpoints.T * np.exp(aux)
+
+    def row_aux_score(self, y: Array, eta: Array, aux: Array) -> Array:
+        (lower, _), (upper, _) = self._hazards(y, eta, aux)
+        shares = np.pad(self._gaps_to_cutpoints, ((0, 0), (1, 1)))
+        return np.moveaxis(shares[:, y + 1] * upper - shares[:, y] * lower, 0, -2) * np.exp(aux)[..., None]
+
+    @property
+    def bounded_contrasts(self) -> Array:
+        return np.eye(1 + self.aux_size)
+
+    def cubic_bound(self, y: Array, eta: Array, aux: Array, reach: Array, radius: float) -> Array | None:
+        if self.link != LOGIT:
+            return None
+        # A gap's term is a cloglog's log μ, whose third derivative is below half the gap.
+        of_gaps, gaps = reach[1:], np.exp(aux[:, None] + radius * reach[1:])
+        bound = np.pad(gaps * of_gaps**3 / 2, ((1, 1), (0, 0)))[y, np.arange(len(y))]
+        # Each edge adds a softplus, by the chain rule: a cutpoint is a sum of gaps, which are exponentials of aux.
+        shares = np.abs(np.pad(self._gaps_to_cutpoints, ((0, 0), (1, 1))))
+        for place, edge in zip((y, y + 1), self._edges(y, eta, aux), strict=True):
+            first, second, third = ((shares[:, place] * gaps * of_gaps**power).sum(axis=0) for power in (1, 2, 3))
+            first = first + reach[0]
+            bend = LOGIT.slope(np.maximum(np.abs(edge) - radius * first, 0))
+            bound += np.minimum(bend, LOGIT_THIRD_DERIVATIVE) * first**3 + 3 * bend * first * second + third
+        return bound
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         """Always the observed information, as `polr` reports."""

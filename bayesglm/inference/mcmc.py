@@ -15,7 +15,7 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposals import MOST_CORRELATION_TIME, ever_more_cautious, fitted_proposal
 from bayesglm.inference.rounding import rounded_if_it_pays
 from bayesglm.inference.subsampling import Subsampling, subsampling_if_it_pays
-from bayesglm.model.kernel import RowKernel
+from bayesglm.model.kernel import RowKernel, inner_aux
 from bayesglm.priors.resolved import Shrinkage
 
 HMC_OVERHEAD = 1e5
@@ -55,7 +55,8 @@ def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) ->
     if not nuts_only:
         if subsampling := subsampling_if_it_pays(problem.posterior, laplace, settings):
             yield from _independent(problem, laplace, settings, subsampling, last=False)
-            yield _hmc(problem, modes, settings, subsampling)
+            if not inner_aux(problem.family):  # HMC's quadratic term is in the coefficients alone
+                yield _hmc(problem, modes, settings, subsampling)
         yield from _independent(problem, laplace, settings, None, last=not stepwise)
         if stepwise:
             yield _hmc(problem, modes, settings)

@@ -82,6 +82,28 @@ def block_curvature(
     return float(family.kernel_sum(observed, eta, aux)), gradient, information
 
 
+def row_expansions(family: Family, y: Array, eta: Array, aux: Array, shift: Array, aux_shift: Array) -> Array:
+    """Each row's share of the first- and second-order terms of `block_curvature`, for a step of its own from η and aux.
+
+    `shift` is (..., predictors, rows), and `aux_shift` (..., aux inside the kernel, rows).
+    """
+    count, rows = shift.shape[-2:]
+    information = family.information(y, eta, aux).reshape(count, count, rows)
+    slope = family.score(y, eta, aux) - np.einsum("abn,...bn->...an", information, shift) / 2
+    total = (shift * slope).sum(axis=-2)
+    if not aux_shift.size:
+        return total
+    slope = family.row_aux_score(y, eta, aux)
+    for k, step in enumerate(DIFFERENCE * np.eye(len(aux))):
+        across, within = (
+            (score(y, eta, aux + step) - score(y, eta, aux - step)) / (2 * DIFFERENCE)
+            for score in (family.score, family.row_aux_score)
+        )
+        bend = (across * shift).sum(axis=-2) + (within * aux_shift).sum(axis=-2) / 2
+        total += aux_shift[..., k, :] * (slope[k] + bend)
+    return total
+
+
 @dataclass(frozen=True)
 class RowKernel:
     family: Family
@@ -131,12 +153,12 @@ class RowKernel:
 
     def expanded_but_for(self, kept: Block, centre: Array, aux: Array) -> Kernel:
         """Some of the rows in full, and a second-order expansion of all the others."""
-        whole = self.curvature(centre, aux)
+        whole, at = self.curvature(centre, aux), np.append(centre, aux[: inner_aux(self.family)])
         if not len(kept):
-            return QuadraticKernel(centre, *whole)
+            return QuadraticKernel(at, *whole)
         exact = replace(self, rows=StoredRows(kept))
         height, slope, information = exact.curvature(centre, aux)
-        return SumKernel(QuadraticKernel(centre, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
+        return SumKernel(QuadraticKernel(at, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
 
     def rough(self) -> Kernel:
         fits = self.rows.in_memory and self.rows.count * self.columns <= MOST_SINGLE_CELLS
@@ -158,6 +180,7 @@ class QuadraticKernel:
     """A second-order expansion, which for a Gaussian with the identity link is exact."""
 
     centre: Array
+    """The coefficients, and any aux inside the kernel."""
     height: float
     slope: Array
     information: Array
@@ -170,7 +193,7 @@ class QuadraticKernel:
         return self.gradient(coef, aux)[0]
 
     def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
-        step = coef - self.centre
+        step = (coef if coef.shape[1] == len(self.centre) else np.hstack([coef, aux])) - self.centre
         gradient = self.slope - step @ self.information
         return self.height + np.einsum("ij,ij->i", step, self.slope + gradient) / 2, gradient
 
