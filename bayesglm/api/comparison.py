@@ -31,6 +31,8 @@ class Comparison(Displayed):
     """1 − coefficient / its MLE, for the fits that have an MLE of the same model beside them."""
     loo: pd.DataFrame
     """The MCMC fits, best first."""
+    evidence: pd.DataFrame
+    """With `evidence=True`: each fit's Bayes factor against the best, and its probability at equal prior odds."""
     prob: float
     _slopes: list[str]
     _facts: dict[str, str]
@@ -56,8 +58,10 @@ class Comparison(Displayed):
             heading += f", with {100 * self.prob:g}% intervals"
             cells = np.vectorize(cell, otypes=[object])(self.coef, self.lower, self.upper)
             coefficients = pd.DataFrame(cells, self.coef.index, self.coef.columns)
-        tables = {"": self.table.drop(columns=self.loo.columns), heading: coefficients}
+        tables = {"": self.table.drop(columns=[*self.loo, *self.evidence]), heading: coefficients}
         tables |= {"Leave-one-out cross-validation (a higher elpd is better)": self.loo} if len(self.loo) else {}
+        if len(self.evidence):
+            tables["Evidence (Bayes factors against the best; probabilities at equal prior odds)"] = self.evidence
         return Page(f"Comparison of {len(self.table)} fits", self._facts, tables, self._notes, self._cautions)
 
 
@@ -68,6 +72,7 @@ def compare(
     prob: float = 0.95,
     scores: bool = True,
     loo: bool = True,
+    evidence: bool = False,
     weights: Any = None,
     frequency: Any = None,
 ) -> Comparison:
@@ -83,8 +88,14 @@ def compare(
         Of the coefficients' intervals.
     scores, loo
         `scores=False` compares coefficients alone, which suits any fits. `loo=False` skips only the cross-validation.
+    evidence
+        Whether to add Bayes factors. Every fit must then be a posterior, under proper priors, of the same rows.
     weights, frequency
         Of the rows of `new`.
+
+    Returns
+    -------
+    Comparison
     """
     named = _named(fits)
     if (new is None or not scores) and (weights is not None or frequency is not None):
@@ -116,13 +127,21 @@ def compare(
                 table = table.assign(aic=aic) if len(aic) > 1 else table
                 if loo and (sampled := {name: fit for name, fit in records.items() if fit.method == "mcmc"}):
                     left_out, cautions = ranking.loo_table(sampled)
+    factors = pd.DataFrame()
+    if evidence:
+        records = {name: fit._result for name, fit in named.items()}
+        if reason := _why_incomparable(records):
+            raise BayesGLMError(f"There are no Bayes factors: {reason}")
+        with numerical_work():
+            factors, doubts = ranking.evidence_table(records)
+        cautions += doubts
     for caution in cautions:
         warn(caution)
     cautions += [f"In '{name}': {text}" for name, fit in named.items() for text in fit._estimate.cautions]
     every_slope = list(dict.fromkeys(name for names in slopes.values() for name in names))
     shrinkage = shrinkage.reindex(coef.index)
     return Comparison(
-        table.join(left_out), coef, lower, upper, shrinkage, left_out, prob, every_slope, facts, notes, cautions
+        table.join(left_out).join(factors), coef, lower, upper, shrinkage, left_out, factors, prob, every_slope, facts, notes, cautions
     )
 
 
@@ -191,10 +210,17 @@ def _scores(
     return table
 
 
-def _likelihoods_compare(fits: ranking.Fits, notes: list[str]) -> bool:
+def _why_incomparable(fits: ranking.Fits) -> str | None:
+    if pooled := [name for name, fit in fits.items() if fit.estimate.pooling]:
+        return f"the rows of {listing(pooled)} are partly imputed."
     rows = ranking.training_rows(fits)
     reason = ranking.difference(fits, rows) if len(rows) == len(fits) else "not every fit holds its training rows."
     if not reason and not ranking.same_measure(fits):
         reason = "the families' likelihoods are in different units, as probabilities and densities are."
+    return reason
+
+
+def _likelihoods_compare(fits: ranking.Fits, notes: list[str]) -> bool:
+    reason = _why_incomparable(fits)
     notes += [f"There is no LOO or AIC: {reason}"] * bool(reason)
     return not reason

@@ -13,6 +13,7 @@ import pandas as pd
 from bayesglm.checks import reports
 from bayesglm.checks.assumptions import Assumptions
 from bayesglm.checks.diagnosis import Diagnosis
+from bayesglm.checks.loo import BUDGET
 from bayesglm.design.design import Design
 from bayesglm.design.learning import Tally
 from bayesglm.design.schema import KeptGroups
@@ -506,15 +507,51 @@ class Fit(Displayed):
         """
         return reports.residuals(self._result, kind, seed)
 
-    def loo(self) -> "ELPDData":
-        """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+    def loo(self, budget: float = BUDGET, *, seed: Any = 0) -> "ELPDData":
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling, and by refitting where that fails.
+
+        Parameters
+        ----------
+        budget
+            Seconds for refitting the rows whose Pareto k is too high, the worst first. They are estimated from the
+            size of the problem, not read from a clock, so one seed gives one result. 0 refits nothing.
 
         Returns
         -------
         ELPDData
-            As `arviz.loo` returns it.
+            As `arviz.loo` returns it. A refitted row's Pareto k is 0.
         """
-        return reports.loo(self._result)
+        return reports.loo(self._result, budget, seed)
+
+    def kfold(self, folds: Any = 10, *, seed: Any = 0) -> "ELPDData":
+        """Cross-validation by refitting without each fold, under this fit's own priors and transforms.
+
+        Parameters
+        ----------
+        folds
+            A number of random folds; or a column of the model, or a value for each row, whose levels are each held
+            out whole. A held-out group is predicted as a new one.
+
+        Returns
+        -------
+        ELPDData
+            As `loo` gives.
+
+        Examples
+        --------
+        >>> for_new_subjects = fit.kfold("Subject")
+        """
+        return reports.kfold(self._result, folds, seed)
+
+    def log_evidence(self, *, seed: Any = 0) -> pd.Series:
+        """The log marginal likelihood, by bridge sampling. It depends on the priors' widths, and refuses a flat one.
+
+        Returns
+        -------
+        Series
+            The `estimate`, and its Monte Carlo error `se`.
+        """
+        return reports.log_evidence(self._result, seed)
 
     def r2(self, prob: float = 0.95) -> pd.Series:
         """The share of the response's variance that the fit explains.

@@ -20,6 +20,8 @@ from bayesglm.results.predictors import Predictors
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
+BUDGET = 10.0
+"""Seconds of estimated work for refits."""
 LEAST_DRAWS = 100
 MOST_POINTWISE = 10_000_000
 WIDEST_INTERPOLATED = 1.0
@@ -56,6 +58,10 @@ class LeftOut:
     parameters: Array
     frequency: Array
     draws: int
+    refitted: int = 0
+    """How many rows were left out by refitting. Their Pareto k is given as 0."""
+    budget_needed: float = 0.0
+    """To refit every unreliable row, if the budget fell short."""
 
     @staticmethod
     def of(family: Family, estimate: Estimate, rows: FormulaRows) -> "LeftOut":
@@ -81,10 +87,14 @@ class LeftOut:
     def caution(self) -> str | None:
         if not (count := int((self.pareto_k > self.good_k).sum())):
             return None
+        advice = "Look at them with influence(), or use kfold()."
+        if self.budget_needed:
+            advice = f"loo(budget={np.ceil(self.budget_needed):.0f}) would refit them all. Or use kfold()."
         return (
             f"LOO is unreliable, and probably too favourable, for {count:,} of {len(self.elpd):,} rows, whose Pareto k "
-            f"is above {self.good_k:.2f}: leaving one of them out changes the posterior too much. Look at them with "
-            "influence(), or score the model on held-out rows."
+            f"is above {self.good_k:.2f}: leaving one of them out changes the posterior too much. "
+            + f"{self.refitted:,} others were refitted. " * bool(self.refitted)
+            + advice
         )
 
     def for_arviz(self) -> "ELPDData":

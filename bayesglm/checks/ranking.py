@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.checks.evidence import evidence
 from bayesglm.checks.loo import total_and_error
 from bayesglm.checks.pairing import mismatch
 from bayesglm.checks.reports import left_out
@@ -119,6 +120,26 @@ def loo_table(fits: Fits) -> tuple[pd.DataFrame, list[str]]:
     table = pd.DataFrame(rows.values(), list(rows), ["elpd", "elpd_se", "p_loo", "elpd_diff", "diff_se"])
     cautions = [f"In '{name}', {each.caution}" for name, each in found.items() if each.caution]
     return table.sort_values("elpd", ascending=False), cautions
+
+
+def evidence_table(fits: Fits) -> tuple[pd.DataFrame, list[str]]:
+    """Best first, with each fit's Bayes factor against the best; and any cautions."""
+    found = {}
+    for name, fit in fits.items():
+        try:
+            found[name] = evidence(fit, np.random.default_rng(0))
+        except BayesGLMError as error:
+            raise BayesGLMError(f"'{name}' has no Bayes factor. {error}") from error
+    table = pd.DataFrame([(each.estimate, each.se) for each in found.values()], list(found), ["log_evidence", "mc_se"])
+    logs = table["log_evidence"] - table["log_evidence"].max()
+    table = table.assign(log_bf=logs, bayes_factor=np.exp(logs), probability=np.exp(logs) / np.exp(logs).sum())
+    cautions = [f"In '{name}': {text}" for name, each in found.items() for text in each.cautions]
+    if defaults := [name for name, fit in fits.items() if fit.model.priors and fit.model.priors.has_default_slopes]:
+        cautions.append(
+            f"The slopes of {listing(defaults)} have the default prior, which is made wide for estimation and scaled "
+            "by the data. A Bayes factor depends on that width, so give prior= the sizes of effect that you expect."
+        )
+    return table.sort_values("log_evidence", ascending=False), cautions
 
 
 def require_comparable(fits: Fits, rows: Mapping[str, EncodedRows]) -> None:

@@ -12,7 +12,9 @@ from bayesglm.checks.collinearity import column_vif, predictor_vif
 from bayesglm.checks.diagnosis import Diagnosis, diagnose
 from bayesglm.checks.explained import bayesian_r2, classical_r2
 from bayesglm.checks.influence import Influence
-from bayesglm.checks.loo import LeftOut
+from bayesglm.checks.loo import BUDGET, LeftOut
+from bayesglm.checks.evidence import evidence
+from bayesglm.checks.refitting import cross_validated, with_refits
 from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
 from bayesglm.design.rows import EncodedRows
@@ -92,8 +94,23 @@ def residuals(result: Result, kind: str, seed: Any) -> Any:
     return pd.Series(values, _row_labels(result), name=kind)
 
 
-def loo(result: Result) -> "ELPDData":
-    found = left_out(result)
+def kfold(result: Result, folds: Any, seed: Any) -> "ELPDData":
+    result.require_mcmc("kfold")
+    result.require_observed("kfold")
+    with numerical_work():
+        return cross_validated(result, folds, generator(seed)).for_arviz()
+
+
+def log_evidence(result: Result, seed: Any) -> pd.Series:
+    with numerical_work():
+        found = evidence(result, generator(seed))
+    for caution in found.cautions:
+        warn(caution)
+    return pd.Series({"estimate": found.estimate, "se": found.se}, name="log_evidence")
+
+
+def loo(result: Result, budget: float, seed: Any) -> "ELPDData":
+    found = left_out(result, budget, seed)
     if found.caution:
         warn(found.caution)
     return found.for_arviz()
@@ -116,10 +133,12 @@ def to_arviz(result: Result, draws: int | None, seed: Any) -> "xarray.DataTree":
         return full_tree(result.model, result.estimate, design, rows, draws, generator(seed))
 
 
-def left_out(result: Result) -> LeftOut:
+def left_out(result: Result, budget: float = BUDGET, seed: Any = 0) -> LeftOut:
     result.require_mcmc("loo")
+    result.require_observed("loo")
     with numerical_work():
-        return LeftOut.of(result.family, result.estimate, result.training("loo").rows)
+        found = LeftOut.of(result.family, result.estimate, result.training("loo").rows)
+        return with_refits(result, found, budget, generator(seed))
 
 
 def _fitted(result: Result, purpose: str) -> Fitted:

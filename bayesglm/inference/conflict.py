@@ -36,13 +36,18 @@ def contradicted(model: Model, maps: Coordinates, pilot: Pilot, *, default_inter
     tail = FALSE_ALARMS / max(sum(len(rows) for _, rows, _ in proper) + len(aux), 1)
     errors, found = -special.stdtrit(pilot.dof, tail / 2), []
     for names, rows, prior in proper:
-        # Quantiles add in squares: exactly for normals, and nearly so where a heavy tail is the larger part.
-        reach = np.hypot(prior.reach(tail), errors * np.linalg.norm(rows @ pilot.root, axis=1))
-        found += names[np.abs(rows @ pilot.centre - getattr(prior, "mu", 0.0)) > reach].tolist()
+        (low, centre, high), estimates = prior.quantile(np.array([tail / 2, 0.5, 1 - tail / 2])), rows @ pilot.centre
+        # Quantiles add in squares: exactly for normals, and nearly so where a heavy tail is the larger part. A bound
+        # has mass right up to it, so there they add in full.
+        reach = (np.add if prior.bounded else np.hypot)(
+            np.where(estimates > centre, high - centre, centre - low),
+            errors * np.linalg.norm(rows @ pilot.root, axis=1),
+        )
+        found += names[np.abs(estimates - centre) > reach].tolist()
     for k, own in aux:
         # Most positive priors are densest at zero, so only a large estimate is held against one.
         least = own.power * pilot.aux[k] - abs(own.power) * errors * pilot.aux_se[k]
-        found += [own.name] * bool(least > np.log(priors.aux[own.name].reach(tail)))
+        found += [own.name] * bool(least > np.log(priors.aux[own.name].quantile(1 - tail)))
     return tuple(dict.fromkeys(found))
 
 

@@ -50,6 +50,19 @@ class EffectErrors:
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """How an estimate was put together from fits to several imputed tables."""
+
+    tables: int
+    missing_information: Array
+    """For each scalar: the share of its variance that is owed to the missing values."""
+    within: int = 0
+    """The first so many columns of `Estimate.root` give the variance within a table, and the rest that between them."""
+    imputed: dict[str, int] = field(default_factory=dict)
+    """How many values of each column were imputed here. It is empty for tables that were imputed elsewhere."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     method: Method
     algorithm: str
@@ -76,6 +89,7 @@ class Estimate:
     convergence: Convergence | None = None
     history: Array | None = None
     """The loss after each pass of a gradient optimiser."""
+    pooling: Pooling | None = None
     cautions: tuple[str, ...] = ()
     """What the user is warned of when fitting, and again in the printed fit."""
 

@@ -67,6 +67,9 @@ class Joint:
     def in_formula_order[T](self, items: list[T]) -> tuple[T, ...]:
         return tuple(items[place] for place in np.argsort(self._order))
 
+    def in_own_order[T](self, items: tuple[T, ...]) -> list[T]:
+        return [items[place] for place in self._order]
+
     def group_parameters(self, choleskys: list[Array], u: Array) -> tuple[GroupParameters, ...]:
         """From draws of each term's factor, and of effects that `report` has been through."""
         pairs = zip(self.terms, choleskys, strict=True)

@@ -63,6 +63,16 @@ class Parameters:
         """A point estimate as so many draws, which share its memory."""
         return self._mapped(lambda values: np.broadcast_to(values, (count, *values.shape[1:])))
 
+    @staticmethod
+    def joined(parts: "list[Parameters]") -> "Parameters":
+        groups = tuple(
+            GroupParameters(np.concatenate([g.cholesky for g in same]), np.concatenate([g.effects for g in same]))
+            for same in zip(*(part.groups for part in parts), strict=True)
+        )
+        hyper = {name: np.concatenate([part.hyper[name] for part in parts]) for name in parts[0].hyper}
+        coef, aux = np.concatenate([part.coef for part in parts]), np.concatenate([part.aux for part in parts])
+        return Parameters(coef, aux, groups, hyper)
+
     def _mapped(self, function: Callable[[Array], Array]) -> "Parameters":
         groups = tuple(GroupParameters(function(group.cholesky), function(group.effects)) for group in self.groups)
         return Parameters(

@@ -140,7 +140,7 @@ def _group_key(family: Family, group: Group) -> str:
 def _require(role: str, prior: Any, sign: str) -> None:
     if isinstance(prior, type) and issubclass(prior, Prior):
         raise BayesGLMError(f"{role} is the class {prior.__name__}. Call it, as in {prior.__name__}().")
-    if prior is not None and not (isinstance(prior, Distribution) and getattr(prior, sign)):
+    if prior is not None and not (isinstance(prior, Distribution) and (sign == "real" and not prior.bounded or sign != "real" and prior.positive)):
         choices = {"real": "Normal, StudentT, Laplace", "positive": "Exponential, HalfNormal, HalfCauchy, HalfStudentT"}
         note = " A penalty applies to all the slopes at once." if isinstance(prior, ElasticNet | Horseshoe) else ""
         raise BayesGLMError(

@@ -188,5 +188,11 @@ class PriorSet:
         return [self.intercept, *(part.prior for part in self.slopes), *others]
 
     @property
+    def has_default_slopes(self) -> bool:
+        return any(isinstance(part.prior, JointNormal | JointStudentT) for part in self.slopes) or any(
+            part.has_default_slopes for part in self.parts.values()
+        )
+
+    @property
     def flat_coefficients(self) -> bool:
         return any(isinstance(prior, Flat) for prior in self.on_coefficients)

@@ -9,12 +9,13 @@ from bayesglm.errors import BayesGLMError, listing, require_count
 from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
-from bayesglm.priors.distributions import Flat, Gamma, Laplace, Normal, Positive, Prior, StudentT
+from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Positive, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 
 MOST_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
 SCREENING_ROWS = 24
+DRAWS_FOR_A_SHARE = 1000
 
 
 def prior_draws(model: Model, design: Design | None, count: int, rng: np.random.Generator) -> Parameters:
@@ -32,7 +33,13 @@ def prior_draws(model: Model, design: Design | None, count: int, rng: np.random.
             f"Under the {model.family.link.name} link the prior depends on the training rows, "
             "and this fit was saved without them."
         )
-    return _truncated(model, design, count, rng)
+    return _truncated(model, design, count, rng)[0].take(slice(count))
+
+
+def valid_share(model: Model, design: Design, rng: np.random.Generator) -> tuple[float, float]:
+    """The stated prior's mass where every training row is valid, and its relative Monte Carlo error."""
+    accepted, proposed = _truncated(model, design, DRAWS_FOR_A_SHARE, rng)
+    return len(accepted) / proposed, float(np.sqrt(1 / len(accepted) - 1 / proposed))
 
 
 def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Parameters:
@@ -85,8 +92,8 @@ def _draw(prior: Prior, shape: tuple[int, ...], rng: np.random.Generator) -> Arr
             return prior.draw(rng, shape[0]).reshape(shape)
         case Positive():
             return np.abs(_draw(prior.unfolded, shape, rng))
-        case Gamma():
-            return rng.gamma(prior.alpha, 1 / prior.beta, shape)
+        case Distribution(bounded=True):
+            return prior.quantile(rng.random(shape))
         case Normal():
             return rng.normal(prior.mu, prior.sigma, shape)
         case Laplace():
@@ -130,8 +137,8 @@ def _group(
     return GroupParameters(cholesky, rng.standard_normal((count, levels, size)) @ np.swapaxes(cholesky, 1, 2))
 
 
-def _truncated(model: Model, design: Design, count: int, rng: np.random.Generator) -> Parameters:
-    """By rejection, which is exact. A few rows reject most proposals, so only the rest meet all the rows."""
+def _truncated(model: Model, design: Design, count: int, rng: np.random.Generator) -> tuple[Parameters, int]:
+    """At least so many, by rejection, and how many were proposed. A few rows reject most, so the rest seldom run."""
     family, rows = model.family, design.rows
 
     def invalid(proposals: Parameters, block: Block) -> Array:
@@ -157,14 +164,4 @@ def _truncated(model: Model, design: Design, count: int, rng: np.random.Generato
         proposals = stated_prior_draws(model, batch, rng)
         proposals, proposed = proposals.take(invalid(proposals, few) == 0), proposed + batch
         found += [on_all_rows(proposals)] if len(proposals) else []
-    return _joined(found).take(slice(count))
-
-
-def _joined(parts: list[Parameters]) -> Parameters:
-    groups = tuple(
-        GroupParameters(np.concatenate([g.cholesky for g in same]), np.concatenate([g.effects for g in same]))
-        for same in zip(*(part.groups for part in parts), strict=True)
-    )
-    hyper = {name: np.concatenate([part.hyper[name] for part in parts]) for name in parts[0].hyper}
-    coef, aux = np.concatenate([part.coef for part in parts]), np.concatenate([part.aux for part in parts])
-    return Parameters(coef, aux, groups, hyper)
+    return Parameters.joined(found), proposed

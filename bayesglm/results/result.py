@@ -78,5 +78,12 @@ class Result:
                 f"{purpose} needs a posterior, but this fit used method='{self.method}'. Refit with 'mcmc'."
             )
 
+    def require_observed(self, purpose: str) -> None:
+        if self.estimate.pooling:
+            raise BayesGLMError(
+                f"{purpose} needs observed rows, but this fit pools imputed ones, which were drawn in the light of "
+                "every response. Score it on held-out rows, with score(new) or compare(fits, new)."
+            )
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "scalars"}
