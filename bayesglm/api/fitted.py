@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesglm.api.updating import updated
 from bayesglm.checks import reports
+from bayesglm.errors import warn
+from bayesglm.inference.conflict import conflict_warnings
+from bayesglm.inference.problem import Problem
+from bayesglm.runtime import numerical_work
 from bayesglm.checks.assumptions import Assumptions
 from bayesglm.checks.diagnosis import Diagnosis
 from bayesglm.checks.loo import BUDGET
@@ -204,6 +209,25 @@ class Fit(Displayed):
     def page(self) -> Page:
         """What the fit prints and displays."""
         return reports.page(self._result)
+
+    def update(self, more: Any, *, weights: Any = None, frequency: Any = None, seed: Any = None) -> "Fit":
+        """The fit to its own rows and `more`, by the same method, under the priors and transforms that it has.
+
+        Parameters
+        ----------
+        more
+            A table, which may bring new levels of a grouping factor.
+        weights, frequency
+            Of its rows, unless it has the columns that this fit took them from.
+
+        Returns
+        -------
+        Fit
+            A new one. Its posterior is this one's, updated by the new rows' likelihood.
+        """
+        with numerical_work():
+            problem, estimate = updated(self._result, more, weights, frequency, seed)
+        return announced(problem, estimate)
 
     # Predictions
 
@@ -865,3 +889,10 @@ class Fit(Displayed):
         from bayesglm.storage.saving import save
 
         save(self._result, path, rows)
+
+
+def announced(problem: Problem, estimate: Estimate) -> Fit:
+    """The fit, once the user has been warned of whatever is wrong with it."""
+    for caution in (*estimate.cautions, *conflict_warnings(problem.model)):
+        warn(caution)
+    return Fit(problem.model, estimate, problem.design.tally, problem.design)

@@ -6,18 +6,22 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesglm import families
-from bayesglm.api.fitted import Fit
+from bayesglm.api.fitted import Fit, announced
+from bayesglm.api.pooled import fit_imputed, fit_tables, require_tables
+from bayesglm.imputation.gaps import Gaps
+from bayesglm.design.table import is_dask
+from bayesglm.inference.estimate import Estimate
+from bayesglm.model.model import Model
 from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.design.functions import Functions
 from bayesglm.design.geometry import with_whitened_parameters
-from bayesglm.errors import BayesGLMError, listing, warn
+from bayesglm.errors import BayesGLMError, listing, require_count, warn
 from bayesglm.families import Family
 from bayesglm.inference.adaptation import adapted
 from bayesglm.inference.chains import Settings
 from bayesglm.inference.conflict import conflict_warnings
-from bayesglm.inference.mcmc import sample_posterior
-from bayesglm.inference.point import fit_mle
+from bayesglm.inference.methods import Procedure, problem_of, ready_to_sample
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
 from bayesglm.model.resolution import PriorChoices
@@ -26,6 +30,8 @@ from bayesglm.runtime import Progress, generator, numerical_work
 
 if TYPE_CHECKING:
     import pymc
+
+IMPUTATIONS = 20
 
 
 @explains_arguments
@@ -43,6 +49,8 @@ def fit(
     dispersion: float | None = None,
     weights: Any = None,
     frequency: Any = None,
+    missing: str = "drop",
+    imputations: int | None = None,
     draws: int = 1000,
     chains: int = 4,
     seed: int | None = None,
@@ -62,7 +70,7 @@ def fit(
         "y ~ x; sigma ~ x", or make a list with it.
     data
         A pandas, Polars, Arrow or Dask table, a dict of columns or a file's path. Left out, the formula's names are
-        looked up where the call is made.
+        looked up where the call is made. A list of tables that were imputed elsewhere gives their pooled fit.
     family, link
         The response's distribution, by name or as an object, and its link if not the default.
     method
@@ -77,6 +85,9 @@ def fit(
         A known φ (σ² for a Gaussian).
     weights, frequency
         A column's name, an array or a Series. Weights divide the variance; a frequency repeats the row.
+    missing, imputations
+        "drop" leaves out incomplete rows. "impute" draws the missing predictors, 20 times by default, and pools
+        the fits.
     draws, chains, seed
         The draws kept in each chain. One seed gives one result.
     sampler
@@ -99,36 +110,50 @@ def fit(
     require_one_of("optimizer", optimizer, ("newton", "gradient", "sgd"))
     if optimizer == "newton" and (learning_rate is not None or epochs is not None):
         raise BayesGLMError("learning_rate and epochs need optimizer='gradient' or 'sgd'.")
+    tables = data if isinstance(data, list | tuple) else None
+    _require_imputable(missing, imputations, data, tables)
+    choices, procedure = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion), Procedure(method, settings, sampler == "nuts")
+    if optimizer != "newton":
+        from bayesglm.inference.gradient import Ascent
+
+        procedure = replace(procedure, ascent=Ascent(optimizer, learning_rate, epochs, settings.rng))
+    source, gaps = tables[0] if tables else data, Gaps(settings.rng) if missing == "impute" else None
+
+    def solve(design: Design, model: Model | None) -> tuple[Problem, Estimate]:
+        problem, estimate = procedure.run(problem_of(model, design) if model else _problem(design, choices, procedure))
+        return problem, estimate if covariance is None else with_robust_covariance(problem, estimate, covariance, source)
+
     with numerical_work("Fitting"):
-        design = design_for(formula, data, family, link, weights, frequency, functions)
+        design = design_for(formula, source, family, link, weights, frequency, functions, gaps)
         if design.schema.groups:
             _require_marginal(method, prior, optimizer, covariance)
-        choices = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion)
-        if method == "map" and not design.schema.groups:
-            from bayesglm.inference.penalised import fit_map, with_chosen_penalty
-
-            choices = with_chosen_penalty(design, choices, settings.rng)
-        problem = adapted(Problem.of(design, choices, with_priors=method in ("mcmc", "map")), choices)
-        if method == "mcmc":
-            problem = ready_to_sample(problem)
-            estimate = sample_posterior(problem, settings, nuts_only=sampler == "nuts")
-        elif design.schema.groups:
-            from bayesglm.inference.marginal.point import fit_marginal
-
-            estimate = fit_marginal(problem, restricted=method == "reml")
-        elif optimizer != "newton":
-            from bayesglm.inference.gradient import Ascent, fit_by_gradient
-
-            problem, estimate = fit_by_gradient(problem, Ascent(optimizer, learning_rate, epochs, settings.rng))
-        elif method == "map":
-            problem, estimate = fit_map(problem)
+        if gaps:
+            problem, estimate = fit_imputed(design, gaps, imputations or IMPUTATIONS, dispersion, solve, settings)
+        elif tables:
+            problem, estimate = fit_tables(design, tables, weights, frequency, solve, settings)
         else:
-            estimate = fit_mle(problem)
-        if covariance is not None:
-            estimate = with_robust_covariance(problem, estimate, covariance, data)
-    for caution in (*estimate.cautions, *conflict_warnings(problem.model)):
-        warn(caution)
-    return Fit(problem.model, estimate, design.tally, problem.design)
+            problem, estimate = solve(design, None)
+    return announced(problem, estimate)
+
+
+def _problem(design: Design, choices: PriorChoices, procedure: Procedure) -> Problem:
+    if procedure.method == "map" and not design.schema.groups:
+        from bayesglm.inference.penalised import with_chosen_penalty
+
+        choices = with_chosen_penalty(design, choices, procedure.settings.rng)
+    return adapted(Problem.of(design, choices, with_priors=procedure.method in ("mcmc", "map")), choices)
+
+
+def _require_imputable(missing: str, imputations: int | None, data: Any, tables: Any) -> None:
+    require_one_of("missing", missing, ("drop", "impute"))
+    if tables is not None:
+        require_tables(tables)
+    if missing == "impute" and (tables or is_dask(data)):
+        raise BayesGLMError("missing='impute' takes one table in memory, not a list of tables or a Dask frame.")
+    if imputations is not None and missing != "impute":
+        raise BayesGLMError("imputations has no effect without missing='impute'.")
+    if imputations is not None and require_count("imputations", imputations) < 2:
+        raise BayesGLMError("imputations must be 2 or more: one table cannot show what the missing values cost.")
 
 
 @explains_arguments
@@ -160,15 +185,6 @@ def build(
         return build_pymc_model(problem.model, problem.design)
 
 
-def ready_to_sample(problem: Problem) -> Problem:
-    """A penalised fit that pooled the groups would overstate φ, so with group terms it is estimated."""
-    if not problem.model.penalty or problem.design.schema.groups:
-        return problem
-    from bayesglm.inference.penalised import with_plug_in_dispersion
-
-    return with_plug_in_dispersion(problem)
-
-
 def design_for(
     formula: str | Sequence[str],
     data: Any,
@@ -177,12 +193,13 @@ def design_for(
     weights: Any,
     frequency: Any,
     functions: Functions | None,
+    gaps: Gaps | None = None,
 ) -> Design:
     """To be called directly by a public function, whose caller's variables stand in for absent data."""
     if data is None:
         caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
-    design = build_design(formula, data, families.get(family, link), weights, frequency, functions)
+    design = build_design(formula, data, families.get(family, link), weights, frequency, functions, gaps.fill if gaps else None)
     design = with_whitened_parameters(design)
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None

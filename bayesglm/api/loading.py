@@ -30,7 +30,7 @@ def load(path: PathLike, functions: Functions | None = None, *, family: Family |
         model = read_model(record["model"], functions, family)
         estimate, tally = read_estimate(record["estimate"]), read_tally(record["row_counts"])
         design = record["rows"] and read_rows(record["rows"], model, tally)
-        if design and model.schema.functions:
+        if design and model.schema.functions and not (estimate.pooling and estimate.method != "mcmc"):
             _require_same_functions(design, estimate)
         if design and estimate.method == "mcmc":
             estimate = replace(estimate, statistics=None)  # as it was: a posterior's are found from the rows

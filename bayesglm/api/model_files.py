@@ -35,6 +35,8 @@ OPTIONS: dict[str, tuple[type, str]] = {
     "dispersion": (float, "a known dispersion, which is then not estimated"),
     "weights": (str, "the column of weights, which divide the variance"),
     "frequency": (str, "the column that says how many times each row occurred"),
+    "missing": (str, "drop (the default) leaves out incomplete rows; impute draws the missing predictors"),
+    "imputations": (int, "how many times to impute (default: 20)"),
     "draws": (int, "kept in each chain (default: 1000)"),
     "chains": (int, "(default: 4)"),
     "seed": (int, "one seed gives one result"),

@@ -80,7 +80,7 @@ def _checks(fit: Fit) -> Iterator[Part]:
     yield "Assumptions", fit.check_assumptions
     yield "The assumptions, plotted", fit.plot_assumptions
     yield "Scores on the training rows", lambda: fit.score().to_frame("").T
-    if fit.method == "mcmc":
+    if fit.method == "mcmc" and not fit._estimate.pooling:
         yield "Leave-one-out cross-validation", partial(_loo, fit)
     yield "The responses beside data simulated from the fit", fit.plot_ppc
 

@@ -85,7 +85,9 @@ def build_design(
     weights: Any = None,
     frequency: Any = None,
     functions: Functions | None = None,
+    fill: Callable[[Schema, pd.DataFrame], pd.DataFrame] | None = None,
 ) -> Design:
+    """`fill` gives values to missing predictors, so that their rows are kept."""
     formula = formula_text(formula)
     functions, constants = users_functions(functions), dict[str, Any]()
     reserved = [name for name in (weights, frequency) if isinstance(name, str)]
@@ -107,7 +109,7 @@ def build_design(
     used = schema.columns_of(parsed.expressions)
     require_columns([*used, *reserved, *parsed.removed], header)
     if not is_dask(data):
-        frame = read_frame(table, used, weights, frequency)
+        frame = read_frame(fill(schema, table) if fill else table, used, weights, frequency)
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
         return design_of_frame(schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally)
     from bayesglm.design.partitioned import DaskPartitions, PartitionedRows

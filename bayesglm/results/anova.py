@@ -31,10 +31,11 @@ def anova(result: Result) -> pd.DataFrame:
             "method='mle', or set fits with and without a term side by side with compare()."
         )
     terms, robust = result.model.schema.formula.fixed.terms, result.estimate.covariance
+    pooling = result.estimate.pooling
     if not terms:
         raise BayesGLMError("This model has no terms to test.")
     with numerical_work(), Progress("Testing terms", len(terms)) as progress:
-        loss, rows = cache(_wald(result) if robust else _likelihood_ratio(result)), {}
+        loss, rows = cache(_wald(result) if robust or pooling else _likelihood_ratio(result)), {}
         for term in terms:
             without = tuple(other for other in terms if set(term) <= set(other))
             (more, lost), (less, kept) = loss(without), loss(tuple(other for other in without if other != term))
@@ -42,8 +43,9 @@ def anova(result: Result) -> pd.DataFrame:
             progress.advance()
     table = pd.DataFrame(rows.values(), list(rows), ["df", "statistic"])
     kind = f"Wald tests with robust ({robust}) standard errors" if robust else "likelihood-ratio tests"
+    kind = f"Wald tests, pooled over {pooling.tables} imputed tables" if pooling else kind
     note = f"Type II {kind}: each term after all the others, except those that contain it."
-    note += " The models were refitted by maximum likelihood, not REML." * result.estimate.restricted
+    note += " The models were refitted by maximum likelihood, not REML." * (result.estimate.restricted and not pooling)
     freedom = wald_freedom(result.model, result.estimate)
     if not np.isfinite(freedom):
         return noted(table.assign(p_value=special.chdtrc(table["df"], table["statistic"])), note)

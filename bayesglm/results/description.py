@@ -36,6 +36,9 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
 def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFrame) -> Page:
     family = model.family
     facts = opening_facts(model.schema, family, tally)
+    if pooling := estimate.pooling:
+        counts = ", ".join(f"{name}: {count:,}" for name, count in pooling.imputed.items())
+        facts["Imputed"] = f"{pooling.tables} times ({counts})" if counts else f"elsewhere, in {pooling.tables} tables"
     facts |= _priors(model, estimate)
     facts |= _algorithm(estimate)
     of_groups = np.arange(len(summary)) >= len(summary) - model.group_scalars
@@ -52,7 +55,7 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
     title += f": {'restricted ' * estimate.restricted}{METHODS[estimate.method]}"
     if of_groups.any():
         tables["Variation between groups"] = summary[of_groups].dropna(axis=1, how="all")
-    notes = _notes(model, estimate) + _boundary_notes(model, estimate)
+    notes = _notes(model, estimate) + _boundary_notes(model, estimate) + _pooling_notes(estimate)
     return Page(title, facts, tables, notes, [*estimate.cautions, *conflict_warnings(model)])
 
 
@@ -105,7 +108,8 @@ def _algorithm(estimate: Estimate) -> dict[str, str]:
         verdict = "NOT CONVERGED" if estimate.cautions else "converged"
         return {
             "Sampler": f"{estimate.algorithm}, {size}",
-            "Checks": f"{verdict}: R-hat at most {checks.r_hat.max():.3f}, at least {least:,.0f} effective draws",
+            "Checks": f"{verdict}: R-hat at most {checks.r_hat.max():.3f}, at least {least:,.0f} effective draws"
+            + ", within each table" * bool(estimate.pooling),
         }
     found = estimate.statistics
     assert found is not None
@@ -117,7 +121,7 @@ def _algorithm(estimate: Estimate) -> dict[str, str]:
         fit = f"{kind} log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
     elif estimate.method == "mle":
         fit += f", log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
-    return {"Optimiser": estimate.algorithm, "Fit": fit}
+    return {"Optimiser": estimate.algorithm, "Fit": fit + " (averages over the tables)" * bool(estimate.pooling)}
 
 
 def _notes(model: Model, estimate: Estimate) -> list[str]:
@@ -133,6 +137,18 @@ def _notes(model: Model, estimate: Estimate) -> list[str]:
         return ["The model is too wide for standard errors."]
     selection = ", and take the selection as known" if model.penalty and model.penalty.penalty.l1_ratio else ""
     return [f"se and the 95% intervals are a normal approximation at the mode{selection}. method='mcmc' is exact."]
+
+
+def _pooling_notes(estimate: Estimate) -> list[str]:
+    if (pooling := estimate.pooling) is None:
+        return []
+    how = "The tables' draws are pooled." if estimate.method == "mcmc" else "The tables are pooled by Rubin's rules."
+    note = f"{how} fmi is the share of each variance that is owed to missing information."
+    # An estimate's Monte Carlo error is √(fmi / tables) of its standard error.
+    if (wanted := int(np.ceil(10 * pooling.missing_information.max())) * 10) > 2 * pooling.tables:
+        remedy = f"imputations={wanted}" if pooling.imputed else f"{wanted} tables"
+        note += f" With so much missing, {remedy} would steady the estimates to a tenth of their uncertainty."
+    return [note]
 
 
 def _boundary_notes(model: Model, estimate: Estimate) -> list[str]:

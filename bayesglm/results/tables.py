@@ -62,6 +62,17 @@ def wald_freedom(model: Model, estimate: Estimate, directions: Array | None = No
 
     `directions` are the derivatives of some estimates along `root`'s columns, for Satterthwaite's approximation.
     """
+    if estimate.pooling is None or estimate.root is None:
+        return _complete_freedom(model, estimate, directions)
+    # Barnard and Rubin (1999). Without directions, it is that of the coefficient that has lost the most.
+    along, within = estimate.root[: estimate.parameters.coef.size].T if directions is None else directions, estimate.pooling.within
+    lost = (along[within:] ** 2).sum(axis=0) / np.maximum((along**2).sum(axis=0), 1e-300)
+    complete = _complete_freedom(model, estimate, along[:within])
+    freedom = 1 / (lost**2 / (estimate.pooling.tables - 1) + (1 + 2 / (complete + 1)) / (complete * (1 - lost)))
+    return freedom.min() if directions is None else freedom
+
+
+def _complete_freedom(model: Model, estimate: Estimate, directions: Array | None) -> Any:
     if estimate.growth is not None and directions is not None:
         own = directions[: estimate.growth.shape[1]]
         changes = (estimate.growth @ own * own).sum(axis=1)
@@ -81,6 +92,7 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
     if exp:
         require_ratios(model)
         names, values = names[:count], values[:, :count]
+    lost = {"fmi": estimate.pooling.missing_information[: len(names)]} if estimate.pooling else {}
     if estimate.convergence is not None:
         values, checks = np.exp(values) if exp else values, estimate.convergence
         lower, median, upper = np.quantile(values, [ends[0], 0.5, ends[1]], axis=0)
@@ -92,7 +104,7 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
             "upper": upper,
         }
         columns |= {name: getattr(checks, name)[: len(names)] for name in ("r_hat", "ess_bulk", "ess_tail")}
-        return pd.DataFrame(columns, names)
+        return pd.DataFrame(columns | lost, names)
     point, errors = values[0], standard_errors(model, estimate)[: len(names)]
     is_coefficient, size = np.arange(len(names)) < count, estimate.parameters.coef.size
     dof = np.full(len(names), wald_freedom(model, estimate), float)
@@ -115,9 +127,9 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
         }
     if estimate.method == "mle":
         ratio = np.where(is_coefficient, point / errors, np.nan)
-        columns |= {"df": np.where(is_coefficient, dof, np.nan)} if estimate.growth is not None else {}
+        columns |= {"df": np.where(is_coefficient, dof, np.nan)} if estimate.growth is not None or lost else {}
         columns |= {"t" if np.isfinite(dof).any() else "z": ratio, "p_value": 2 * special.stdtr(dof, -np.abs(ratio))}
-    return pd.DataFrame(columns, names)
+    return pd.DataFrame(columns | lost, names)
 
 
 def posterior_sd(values: Array) -> Array:

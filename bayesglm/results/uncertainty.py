@@ -40,12 +40,25 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
         # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
         aux = size + np.flatnonzero([not own.dispersion for own in model.family.aux_parameters])
         steps[:, aux] = 2 * np.log(np.abs(1 + steps[:, aux] / 2))
-    found = displaced(point, steps)
+    if (errors := estimate.effect_errors) is None:
+        return displaced(point, steps)
+    half = errors.draw(point.groups, np.random.default_rng(1).standard_normal((len(errors.moves), len(steps) // 2)))
+    return _with_effects(displaced(point, steps), normals @ errors.moves.T + np.hstack([half, -half]).T)
+
+
+def random_parameters(estimate: Estimate, rng: np.random.Generator) -> Parameters:
+    """One draw from the normal approximation at a point estimate."""
+    assert estimate.root is not None
+    normals = rng.standard_normal((1, estimate.root.shape[1]))
+    found = displaced(estimate.parameters, normals @ estimate.root.T)
     if (errors := estimate.effect_errors) is None:
         return found
-    half = errors.draw(point.groups, np.random.default_rng(1).standard_normal((len(errors.moves), len(steps) // 2)))
-    changes = normals @ errors.moves.T + np.hstack([half, -half]).T
-    pieces = np.split(changes, np.cumsum([group.effects.size for group in point.groups])[:-1], axis=1)
+    own = errors.draw(found.groups, rng.standard_normal((len(errors.moves), 1)))
+    return _with_effects(found, normals @ errors.moves.T + own.T)
+
+
+def _with_effects(found: Parameters, changes: Array) -> Parameters:
+    pieces = np.split(changes, np.cumsum([group.effects.size for group in found.take(slice(1)).groups])[:-1], axis=1)
     groups = (
         replace(g, effects=g.effects + p.reshape(g.effects.shape)) for g, p in zip(found.groups, pieces, strict=True)
     )

@@ -4,7 +4,7 @@ from scipy import sparse
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.convergence import Convergence
-from bayesglm.inference.estimate import EffectErrors, Estimate
+from bayesglm.inference.estimate import EffectErrors, Estimate, Pooling
 from bayesglm.inference.statistics import Statistics
 from bayesglm.model.model import GroupParameters, Parameters
 from bayesglm.storage.container import DAMAGED, Record
@@ -28,6 +28,7 @@ def write_estimate(estimate: Estimate, statistics: Statistics) -> Record:
         "clusters": estimate.clusters,
         "sample_stats": estimate.sample_stats,
         "loss_history": estimate.history,
+        "pooling": estimate.pooling and _write_pooling(estimate.pooling),
         "warnings": estimate.cautions,
         "statistics": {
             "nobs": statistics.nobs,
@@ -68,8 +69,25 @@ def read_estimate(record: Record) -> Estimate:
         sample_stats=record["sample_stats"],
         convergence=record["convergence"] and _read_convergence(record["convergence"]),
         history=record["loss_history"],
+        pooling=_read_pooling(record.get("pooling")),
         cautions=tuple(record["warnings"]),
     )
+
+
+def _write_pooling(pooling: Pooling) -> Record:
+    return {
+        "tables": pooling.tables,
+        "missing_information": pooling.missing_information,
+        "within_columns": pooling.within,
+        "imputed": [{"name": name, "count": count} for name, count in pooling.imputed.items()],
+    }
+
+
+def _read_pooling(record: Record | None) -> Pooling | None:
+    if record is None:
+        return None
+    imputed = {item["name"]: item["count"] for item in record["imputed"]}
+    return Pooling(record["tables"], record["missing_information"], record["within_columns"], imputed)
 
 
 def _read_statistics(record: Record) -> Statistics:

@@ -1,0 +1,1 @@
+"""Missing predictors: drawing them many times, and pooling the fits to the completed tables."""
