@@ -9,6 +9,7 @@ from bayesglm.api.fitting import build, fit
 from bayesglm.errors import BayesGLMError, BayesGLMWarning
 from bayesglm.inference.sandwich import Clustered
 from bayesglm.priors import (
+    Beta,
     ElasticNet,
     Exponential,
     Flat,
@@ -19,9 +20,11 @@ from bayesglm.priors import (
     Horseshoe,
     Laplace,
     Lasso,
+    LogNormal,
     Normal,
     Ridge,
     StudentT,
+    Uniform,
 )
 
 if TYPE_CHECKING:
@@ -45,6 +48,7 @@ else:
 __all__ = [
     "BayesGLMError",
     "BayesGLMWarning",
+    "Beta",
     "Clustered",
     "ElasticNet",
     "Exponential",
@@ -57,9 +61,11 @@ __all__ = [
     "Horseshoe",
     "Laplace",
     "Lasso",
+    "LogNormal",
     "Normal",
     "Ridge",
     "StudentT",
+    "Uniform",
     "build",
     "compare",
     "datasets",

@@ -141,7 +141,18 @@ def compare(
     every_slope = list(dict.fromkeys(name for names in slopes.values() for name in names))
     shrinkage = shrinkage.reindex(coef.index)
     return Comparison(
-        table.join(left_out).join(factors), coef, lower, upper, shrinkage, left_out, factors, prob, every_slope, facts, notes, cautions
+        table.join(left_out).join(factors),
+        coef,
+        lower,
+        upper,
+        shrinkage,
+        left_out,
+        factors,
+        prob,
+        every_slope,
+        facts,
+        notes,
+        cautions,
     )
 
 

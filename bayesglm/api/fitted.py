@@ -12,18 +12,17 @@ import pandas as pd
 
 from bayesglm.api.updating import updated
 from bayesglm.checks import reports
-from bayesglm.errors import warn
-from bayesglm.inference.conflict import conflict_warnings
-from bayesglm.inference.problem import Problem
-from bayesglm.runtime import numerical_work
 from bayesglm.checks.assumptions import Assumptions
 from bayesglm.checks.diagnosis import Diagnosis
 from bayesglm.checks.loo import BUDGET
 from bayesglm.design.design import Design
 from bayesglm.design.learning import Tally
 from bayesglm.design.schema import KeptGroups
+from bayesglm.errors import warn
 from bayesglm.families import Family
+from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.problem import Problem
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.results import estimates, prediction, questions
@@ -35,7 +34,7 @@ from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.result import Result
 from bayesglm.results.targets import By, Scope
-from bayesglm.runtime import Progress
+from bayesglm.runtime import Progress, numerical_work
 from bayesglm.storage.atomic import PathLike
 
 if TYPE_CHECKING:
@@ -225,7 +224,7 @@ class Fit(Displayed):
         Fit
             A new one. Its posterior is this one's, updated by the new rows' likelihood.
         """
-        with numerical_work():
+        with numerical_work("Fitting"):
             problem, estimate = updated(self._result, more, weights, frequency, seed)
         return announced(problem, estimate)
 
@@ -559,7 +558,7 @@ class Fit(Displayed):
         Returns
         -------
         ELPDData
-            As `loo` gives.
+            As `loo` gives, without Pareto k.
 
         Examples
         --------

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 from bayesglm import families
 from bayesglm.api.fitted import Fit, announced
 from bayesglm.api.pooled import fit_imputed, fit_tables, require_tables
-from bayesglm.imputation.gaps import Gaps
-from bayesglm.design.table import is_dask
-from bayesglm.inference.estimate import Estimate
-from bayesglm.model.model import Model
 from bayesglm.arguments import explains_arguments
 from bayesglm.design.design import Design, Scope, build_design
 from bayesglm.design.functions import Functions
 from bayesglm.design.geometry import with_whitened_parameters
+from bayesglm.design.table import is_dask
 from bayesglm.errors import BayesGLMError, listing, require_count, warn
 from bayesglm.families import Family
+from bayesglm.imputation.gaps import Gaps
 from bayesglm.inference.adaptation import adapted
 from bayesglm.inference.chains import Settings
 from bayesglm.inference.conflict import conflict_warnings
+from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.methods import Procedure, problem_of, ready_to_sample
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
+from bayesglm.model.model import Model
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.priors import ElasticNet, Horseshoe, Prior
 from bayesglm.runtime import Progress, generator, numerical_work
@@ -112,7 +112,10 @@ def fit(
         raise BayesGLMError("learning_rate and epochs need optimizer='gradient' or 'sgd'.")
     tables = data if isinstance(data, list | tuple) else None
     _require_imputable(missing, imputations, data, tables)
-    choices, procedure = PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion), Procedure(method, settings, sampler == "nuts")
+    choices, procedure = (
+        PriorChoices(prior, intercept_prior, aux_prior, group_prior, dispersion),
+        Procedure(method, settings, sampler == "nuts"),
+    )
     if optimizer != "newton":
         from bayesglm.inference.gradient import Ascent
 
@@ -121,7 +124,9 @@ def fit(
 
     def solve(design: Design, model: Model | None) -> tuple[Problem, Estimate]:
         problem, estimate = procedure.run(problem_of(model, design) if model else _problem(design, choices, procedure))
-        return problem, estimate if covariance is None else with_robust_covariance(problem, estimate, covariance, source)
+        return problem, estimate if covariance is None else with_robust_covariance(
+            problem, estimate, covariance, source
+        )
 
     with numerical_work("Fitting"):
         design = design_for(formula, source, family, link, weights, frequency, functions, gaps)
@@ -137,11 +142,23 @@ def fit(
 
 
 def _problem(design: Design, choices: PriorChoices, procedure: Procedure) -> Problem:
+    for name, prior in (
+        choices.prior.items() if procedure.method == "map" and isinstance(choices.prior, Mapping) else ()
+    ):
+        if _is_learned(prior):
+            raise BayesGLMError(
+                f"On some terms only, as on '{name}', only method='mcmc' learns the scale of {prior}. For the MAP, "
+                "give a penalty its lam, as in Lasso(0.1)."
+            )
     if procedure.method == "map" and not design.schema.groups:
         from bayesglm.inference.penalised import with_chosen_penalty
 
         choices = with_chosen_penalty(design, choices, procedure.settings.rng)
     return adapted(Problem.of(design, choices, with_priors=procedure.method in ("mcmc", "map")), choices)
+
+
+def _is_learned(prior: Any) -> bool:
+    return isinstance(prior, Horseshoe) or (isinstance(prior, ElasticNet) and prior.lam is None)
 
 
 def _require_imputable(missing: str, imputations: int | None, data: Any, tables: Any) -> None:
@@ -199,7 +216,9 @@ def design_for(
     if data is None:
         caller = sys._getframe(3)  # beyond that function and `explains_arguments`
         data = Scope({**caller.f_globals, **caller.f_locals})
-    design = build_design(formula, data, families.get(family, link), weights, frequency, functions, gaps.fill if gaps else None)
+    design = build_design(
+        formula, data, families.get(family, link), weights, frequency, functions, gaps.fill if gaps else None
+    )
     design = with_whitened_parameters(design)
     may_be_shares = design.family.has_trials and weights is not None and not design.schema.counted
     shares = may_be_shares and design.rows.sample(1).observed.trials is not None
@@ -226,7 +245,7 @@ def _require_marginal(method: str, prior: Any, optimizer: str, covariance: Any) 
             "covariance= is for a model without group terms, whose standard errors already allow for their groups. "
             "Leave out one or the other."
         )
-    if method == "map" and (isinstance(prior, Horseshoe) or (isinstance(prior, ElasticNet) and prior.lam is None)):
+    if method == "map" and _is_learned(prior):
         raise BayesGLMError(
             f"With group terms, only method='mcmc' learns the scale of {prior}. For the MAP, give a penalty its lam, "
             "as in Ridge(0.1)."

@@ -170,7 +170,10 @@ def _priors(key: str, written: Any) -> Any:
             f'under [{key}], each line is a term and its prior, as in "log(x)" = "Normal(0, 1)", unlike '
             f"{listing(misplaced)}. Put other keys above [{key}], and odd names in quotes."
         )
-    return {name: _priors(key, value) for name, value in written.items()}
+    # Text has no objects, so terms whose penalties are equal share one.
+    built = {name: _priors(key, value) for name, value in written.items()}
+    shared = {prior: prior for prior in built.values()}
+    return {name: shared[prior] for name, prior in built.items()}
 
 
 def _construct(text: str, what: str, known: Mapping[str, Callable[..., Any]], example: str) -> Any:

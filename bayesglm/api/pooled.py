@@ -29,7 +29,9 @@ def require_tables(tables: Any) -> None:
     if any(map(is_dask, tables)):
         raise BayesGLMError("Imputed tables must be in memory or in files, not in Dask frames.")
     for table in tables:
-        if isinstance(table, dict) and not any(hasattr(v, "__len__") and not isinstance(v, str) for v in table.values()):
+        if isinstance(table, dict) and not any(
+            hasattr(v, "__len__") and not isinstance(v, str) for v in table.values()
+        ):
             raise BayesGLMError("A list as data holds imputed tables, not rows. For rows, pass pandas.DataFrame(data).")
         if not isinstance(table, str | os.PathLike | dict) and not hasattr(table, "columns"):
             raise BayesGLMError(f"A list as data holds imputed tables, but this one holds a {type(table).__name__}.")
@@ -42,11 +44,15 @@ def fit_imputed(
     frame, masks = gaps.within(design.frame)
     if not masks:
         return solve(design, None)
-    design = replace(design, tally=replace(design.tally, used=len(frame), given=design.tally.given + len(frame) - len(design.frame)))
+    design = replace(
+        design, tally=replace(design.tally, used=len(frame), given=design.tally.given + len(frame) - len(design.frame))
+    )
     try:
         imputer = Imputer(design, frame, masks, dispersion, settings.rng)
     except BayesGLMError as error:
-        raise BayesGLMError(f"Cannot impute {listing(masks)}, which takes the model under its default priors. {error}") from error
+        raise BayesGLMError(
+            f"Cannot impute {listing(masks)}, which takes the model under its default priors. {error}"
+        ) from error
     imputed = {name: int(mask.sum()) for name, mask in masks.items()}
     return _pooled(design, imputer.tables(count), count, imputed, solve, settings)
 
@@ -61,7 +67,9 @@ def fit_tables(
         yield design.frame
         for number, table in enumerate(tables[1:], 2):
             try:
-                rows = new_rows(design.schema, design.family, table, response=True, weights=weights, frequency=frequency)
+                rows = new_rows(
+                    design.schema, design.family, table, response=True, weights=weights, frequency=frequency
+                )
             except BayesGLMError as error:
                 raise BayesGLMError(f"In table {number}: {error}") from error
             if len(frame := informative(design.schema, rows.frame)) != len(design.frame):

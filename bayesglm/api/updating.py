@@ -33,7 +33,9 @@ def updated(result: Result, more: Any, weights: Any, frequency: Any, seed: Any) 
         raise BayesGLMError(f"There is nothing to update with: none of the {len(read.index):,} rows is complete.")
     if own.weights is not None and added.weights is None:
         column = f", or as the column '{model.schema.weights}'" * bool(model.schema.weights)
-        raise BayesGLMError(f"The fit's rows have weights, so the new ones need them too. Pass them as weights={column}.")
+        raise BayesGLMError(
+            f"The fit's rows have weights, so the new ones need them too. Pass them as weights={column}."
+        )
     frame, before = _joined(model.schema, own, added), result.tally
     missing = {name: before.missing.get(name, 0) + read.missing.get(name, 0) for name in before.missing | read.missing}
     tally = Tally(before.given + len(read.index), len(frame), before.incomplete + len(read.index) - len(read), missing)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -62,6 +62,8 @@ class LeftOut:
     """How many rows were left out by refitting. Their Pareto k is given as 0."""
     budget_needed: float = 0.0
     """To refit every unreliable row, if the budget fell short."""
+    folds: int = 0
+    """If whole folds were left out instead, by refitting."""
 
     @staticmethod
     def of(family: Family, estimate: Estimate, rows: FormulaRows) -> "LeftOut":
@@ -100,7 +102,7 @@ class LeftOut:
     def for_arviz(self) -> "ELPDData":
         """With a point for each occurrence, which is how ArviZ must count them to compare fits."""
         import xarray as xr
-        from arviz_stats.utils import ELPDDataLOO
+        from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
 
         (elpd, error), count = total_and_error(self.elpd, self.frequency), round(self.frequency.sum())
         expanded = count <= max(MOST_POINTWISE, len(self.elpd))
@@ -109,7 +111,7 @@ class LeftOut:
             values = np.repeat(values, self.frequency.astype(np.intp) if expanded else 1)
             return xr.DataArray(values, {ROW: np.arange(len(values))})
 
-        return ELPDDataLOO(
+        shared: dict[str, Any] = dict(
             elpd=elpd,
             se=error,
             p=float(self.parameters @ self.frequency),
@@ -117,7 +119,8 @@ class LeftOut:
             n_data_points=count,
             scale="log",
             warning=self.caution is not None,
-            good_k=self.good_k,
-            elpd_i=pointwise(self.elpd) if expanded else None,  # type: ignore[arg-type]
-            pareto_k=pointwise(self.pareto_k),
+            elpd_i=pointwise(self.elpd) if expanded else None,
         )
+        if self.folds:
+            return ELPDDataLOOKFold(**shared, good_k=None, n_folds=self.folds)  # type: ignore[arg-type]
+        return ELPDDataLOO(**shared, good_k=self.good_k, pareto_k=pointwise(self.pareto_k))

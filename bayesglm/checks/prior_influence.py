@@ -8,7 +8,7 @@ from bayesglm.inference.conflict import FALSE_ALARMS
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
-from bayesglm.priors.resolved import Shrinkage
+from bayesglm.priors.resolved import Penalised
 from bayesglm.results.prior_draws import stated_prior_draws
 from bayesglm.results.tables import displaced
 
@@ -22,7 +22,7 @@ LEAST_LEARNED = 0.05
 
 def shrinks(model: Model) -> bool:
     """Whether the slopes are under a penalty or a learned scale."""
-    return bool(model.penalty or (model.priors and model.priors.shared(Shrinkage)))
+    return bool(model.priors and (model.priors.shared(Penalised) or model.priors.learned))
 
 
 def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
@@ -48,7 +48,9 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     table = pd.DataFrame({"share": variance / sd**2, "conflict": conflict}, model.coef_names)
     column = np.resize(np.arange(point.coef.shape[-1]), len(table))
     is_slope = (column >= model.schema.layout.intercept) & (column < len(model.schema.layout.names))
-    judged = np.isfinite(sd) & (variance > 0) & ~(is_slope & bool(priors.shared(Shrinkage)))
+    judged = np.isfinite(sd) & (variance > 0)
+    if priors.learned:
+        judged[np.flatnonzero(is_slope)[slice(None) if priors.all_classes else priors.learned.places]] = False
     return table[model.reported][judged[model.reported]]
 
 

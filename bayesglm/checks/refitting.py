@@ -110,7 +110,9 @@ def cross_validated(result: Result, folds: Any, rng: np.random.Generator) -> Lef
     order = np.argsort(np.concatenate(places), kind="stable")
     rows, values, frequency = (np.concatenate(each)[order] for each in (places, elpd, held))
     within = _collect(result, result.estimate.parameters, result.training("kfold").rows, _log_mean)[rows]
-    return LeftOut(values, np.zeros(len(rows)), within - values, frequency, len(result.estimate.parameters))
+    return LeftOut(
+        values, np.zeros(len(rows)), within - values, frequency, len(result.estimate.parameters), folds=len(names)
+    )
 
 
 def _folds(

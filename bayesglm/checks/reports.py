@@ -10,12 +10,12 @@ import pandas as pd
 from bayesglm.checks.assumptions import Assumptions, check_assumptions
 from bayesglm.checks.collinearity import column_vif, predictor_vif
 from bayesglm.checks.diagnosis import Diagnosis, diagnose
+from bayesglm.checks.evidence import evidence
 from bayesglm.checks.explained import bayesian_r2, classical_r2
 from bayesglm.checks.influence import Influence
 from bayesglm.checks.loo import BUDGET, LeftOut
-from bayesglm.checks.evidence import evidence
-from bayesglm.checks.refitting import cross_validated, with_refits
 from bayesglm.checks.prior_influence import shrinks
+from bayesglm.checks.refitting import cross_validated, with_refits
 from bayesglm.checks.residuals import Fitted
 from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing, suggestion, warn

@@ -154,7 +154,10 @@ class Imputer:
 
     def _impute(self, column: _Incomplete, parameters: Parameters) -> Parameters:
         """A Gibbs step among candidates, of which the first is the current value."""
-        values, (missing, places) = _raw(self.frame.columns[column.name]), np.unique(column.units[column.rows], return_inverse=True)
+        values, (missing, places) = (
+            _raw(self.frame.columns[column.name]),
+            np.unique(column.units[column.rows], return_inverse=True),
+        )
         current = values[np.unique(column.units, return_index=True)[1]] if column.term is not None else values
         candidates, log_weights = self._candidates(column, current, missing)
         try:
@@ -203,7 +206,9 @@ class Imputer:
         group = None if column.term is None else self.model.schema.groups[column.term]
         together = group is not None and group.layout.intercept and not group.predictor and not family.predictor_names
         found, sizes, origin = [], np.bincount(places), None
-        for some in np.array_split(candidates, min(-(-len(candidates) * len(rows) // MAX_CANDIDATE_ROWS), len(candidates))):
+        for some in np.array_split(
+            candidates, min(-(-len(candidates) * len(rows) // MAX_CANDIDATE_ROWS), len(candidates))
+        ):
             frame = self.frame.take(np.tile(rows, len(some)))
             block = self._block(_with_column(frame, column.name, some[:, places].ravel()))
             eta, units = block.predictor(coef, effects), (len(sizes) * np.arange(len(some))[:, None] + places).ravel()
@@ -232,4 +237,6 @@ def _raw(column: Column) -> Array:
 
 def _with_column(frame: Frame, name: str, values: Array) -> Frame:
     old = frame.columns[name]
-    return replace(frame, columns=frame.columns | {name: replace(old, codes=values) if isinstance(old, Labels) else values})
+    return replace(
+        frame, columns=frame.columns | {name: replace(old, codes=values) if isinstance(old, Labels) else values}
+    )

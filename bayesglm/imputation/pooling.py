@@ -24,7 +24,9 @@ class Pool:
         values = model.scalars(estimate.parameters)[1]
         sd = values.std(axis=0) if estimate.method == "mcmc" else standard_errors(model, estimate)
         self._moments.append([values.mean(axis=0), np.nan_to_num(sd) ** 2])
-        self._estimates.append(estimate.thinned(-(-self.draws // self.tables)) if estimate.method == "mcmc" else estimate)
+        self._estimates.append(
+            estimate.thinned(-(-self.draws // self.tables)) if estimate.method == "mcmc" else estimate
+        )
 
     def estimate(self, imputed: dict[str, int]) -> Estimate:
         estimates, (means, variances) = self._estimates, np.swapaxes(self._moments, 0, 1)

@@ -89,6 +89,8 @@ class Estimate:
     convergence: Convergence | None = None
     history: Array | None = None
     """The loss after each pass of a gradient optimiser."""
+    on_bounds: tuple[str, ...] = ()
+    """The coefficients whose MAP lies on a bound of their prior."""
     pooling: Pooling | None = None
     cautions: tuple[str, ...] = ()
     """What the user is warned of when fitting, and again in the printed fit."""

@@ -82,6 +82,7 @@ def _variance_samplers(problem: Problem, prior: Shrinkage | None, settings: Sett
     assert problem.model.priors is not None
     groups, weights = problem.design.schema.groups, len(prior.spread) if prior else 0
     wide, sweepable = 2 * weights > problem.baseline.total, prior and problem.family.quadratic and not groups
+    sweepable = sweepable and not problem.model.priors.by_term and not problem.model.priors.bounded
     if not (sweepable and (wide or weights > MAX_HMC_WEIGHTS)):
         # This also refuses a posterior that separation makes improper.
         needed = not groups or (problem.model.priors.flat_coefficients and not problem.peaks)

@@ -7,6 +7,8 @@ from bayesglm.design.design import Design, design_of_frame
 from bayesglm.design.geometry import conditioned, with_whitened_parameters
 from bayesglm.design.learning import Tally
 from bayesglm.design.table import Frame
+from bayesglm.errors import BayesGLMError
+from bayesglm.inference.active_bounds import maximise_within_bounds
 from bayesglm.inference.chains import Settings
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.mcmc import sample_posterior
@@ -14,6 +16,7 @@ from bayesglm.inference.point import fit_mle
 from bayesglm.inference.problem import Problem
 from bayesglm.model.baseline import fit_baseline
 from bayesglm.model.model import Model
+from bayesglm.priors.resolved import Penalised
 
 if TYPE_CHECKING:
     from bayesglm.inference.gradient import Ascent
@@ -33,6 +36,13 @@ class Procedure:
         if self.method == "mcmc":
             problem = ready_to_sample(problem)
             return problem, sample_posterior(problem, self.settings, nuts_only=self.nuts_only)
+        if problem.model.priors and problem.model.priors.bounded:
+            if self.ascent or problem.model.penalty:
+                raise BayesGLMError(
+                    "The MAP under a prior with bounds needs optimizer='newton', and any penalty given by term, as in "
+                    "prior={'x': Ridge(0.1)}."
+                )
+            return maximise_within_bounds(problem, self._maximise)
         return self._maximise(problem)
 
     def _maximise(self, problem: Problem) -> tuple[Problem, Estimate]:
@@ -40,6 +50,13 @@ class Procedure:
             from bayesglm.inference.marginal.point import fit_marginal
 
             return problem, fit_marginal(problem, restricted=self.method == "reml")
+        if (
+            self.ascent
+            and problem.model.priors
+            and problem.model.priors.by_term
+            and problem.model.priors.shared(Penalised)
+        ):
+            raise BayesGLMError("A penalty on some terms only needs optimizer='newton'.")
         if self.ascent:
             from bayesglm.inference.gradient import fit_by_gradient
 

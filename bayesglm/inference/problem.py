@@ -21,7 +21,7 @@ from bayesglm.model.prior_density import PriorDensity
 from bayesglm.model.resolution import PriorChoices, resolve_priors
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Horseshoe
-from bayesglm.priors.resolved import PriorSet
+from bayesglm.priors.resolved import PriorSet, Shrinkage
 
 if TYPE_CHECKING:
     from bayesglm.inference.marginal.pattern import Pattern
@@ -43,6 +43,8 @@ class Problem:
     """The likelihood's maximum, where that is known and well determined: the coefficients, and any aux but φ."""
     peaks: tuple["Peak", ...] = ()
     """Those of the marginal likelihood, if there are group terms and they are known."""
+    pins: Array | None = None
+    """In the search for a MAP under priors with bounds. See `BoundedRows`."""
 
     @staticmethod
     def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
@@ -67,6 +69,9 @@ class Problem:
 
     def with_peaks(self, peaks: tuple["Peak", ...]) -> "Problem":
         return self._keeping_work(peaks=peaks)
+
+    def with_pins(self, pins: Array) -> "Problem":
+        return self._keeping_work(pins=pins)
 
     def _keeping_work(self, **changes: Any) -> "Problem":
         other = replace(self, **changes)
@@ -120,7 +125,10 @@ class Problem:
     @cached_property
     def posterior(self) -> Posterior:
         assert self.model.priors is not None
-        prior = PriorDensity.of(self.model.priors, self.design, self.geometry, self.likelihood.free_aux)
+        squares = np.tile(self.geometry.gram.diagonal(), self.family.predictor_count)
+        squares = np.append(squares, [self.geometry.total] * len(self.baseline.others))
+        errors, free_aux = self.units / np.sqrt(np.where(squares > 0, squares, 1)), self.likelihood.free_aux
+        prior = PriorDensity.of(self.model.priors, self.design, self.geometry, free_aux, errors, self.pins)
         return Posterior(self.likelihood, prior)
 
     @cached_property
@@ -137,6 +145,13 @@ class Problem:
         from bayesglm.inference.marginal.pattern import pattern_of
 
         return pattern_of(self.joint, MAX_TAIL, MAX_UPDATES, dense_tail=True)
+
+    @property
+    def to_shrunk(self) -> Array:
+        """From the coefficients to coordinates that end in the standardised weights under the learned scale."""
+        part = self.model.priors and self.model.priors.learned
+        assert part and isinstance(part.prior, Shrinkage)
+        return self.posterior.prior.coordinates.standardised(part.prior.spread, part.places)
 
     def parameters(self, x: Array) -> Parameters:
         """From a batch of the vectors that `posterior`, or else `likelihood`, takes."""

@@ -172,7 +172,8 @@ class Model:
 
     @property
     def penalty(self) -> Penalised | None:
-        return self.priors.shared(Penalised) if self.priors else None
+        """One that was given for all the slopes."""
+        return self.priors.shared(Penalised) if self.priors and not self.priors.by_term else None
 
     def own_parameters(self, parameters: Parameters) -> dict[str, Array]:
         """The family's: sigma, shape, theta or the cutpoints. A φ that is held is no parameter."""

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
+from bayesglm.model.bounds import BoundedRows
 from bayesglm.numerics import Array, kron, squared_norms, times_sparse
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet
@@ -67,9 +68,10 @@ class Coordinates:
             pair for maps, own in zip(self.parts, priors.parts.values(), strict=True) for pair in maps.placed(own)
         ]
 
-    def standardised(self, spread: Array) -> Array:
-        """From the coefficients to θ: the intercepts and any parameters' formulas, then the weights times `spread`."""
-        rows = np.vstack([self.intercepts, *self.rows()[2:], self.weights * spread[:, None]])
+    def standardised(self, spread: Array, places: Array | slice = slice(None)) -> Array:
+        """From the coefficients to θ: all the others, and then the weights at `places` times `spread`."""
+        unshrunk = np.delete(self.weights, places, axis=0)
+        rows = np.vstack([self.intercepts, *self.rows()[2:], unshrunk, self.weights[places] * spread[:, None]])
         return rows[:, : len(rows)]
 
 
@@ -123,6 +125,21 @@ class StudentRows:
 
 
 @dataclass(frozen=True)
+class Following:
+    """The penalties whose scales follow a sampled φ, on the weights rows·x."""
+
+    rows: Array
+    penalties: tuple[Penalised, ...]
+
+    def rates(self, phi: Array | float = 1.0) -> tuple[Array, Array]:
+        l1, l2 = np.concatenate([each.rates(phi) for each in self.penalties], axis=-1)
+        return l1, l2
+
+    def log_normaliser(self, phi: Array) -> Array:
+        return np.concatenate([each.log_normaliser(phi) for each in self.penalties], axis=-1)
+
+
+@dataclass(frozen=True)
 class PriorDensity:
     """All Gaussian priors are gathered into −‖root·x − target‖²/2. A learned scale is left to its own sampler."""
 
@@ -132,11 +149,11 @@ class PriorDensity:
     students: tuple[StudentRows, ...]
     others: tuple[tuple[Array, Distribution], ...]
     kinks: tuple[Kink, ...]
-    following: Penalised | None
-    """A penalty whose scale follows a sampled φ."""
+    following: Following | None
     aux: tuple[tuple[slice, Distribution, float], ...]
     """For each of the family's constants: its places in aux, its prior, and the power of exp(aux) that this is on."""
     free_aux: int
+    bounded: tuple[BoundedRows, ...] = ()
     jacobian: bool = True
     """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
     at_kinks: Literal["exact", "smoothed", "omitted", "unsloped"] = "exact"
@@ -145,13 +162,19 @@ class PriorDensity:
     """Of the `students`. Near a mode it gives Newton's method its speed, and the MAP its standard errors."""
 
     @staticmethod
-    def of(priors: PriorSet, design: Design, geometry: Geometry, free_aux: int) -> "PriorDensity":
+    def of(
+        priors: PriorSet, design: Design, geometry: Geometry, free_aux: int, errors: Array, pins: Array | None = None
+    ) -> "PriorDensity":
+        """`errors` are rough ones for the working coefficients. `pins` runs through the rows of all `bounded`."""
         maps = Coordinates.of(design, geometry, priors, free_aux)
         roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
         students: list[StudentRows] = []
-        others, kinks, following = [], [], None
+        others, kinks, penalised, bounded = [], [], list[tuple[Array, Penalised]](), list[BoundedRows]()
         for rows, prior in maps.placed(priors):
-            if isinstance(prior, JointNormal):
+            if isinstance(prior, Distribution) and prior.bounded:
+                own = None if pins is None else pins[sum(len(each.rows) for each in bounded) :][: len(rows)]
+                bounded.append(BoundedRows(rows, prior, np.linalg.norm(rows[:, : len(errors)] * errors, axis=1), own))
+            elif isinstance(prior, JointNormal):
                 roots.append(linalg.solve_triangular(prior.cholesky, rows, lower=True, check_finite=False))
                 targets.append(linalg.solve_triangular(prior.cholesky, prior.mean, lower=True, check_finite=False))
             elif isinstance(prior, JointStudentT):
@@ -165,7 +188,7 @@ class PriorDensity:
             elif isinstance(prior, Laplace):
                 kinks.append(Kink(rows, prior.mu, np.full(len(rows), 1 / prior.b)))
             elif isinstance(prior, Penalised) and design.family.dispersed and free_aux:
-                following = prior
+                penalised.append((rows, prior))
             elif isinstance(prior, Penalised):
                 l1, l2 = prior.rates(priors.dispersion or 1.0)
                 kinks += [Kink(rows, 0.0, l1)] if l1.any() else []
@@ -184,7 +207,12 @@ class PriorDensity:
             if own in entries and own.name in priors.aux
         )
         root, target = np.vstack(roots), np.concatenate(targets)
-        return PriorDensity(maps, root, target, tuple(students), tuple(others), tuple(kinks), following, aux, free_aux)
+        following = (
+            Following(np.vstack([p[0] for p in penalised]), tuple(p[1] for p in penalised)) if penalised else None
+        )
+        return PriorDensity(
+            maps, root, target, tuple(students), tuple(others), tuple(kinks), following, aux, free_aux, tuple(bounded)
+        )
 
     @property
     def extra(self) -> int:
@@ -192,18 +220,31 @@ class PriorDensity:
 
     @property
     def constrains_coefficients(self) -> bool:
-        return bool(len(self.root) or self.students or self.others or self.kinks or self.following)
+        return bool(len(self.root) or self.students or self.others or self.kinks or self.following or self.bounded)
 
     def without_coefficients(self) -> "PriorDensity":
         """The prior on aux alone."""
         return replace(
-            self, root=self.root[:0], target=self.target[:0], students=(), others=(), kinks=(), following=None
+            self,
+            root=self.root[:0],
+            target=self.target[:0],
+            students=(),
+            others=(),
+            kinks=(),
+            following=None,
+            bounded=(),
         )
 
     def kinks_at(self, aux: Array) -> tuple[Kink, ...]:
         """With that of a penalty whose scale follows φ."""
-        rates = self.following.rates(np.exp(aux))[0] if self.following else np.zeros(0)
-        return (*self.kinks, *[Kink(self.coordinates.weights, 0.0, rates)] * bool(rates.any()))
+        if not self.following or not (rates := self.following.rates(np.exp(aux))[0]).any():
+            return self.kinks
+        return (*self.kinks, Kink(self.following.rows, 0.0, rates))
+
+    @cached_property
+    def _terms(self) -> tuple[BoundedRows, ...]:
+        """Where kinks are smoothed for an approximation, so are bounds."""
+        return tuple(replace(each, barrier=self.at_kinks == "smoothed" and each.pins is None) for each in self.bounded)
 
     @property
     def aux_priors(self) -> list[Distribution]:
@@ -240,7 +281,7 @@ class PriorDensity:
             logs = power * aux[:, places]
             total += (prior.log_density(np.exp(logs)) + self.jacobian * logs).sum(axis=1)
         if self.following:
-            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
+            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.following.rows.T
             total -= (
                 self._absolute(l1 * weights)[0] + l2 * weights**2 / 2 + self.following.log_normaliser(np.exp(aux))
             ).sum(1)
@@ -251,8 +292,8 @@ class PriorDensity:
 
     def of_coefficients(self, x: Array) -> Array:
         total = -squared_norms(x @ self.root.T - self.target) / 2
-        for student in self.students:
-            total += student.value(x)
+        for term in self.students + self._terms:
+            total += term.value(x)
         for rows, prior in self.others:
             total += prior.log_density(x @ rows.T).sum(axis=1)
         for kink in self.kinks:
@@ -264,8 +305,8 @@ class PriorDensity:
 
     def gradient(self, x: Array) -> Array:
         total = (self.target - x @ self.root.T) @ self.root
-        for student in self.students:
-            total += student.gradient(x)
+        for term in self.students + self._terms:
+            total += term.gradient(x)
         for rows, prior in self.others:
             total += prior.gradient(x @ rows.T) @ rows
         for kink in self.kinks:
@@ -274,8 +315,8 @@ class PriorDensity:
             return total
         aux = x[:, -self.free_aux :]
         if self.following:
-            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.coordinates.weights.T
-            total -= (self._absolute(l1 * weights)[1] * l1 + l2 * weights) @ self.coordinates.weights
+            (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.following.rows.T
+            total -= (self._absolute(l1 * weights)[1] * l1 + l2 * weights) @ self.following.rows
             total[:, -1] += (self._of_aux(x, aux + STEP) - self._of_aux(x, aux - STEP)) / (2 * STEP)
         else:
             for places, prior, power in self.aux:
@@ -288,10 +329,12 @@ class PriorDensity:
         total = self.root.T @ self.root
         for student in self.students:
             total += student.information(x, exact=self.exact_curvature)
+        for term in self._terms:
+            total += term.information(x)
         weighted = [(rows, prior.curvature(rows @ x)) for rows, prior in self.others]
         weighted += [(k.map, self._absolute((k.map @ x - k.centre) * k.rate)[2] * k.rate**2) for k in self.kinks]
         if self.following:
-            (l1, l2), rows = self.following.rates(np.exp(x[-1])), self.coordinates.weights
+            (l1, l2), rows = self.following.rates(np.exp(x[-1])), self.following.rows
             weighted.append((rows, self._absolute(l1 * (rows @ x))[2] * l1**2 + l2))
         for rows, curvature in weighted:
             total += (rows.T * curvature) @ rows

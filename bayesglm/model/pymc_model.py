@@ -118,10 +118,11 @@ def _slopes(naming: Naming, phi: Any) -> Any:
     parts = []
     for number, component in enumerate(priors.slopes):
         name, part_dims = naming.component(number)
+        own_shape = [len(naming.coords[dim]) for dim in part_dims]
         if isinstance(component.prior, Penalised):
-            parts.append(_penalised(name, component.prior, phi, shape, part_dims))
+            parts.append(_penalised(name, component.prior, phi, own_shape, part_dims))
         elif isinstance(component.prior, Shrinkage):
-            parts.append(_shrunk(name, component.prior, phi, shape, part_dims))
+            parts.append(_shrunk(name, component.prior, phi, own_shape, part_dims))
         else:
             parts.append(_variable(name, component.prior, part_dims))
     if priors.all_classes:
@@ -139,7 +140,9 @@ def _penalised(name: str, prior: Penalised, phi: Any, shape: list[int], dims: tu
     weights = pm.Laplace(name, 0, 1 / l1, dims=dims)
     if prior.penalty.l1_ratio < 1:
         normaliser = prior.log_normaliser(phi, pt, pt.erfcx).reshape(shape) - pt.log(2 / l1)
-        pm.Potential("ridge_part", -(l2 * weights**2 / 2 + normaliser).sum())
+        pm.Potential(
+            "ridge_part" + name.removeprefix("beta").removeprefix("weights"), -(l2 * weights**2 / 2 + normaliser).sum()
+        )
     return weights
 
 

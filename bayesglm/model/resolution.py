@@ -41,10 +41,11 @@ class PriorChoices:
     def check(self, design: Design) -> None:
         family, schema, phi = design.family, design.schema, self.dispersion
         named = self.prior.items() if isinstance(self.prior, Mapping) else []
-        for role, prior in [*((f"prior['{name}']", p) for name, p in named), ("intercept_prior", self.intercept_prior)]:
-            _require(role, prior, "real")
-        if not isinstance(self.prior, Mapping | ElasticNet | Horseshoe):
-            _require("prior", self.prior, "real")
+        for name, prior in named:
+            _require(f"prior['{name}']", prior, "slopes")
+        _require("intercept_prior", self.intercept_prior, "real")
+        if not isinstance(self.prior, Mapping):
+            _require("prior", self.prior, "slopes")
         self._check_aux_prior(family)
         self._check_group_prior(list(dict.fromkeys(_group_key(family, group) for group in schema.groups)))
         problems = {
@@ -140,12 +141,16 @@ def _group_key(family: Family, group: Group) -> str:
 def _require(role: str, prior: Any, sign: str) -> None:
     if isinstance(prior, type) and issubclass(prior, Prior):
         raise BayesGLMError(f"{role} is the class {prior.__name__}. Call it, as in {prior.__name__}().")
-    if prior is not None and not (isinstance(prior, Distribution) and (sign == "real" and not prior.bounded or sign != "real" and prior.positive)):
-        choices = {"real": "Normal, StudentT, Laplace", "positive": "Exponential, HalfNormal, HalfCauchy, HalfStudentT"}
-        note = " A penalty applies to all the slopes at once." if isinstance(prior, ElasticNet | Horseshoe) else ""
-        raise BayesGLMError(
-            f"{role} must be a {choices[sign]} or Flat object, such as bayesglm.Flat(), not {prior!r}.{note}"
-        )
+    if prior is None or (sign == "slopes" and isinstance(prior, ElasticNet | Horseshoe)):
+        return
+    if not isinstance(prior, Distribution) or (sign == "positive" and not prior.positive):
+        choices = "Normal, StudentT, Laplace, HalfNormal, Uniform"
+        if sign == "positive":
+            choices = "Exponential, HalfNormal, HalfCauchy, HalfStudentT, Gamma, LogNormal"
+        note = " A penalty is for slopes." if isinstance(prior, ElasticNet | Horseshoe) else ""
+        if isinstance(prior, Distribution):
+            note = " It must cover every value above zero and no other, as Normal(5, 2, lower=0) does."
+        raise BayesGLMError(f"{role} must be a {choices} or Flat object, such as bayesglm.Flat(), not {prior!r}.{note}")
 
 
 def column_moments(design: Design) -> tuple[Array, Array]:
@@ -198,6 +203,7 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         slopes = _slope_components(
             replace(choices, prior=choices.for_formula(family, None)), design, weighted, baseline
         )
+        slopes = _with_penalties(slopes, design, geometry, baseline)
     intercept = choices.intercept_prior or (Flat() if penalised or not first else default_intercept(baseline))
     groups = _group_priors(choices, design, baseline)
     scaled_default = Exponential(1 / (baseline.root_dispersion or 1))
@@ -210,16 +216,50 @@ def resolve_priors(choices: PriorChoices, design: Design, geometry: Geometry | N
         aux_given=tuple(given),
         parts=_parameter_priors(choices, design, baseline),
         dispersion=None if choices.dispersion is None else float(choices.dispersion),
+        by_term=isinstance(prior, Mapping),
         all_classes=all_classes,
         groups=tuple(sds for sds, _ in groups),
         group_origins=tuple(origin for _, origin in groups),
     )
 
 
+def _with_penalties(parts: list[Component], design: Design, geometry: Geometry, baseline: Baseline) -> list[Component]:
+    """The terms that were given one penalty object become one component, and so share its scale."""
+    given = {id(part.prior): part.prior for part in parts if isinstance(part.prior, ElasticNet | Horseshoe)}
+    if not given:
+        return parts
+    _require_spread(design, baseline.unit, "a prior such as Normal(0, 1) for the slopes")
+    found, deviations = [part for part in parts if id(part.prior) not in given], _deviations(design, geometry)
+    for prior in given.values():
+        own = [part for part in parts if part.prior is prior]
+        places = np.sort(np.concatenate([part.places for part in own]))
+        spread = deviations[places % len(deviations)] if getattr(prior, "standardize", True) else np.ones(len(places))
+        fixed = isinstance(prior, ElasticNet) and prior.lam is not None
+        resolved = Penalised(prior, baseline.total, spread) if fixed else _learned(prior, design, baseline, spread)  # type: ignore[arg-type]
+        found.append(Component(places, resolved, ", ".join(part.label for part in own)))
+    if len(learned := [part.label for part in found if isinstance(part.prior, Shrinkage)]) > 1:
+        raise BayesGLMError(
+            f"A fit learns one penalty's scale, but {listing(learned)} were given different objects. Give them the "
+            "same one, as in dict.fromkeys(terms, Ridge()), or give the others their lam. A factor can have its own "
+            "learned scale as a group term, (1|g)."
+        )
+    return found
+
+
+def _deviations(design: Design, geometry: Geometry) -> Array:
+    """Of the slopes' columns, about their means."""
+    columns = design.rows.basis.from_coef(np.eye(len(geometry.sums)))[int(design.schema.layout.intercept) :]
+    if design.schema.layout.intercept:  # without its shift, which would cost digits
+        columns[:, 0] = 0
+    return standard_deviations(geometry.total, columns @ geometry.sums, (columns @ geometry.gram * columns).sum(axis=1))
+
+
 def _parameter_priors(choices: PriorChoices, design: Design, baseline: Baseline) -> dict[str, PriorSet]:
     found = {}
     for own, centre, part in zip(design.family.modelled, baseline.centres, design.parts.values(), strict=True):
         geometry, given = measure(part.rows), choices.for_formula(design.family, own.name)
+        for name in (name for name, prior in given.items() if isinstance(prior, ElasticNet | Horseshoe)):
+            raise BayesGLMError(f"prior['{own.name}|{name}'] is a penalty, which only the main formula's slopes take.")
         first, intercept = int(part.schema.layout.intercept), None
         if first:
             intercept = given.pop("Intercept", Normal(centre, own.width))

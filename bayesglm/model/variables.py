@@ -154,13 +154,13 @@ class Naming:
                 dims,
                 weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places],
             )
-        if "shrinkage" in parameters.hyper and (prior := priors.shared(Shrinkage)):
-            shrinkage, local = parameters.hyper["shrinkage"], parameters.hyper.get("local")
-            scales = prior.scales(shrinkage[:, None], model.family.dispersion(parameters.aux), local)
-            found["shrinkage"] = ((), shrinkage)
-            found["z_weights"] = (self.weight_dims, weights / scales.reshape(weights.shape))
-            if local is not None:
-                found["local"] = (self.weight_dims, local.reshape(weights.shape))
+            if isinstance(component.prior, Shrinkage) and "shrinkage" in parameters.hyper:
+                shrinkage, local, values = parameters.hyper["shrinkage"], parameters.hyper.get("local"), found[name][1]
+                scales = component.prior.scales(shrinkage[:, None], model.family.dispersion(parameters.aux), local)
+                found["shrinkage"] = ((), shrinkage)
+                found["z_weights"] = (dims, values / scales.reshape(values.shape))
+                if local is not None:
+                    found["local"] = (dims, local.reshape(values.shape))
         return found
 
     def parameters(self, values: dict[str, Array]) -> Parameters:

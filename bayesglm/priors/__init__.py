@@ -1,6 +1,7 @@
 """Priors and penalties as plain data."""
 
 from bayesglm.priors.distributions import (
+    Beta,
     Exponential,
     Flat,
     Gamma,
@@ -8,13 +9,16 @@ from bayesglm.priors.distributions import (
     HalfNormal,
     HalfStudentT,
     Laplace,
+    LogNormal,
     Normal,
     Prior,
     StudentT,
+    Uniform,
 )
 from bayesglm.priors.penalties import ElasticNet, Horseshoe, Lasso, Ridge
 
 __all__ = [
+    "Beta",
     "ElasticNet",
     "Exponential",
     "Flat",
@@ -25,8 +29,10 @@ __all__ = [
     "Horseshoe",
     "Laplace",
     "Lasso",
+    "LogNormal",
     "Normal",
     "Prior",
     "Ridge",
     "StudentT",
+    "Uniform",
 ]

@@ -154,6 +154,8 @@ class PriorSet:
     dispersion: float | None = None
     """A φ that is held fixed."""
     plug_in: bool = False
+    by_term: bool = False
+    """Whether `prior` was a dict, in which a penalty covers only the terms that it was given to."""
     all_classes: bool = False
     groups: tuple[tuple[Distribution, ...], ...] = ()
     """For each group term, a prior on each sd. Correlations are uniform: LKJ(1)."""
@@ -171,8 +173,18 @@ class PriorSet:
         return np.kron(np.eye(size // len(origin)), np.eye(len(origin)) - np.outer(np.eye(len(origin))[0], origin))
 
     def shared[T: Prior](self, kind: type[T]) -> T | None:
-        """The prior on all the slopes, if it is of that kind."""
+        """The first prior on slopes that is of that kind."""
         return next((part.prior for part in self.slopes if isinstance(part.prior, kind)), None)
+
+    @property
+    def learned(self) -> Component | None:
+        """The slopes that share a learned scale."""
+        return next((part for part in self.slopes if isinstance(part.prior, Shrinkage)), None)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether any coefficient is."""
+        return any(isinstance(prior, Distribution) and prior.bounded for prior in self.on_coefficients)
 
     @property
     def flat(self) -> list[str]:

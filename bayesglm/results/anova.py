@@ -46,6 +46,14 @@ def anova(result: Result) -> pd.DataFrame:
     kind = f"Wald tests, pooled over {pooling.tables} imputed tables" if pooling else kind
     note = f"Type II {kind}: each term after all the others, except those that contain it."
     note += " The models were refitted by maximum likelihood, not REML." * (result.estimate.restricted and not pooling)
+    if pooling and (root := result.estimate.root) is not None:
+        each = wald_freedom(result.model, result.estimate, root[: len(result.model.coef_terms)].T)
+        least, ratio = (
+            pd.Series(each).groupby(result.model.coef_terms).min()[table.index],
+            table["statistic"] / table["df"],
+        )
+        note += " p_value is that of F, the statistic over df, with the least of the term's own degrees of freedom."
+        return noted(table.assign(F=ratio, p_value=special.fdtrc(table["df"], least, ratio)), note)
     freedom = wald_freedom(result.model, result.estimate)
     if not np.isfinite(freedom):
         return noted(table.assign(p_value=special.chdtrc(table["df"], table["statistic"])), note)

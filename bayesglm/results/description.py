@@ -77,7 +77,10 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         return fixed
     for part in priors.slopes:
         phi = model.dispersion if model.family.dispersed else 1.0
-        lines.append(part.prior.describe(phi) if isinstance(part.prior, Penalised) else f"{part.label} ~ {part.prior}")
+        if isinstance(part.prior, Penalised):
+            lines.append(f"{part.label} ~ " * priors.by_term + part.prior.describe(phi))
+        else:
+            lines.append(f"{part.label} ~ {part.prior}")
     if priors.intercept is not None:
         centre = "minus the mean cutpoint" if model.family.absorbs_intercept else "intercept"
         lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
@@ -152,7 +155,10 @@ def _pooling_notes(estimate: Estimate) -> list[str]:
 
 
 def _boundary_notes(model: Model, estimate: Estimate) -> list[str]:
-    notes = []
+    notes = [
+        f"The mode of {listing(estimate.on_bounds)} lies on a bound of its prior. It has no standard error there, and "
+        "the others' take it as fixed."
+    ] * bool(estimate.on_bounds)
     for group, values in zip(model.schema.groups, estimate.parameters.groups, strict=True):
         names, sds = np.array(model.effect_names(group)), values.sd[0]
         if estimate.method != "mcmc" and not sds.all():

@@ -65,7 +65,10 @@ def wald_freedom(model: Model, estimate: Estimate, directions: Array | None = No
     if estimate.pooling is None or estimate.root is None:
         return _complete_freedom(model, estimate, directions)
     # Barnard and Rubin (1999). Without directions, it is that of the coefficient that has lost the most.
-    along, within = estimate.root[: estimate.parameters.coef.size].T if directions is None else directions, estimate.pooling.within
+    along, within = (
+        estimate.root[: estimate.parameters.coef.size].T if directions is None else directions,
+        estimate.pooling.within,
+    )
     lost = (along[within:] ** 2).sum(axis=0) / np.maximum((along**2).sum(axis=0), 1e-300)
     complete = _complete_freedom(model, estimate, along[:within])
     freedom = 1 / (lost**2 / (estimate.pooling.tables - 1) + (1 + 2 / (complete + 1)) / (complete * (1 - lost)))

@@ -29,6 +29,7 @@ def write_estimate(estimate: Estimate, statistics: Statistics) -> Record:
         "sample_stats": estimate.sample_stats,
         "loss_history": estimate.history,
         "pooling": estimate.pooling and _write_pooling(estimate.pooling),
+        "on_bounds": estimate.on_bounds,
         "warnings": estimate.cautions,
         "statistics": {
             "nobs": statistics.nobs,
@@ -70,6 +71,7 @@ def read_estimate(record: Record) -> Estimate:
         convergence=record["convergence"] and _read_convergence(record["convergence"]),
         history=record["loss_history"],
         pooling=_read_pooling(record.get("pooling")),
+        on_bounds=tuple(record.get("on_bounds", ())),
         cautions=tuple(record["warnings"]),
     )
 

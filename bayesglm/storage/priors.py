@@ -5,19 +5,23 @@ from typing import Any
 from bayesglm import priors
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
+from bayesglm.priors.distributions import BOUNDS
 from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 from bayesglm.storage.container import Record
 
 PUBLIC_ARGUMENTS = {
     "Flat": (),
-    "Normal": ("mu", "sigma"),
+    "Normal": ("mu", "sigma", "lower", "upper"),
     "Laplace": ("mu", "b"),
-    "StudentT": ("nu", "mu", "sigma"),
+    "StudentT": ("nu", "mu", "sigma", "lower", "upper"),
     "HalfNormal": ("sigma",),
     "HalfCauchy": ("beta",),
     "HalfStudentT": ("nu", "sigma"),
     "Exponential": ("rate",),
     "Gamma": ("alpha", "beta"),
+    "LogNormal": ("mu", "sigma"),
+    "Beta": ("alpha", "beta"),
+    "Uniform": ("lower", "upper"),
     "Ridge": ("lam", "standardize"),
     "Lasso": ("lam", "standardize"),
     "ElasticNet": ("lam", "l1_ratio", "standardize"),
@@ -28,6 +32,7 @@ PUBLIC_ARGUMENTS = {
 def write_priors(chosen: PriorSet) -> Record:
     return {
         "slopes": [{"label": part.label, "places": part.places, "prior": _write(part.prior)} for part in chosen.slopes],
+        "by_term": chosen.by_term,
         "intercept": _write(chosen.intercept),
         "predictor_means": chosen.means,
         "constants": [
@@ -51,6 +56,7 @@ def read_priors(record: Record, family: Family) -> PriorSet:
         constants = [only | {"name": own.name} for own in family.parameters if record["aux"]]
     return PriorSet(
         slopes=tuple(Component(part["places"], _read(part["prior"]), part["label"]) for part in record["slopes"]),
+        by_term=record.get("by_term", False),
         intercept=_read(record["intercept"]),
         means=record["predictor_means"],
         aux={item["name"]: _read(item["prior"]) for item in constants},
@@ -99,5 +105,5 @@ def _read(record: Record | None) -> Any:
         case "learned_scale":
             like, hyperprior = _read(record["shrinks_like"]), _read(record["hyperprior"])
             return Shrinkage(like, record["spread"], hyperprior, record["unit"], record["slab"])
-    arguments = {name: record[name] for name in PUBLIC_ARGUMENTS[kind]}
+    arguments = {name: record[name] for name in PUBLIC_ARGUMENTS[kind] if name not in BOUNDS or name in record}
     return getattr(priors, kind)(**arguments)

@@ -22,7 +22,16 @@ from bayesglm.inference.hmc.likelihood import (
     copy,
     dot,
 )
-from bayesglm.inference.hmc.priors import Blocks, Learned, add_blocks, add_scales, log_scale_prior, set_precisions
+from bayesglm.inference.hmc.priors import (
+    Blocks,
+    Bounded,
+    Learned,
+    add_blocks,
+    add_bounded,
+    add_scales,
+    log_scale_prior,
+    set_precisions,
+)
 from bayesglm.inference.hmc.transport import Factored, Terms
 from bayesglm.inference.marginal.pattern import Columns
 from bayesglm.numerics import Array
@@ -36,6 +45,7 @@ class Target(NamedTuple):
     height: float
     """The kernel's constant, which matters where φ divides it."""
     blocks: Blocks
+    bounded: Bounded
     learned: Learned
     terms: Terms
     columns: Columns
@@ -148,7 +158,7 @@ def _stretch_slow(chart: Chart, values: Array) -> None:
 def log_density(
     target: Target, chart: Chart, work: Work, z: Array, gradient: Array, wanted: bool
 ) -> tuple[float, bool]:
-    """The value, if it is `wanted`, and whether z is within the link's limits. If not, `gradient` points back."""
+    """The value, if it is `wanted`, and whether z is within all limits and bounds. If not, `gradient` points back."""
     size, effects, free, learned = len(chart.centre), chart.pull.shape[1], len(target.aux_powers), target.learned
     point, slopes, top, stretched, factored = work.point, work.slopes, work.top, work.stretched, work.factored
     x, u, h = point[:size], point[size : size + effects], point[size + effects :]
@@ -215,11 +225,12 @@ def log_density(
     of_rows, inside = add_tiles(
         target.tiles, point, work.aux, target.aux_size, work.eta, slopes, work.aux_slopes, wanted or free_phi
     )
-    kernel, weight = (kernel + of_rows) * precision, 1.0 * inside
     for k in range((size + effects) * target.dispersed):
         slopes[k] *= precision
+    of_bounded, inside = add_bounded(target.bounded, x, inside, slopes)
+    kernel, weight = (kernel + of_rows) * precision, 1.0 * inside
     of_x, following = add_blocks(target.blocks, x, precision, weight, work.rows, for_x)
-    value += kernel + of_x + transport.add_effects_prior(target.terms, factored, u, weight, for_u)
+    value += kernel + of_x + of_bounded + transport.add_effects_prior(target.terms, factored, u, weight, for_u)
     for j in range(free):
         of_aux, slope = log_scale_prior(target.aux_priors[j], target.aux_powers[j], h[j])
         value, for_h[j] = value + of_aux, weight * (slope + work.aux_slopes[j] - (kernel + following) * free_phi)

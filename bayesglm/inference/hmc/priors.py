@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from bayesglm.compilation import loop
-from bayesglm.inference.hmc.likelihood import add_products, add_rows
+from bayesglm.inference.hmc.likelihood import add_products, add_rows, clear, dot
 from bayesglm.numerics import Array
 from bayesglm.priors.compiled import log_prior
 
@@ -22,6 +22,14 @@ class Blocks(NamedTuple):
     nu: Array
     follows: Array
     """Whether the block's log density is divided by φ."""
+
+
+class Bounded(NamedTuple):
+    """Each of rows·x has a prior of its own, between two bounds."""
+
+    rows: Array
+    priors: Array
+    bounds: Array
 
 
 class Learned(NamedTuple):
@@ -60,6 +68,26 @@ def add_blocks(
         total, following, start = total + value, following + value * blocks.follows[k], blocks.ends[k]
     add_rows(blocks.root, t, -weight, gradient)
     return total, following
+
+
+@loop
+def add_bounded(bounded: Bounded, x: Array, inside: bool, gradient: Array) -> tuple[float, bool]:
+    """With whether x is still inside. Beyond a bound, the whole gradient becomes the way back across it."""
+    total = 0.0
+    for k in range(len(bounded.rows) * inside):
+        row = bounded.rows[k]
+        t = dot(row, x)
+        if bounded.bounds[k, 0] < t < bounded.bounds[k, 1]:
+            value, slope = log_prior(bounded.priors[k], t)
+            total += value
+        else:
+            clear(gradient)
+            inside, slope = False, 1.0 if t <= bounded.bounds[k, 0] else -1.0
+        for j in range(len(x)):
+            gradient[j] += slope * row[j]
+        if not inside:
+            break
+    return total, inside
 
 
 @loop

@@ -38,8 +38,9 @@ def with_ridge(problem: Problem) -> Problem:
     if (prior := priors.shared(Shrinkage)) is None:
         return problem
     sds = _typical_scale(problem, prior) / prior.spread
-    ridge = replace(priors.slopes[0], prior=JointNormal(np.zeros(len(sds)), np.diag(sds), ""))
-    return problem.with_priors(replace(priors, slopes=(ridge,)), None)
+    ridge = JointNormal(np.zeros(len(sds)), np.diag(sds), "")
+    slopes = tuple(replace(part, prior=ridge) if part.prior is prior else part for part in priors.slopes)
+    return problem.with_priors(replace(priors, slopes=slopes), None)
 
 
 def _typical_scale(problem: Problem, prior: Shrinkage) -> float:
@@ -108,6 +109,10 @@ def _inside(problem: Problem, found: Approximation) -> Approximation:
         return found
     point, start = found.point, np.append(np.zeros(problem.posterior.prior.extra), problem.start)
     share = min(0.02, 0.5 / np.linalg.norm(np.linalg.solve(found.root, start - point.x)))
+    for term in problem.posterior.prior.bounded:  # which that fit may lie beyond
+        rows = term.rows[:, : len(start)]
+        room = np.abs(rows @ point.x - np.array(term.prior.support)[:, None]).min(axis=0)
+        share = min(share, (room / np.abs(rows @ (start - point.x))).min() / 2)
     return replace(found, point=replace(point, x=point.x + share * (start - point.x), u=(1 - share) * point.u))
 
 
@@ -121,7 +126,7 @@ def _chart(problem: Problem, found: Approximation, centred: bool) -> Chart:
     root_phi = np.sqrt(problem.family.dispersion(problem.likelihood.split(found.point.aux)[1])[0])
     h = np.append(np.log(scale / prior.unit / root_phi), np.zeros(count * (prior.name != "ridge")))
     spreads = np.append(0.5, np.full(len(h) - 1, 1.3 if prior.name == "horseshoe" else 0.6))
-    to_theta = problem.posterior.prior.coordinates.standardised(prior.spread)
+    to_theta = problem.to_shrunk
     return with_learned_scales(chart, to_theta, scale**-2 + prior.slab**-2, h, spreads, count, centred=centred)
 
 

@@ -54,6 +54,7 @@ class Compiled:
             self._tiles(by_rows),
             height,
             _blocks(prior),
+            _bounded(prior, joint.coefficients),
             _learned(problem),
             _terms(joint, free),
             pattern.columns,
@@ -212,7 +213,7 @@ def _blocks(prior: PriorDensity) -> priors.Blocks:
         (kink.map * kink.rate[:, None], kink.centre * kink.rate, priors.LAPLACE, 0.0, False) for kink in prior.kinks
     ]
     if prior.following:
-        (l1, l2), rows = prior.following.rates(), prior.coordinates.weights
+        (l1, l2), rows = prior.following.rates(), prior.following.rows
         rates = ((l1, priors.LAPLACE), (np.sqrt(l2), priors.NORMAL))
         found += [(rows * rate[:, None], 0 * rate, kind, 0.0, True) for rate, kind in rates if rate.any()]
     roots, targets, kinds, nu, follows = zip(*found, strict=True)
@@ -222,12 +223,20 @@ def _blocks(prior: PriorDensity) -> priors.Blocks:
     )
 
 
+def _bounded(prior: PriorDensity, size: int) -> priors.Bounded:
+    each = [term.prior for term in prior.bounded for _ in term.rows]
+    rows = np.vstack([np.zeros((0, size)), *(term.rows[:, :size] for term in prior.bounded)])
+    return priors.Bounded(
+        np.array(rows, order="C"), encoded(*each), np.array([p.support for p in each], float).reshape(-1, 2)
+    )
+
+
 def _learned(problem: Problem) -> priors.Learned:
     assert problem.model.priors is not None
     if not (prior := problem.model.priors.shared(Shrinkage)):
         return priors.Learned(0, encoded(None)[0], 1.0, 1.0, np.zeros((0, 0)))
     kind = {"ridge": priors.RIDGE, "lasso": priors.LASSO, "horseshoe": priors.HORSESHOE}[prior.name]
-    to_x = np.linalg.inv(problem.posterior.prior.coordinates.standardised(prior.spread))
+    to_x = np.linalg.inv(problem.to_shrunk)
     return priors.Learned(
         kind, encoded(prior.hyperprior)[0], float(prior.unit), float(prior.slab), np.ascontiguousarray(to_x)
     )

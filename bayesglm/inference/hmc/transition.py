@@ -1,8 +1,8 @@
 """Split HMC (Shahbaba, Lan, Johnson and Neal, 2014), with delayed rejection.
 
 The standard normal part of the density is integrated exactly, as a rotation, and only the remainder kicks. A quarter
-turn would be an independent draw if the remainder were zero. Beyond a link's limit the momentum is reflected instead,
-which is as reversible as a kick, and preserves volume too.
+turn would be an independent draw if the remainder were zero. Beyond a link's limit or a prior's bound the momentum is
+reflected instead, which is as reversible as a kick, and preserves volume too.
 
 A trajectory that diverges is run again in smaller steps, so a chain can enter and leave a funnel. It is then accepted
 only if the larger steps would diverge on the way back too, which keeps the move reversible.

@@ -18,8 +18,10 @@ from bayesglm.model.resolution import PriorChoices
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Flat, Horseshoe, Laplace
 from bayesglm.priors.penalties import penalty
+from bayesglm.priors.resolved import Penalised
 
 PROXIMAL_NEWTON = "proximal Newton with an active set"
+MAX_PLUG_INS = 30
 VANISHED = -16.0
 """A value of log(1/θ) that only a maximum at infinity reaches."""
 
@@ -47,6 +49,10 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     priors, penalised = problem.model.priors, problem.model.penalty
     assert priors is not None
     kinked = any(isinstance(prior, Laplace) for prior in priors.on_coefficients)
+    if priors.shared(Penalised) and (penalised is None or penalised.rows != problem.baseline.total):
+        # J covers all the slopes and is a mean over the rows, so it is not the posterior by term, or after an update.
+        problem, penalised = _at_the_modal_dispersion(problem.with_geometry()), None
+        kinked |= any(isinstance(part.prior, Penalised) and part.prior.penalty.l1_ratio > 0 for part in priors.slopes)
     if penalised is None and not kinked:
         return problem, fit_smooth_map(problem)
     if penalised is None:
@@ -66,6 +72,25 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     limited = [bool(own.limit) for own in problem.family.aux_parameters]
     cautions = unbounded_aux(problem) if (point.aux[0, limited] < VANISHED).any() else ()
     return problem, Estimate("map", algorithm, point, root=solution.root, statistics=statistics, cautions=cautions)
+
+
+def _at_the_modal_dispersion(problem: Problem) -> Problem:
+    """With a free φ held at the fit's own Pearson estimate. The two are found in turn, since φ scales only the
+    penalty's share of the prior."""
+    priors = problem.model.priors
+    assert priors is not None
+    if not problem.family.dispersed or problem.model.dispersion is not None:
+        return problem
+    if priors.aux_given:
+        raise BayesGLMError(
+            "This MAP holds φ at a plug-in estimate, so it takes no aux_prior. Give dispersion=, or use method='mcmc'."
+        )
+    phi = problem.baseline.dispersion
+    for _ in range(MAX_PLUG_INS):
+        solution, before = maximise_posterior(held := problem.with_plug_in(phi)), phi
+        if abs((phi := _required(held, solution, _pearson_dispersion(held, solution))) / before - 1) < 1e-6:
+            break
+    return problem.with_plug_in(phi)
 
 
 def with_plug_in_dispersion(problem: Problem) -> Problem:

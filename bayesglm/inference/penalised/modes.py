@@ -20,6 +20,7 @@ from bayesglm.model.kernel import inner_aux, shaped
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.priors import Laplace
+from bayesglm.priors.resolved import Penalised
 
 MOST_ROOT_CELLS = 2**24
 ROTATE_FROM = 2_000
@@ -145,8 +146,8 @@ def _separable_terms(problem: Problem, size: int) -> Array:
         for places, prior in [*placed, (np.arange(first + weights, start), own.intercept)]:
             if isinstance(prior, Laplace):
                 terms[0, places], terms[1, places] = prior.mu, 1 / prior.b
-    if penalty := problem.model.penalty:
-        terms[1:, : len(penalty.spread)] = penalty.rates(priors.dispersion or 1.0)
+            elif isinstance(prior, Penalised):
+                terms[1:, places] = prior.rates(priors.dispersion or 1.0)
     return terms
 
 
