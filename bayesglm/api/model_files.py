@@ -59,15 +59,17 @@ class ModelFile:
     path: Path
     description: str
     formula: str
-    data_file: Path | None
+    data_files: list[Path]
     dataset: str | None
     arguments: dict[str, Any]
     questions: list[Question]
 
     def data(self) -> Any:
-        if self.dataset is None and self.data_file is None:
+        if self.dataset is None and not self.data_files:
             raise BayesGLMError(f"'{self.path}' names no data. Add data = \"file.csv\" to it, or pass the data.")
-        return self.data_file if self.dataset is None else datasets.TABLES[self.dataset]()
+        if self.dataset is not None:
+            return datasets.TABLES[self.dataset]()
+        return self.data_files if len(self.data_files) > 1 else self.data_files[0]
 
 
 def run(model: PathLike, data: Any = None, **arguments: Any) -> Fit:
@@ -125,6 +127,8 @@ def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
             advice = FOREIGN_ARGUMENTS.get(key) or suggestion(key, [*KEY_TYPES, *ARGUMENTS], 50)
             raise BayesGLMError(f"the key '{key}' is unknown. {advice}")
         kind = KEY_TYPES[key]
+        if key == "data" and isinstance(value, list) and all(isinstance(each, str) for each in value):
+            continue
         if (
             type(value) is not kind
             and not (key in BY_NAME and type(value) is dict)
@@ -139,9 +143,10 @@ def _model_file(path: Path, keys: dict[str, Any]) -> ModelFile:
         raise BayesGLMError(
             f"there is no simulated table '{dataset}'. {suggestion(dataset, datasets.TABLES)} For a file, write data =."
         )
-    data_file = path.parent / local_path(keys["data"]) if "data" in keys else None
+    names = [keys["data"]] if isinstance(keys.get("data"), str) else keys.get("data", [])
+    data_files = [path.parent / local_path(name) for name in names]
     arguments = fit_arguments({key: value for key, value in keys.items() if key in OPTIONS})
-    return ModelFile(path, keys.get("description", ""), keys["formula"], data_file, dataset, arguments, questions)
+    return ModelFile(path, keys.get("description", ""), keys["formula"], data_files, dataset, arguments, questions)
 
 
 def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _pooled(
     with Progress("Fitting the imputed tables", count) as progress:
         for frame in frames:
             own = with_whitened_parameters(design_of_frame(design.schema, design.family, frame, design.tally))
-            problem, estimate = solve(own, first and first.model)
+            problem, estimate = solve(own, first.model if first else None)
             first = first or problem
             pool.add(problem.model, estimate)
             progress.advance()

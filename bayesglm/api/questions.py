@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesglm.api.fitted import Fit
 from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.results.answers import noted
 from bayesglm.storage.atomic import local_path
 
 _AVERAGING = ("new", "by", "at", "weights", "frequency", "groups", "balanced", "outcome", "prob")
@@ -17,6 +18,9 @@ ARGUMENTS = {
     "effects": ("name", "values", "scale", "pairwise", "between", *_AVERAGING),
     "hypothesis": ("expressions", "rope", "prob"),
     "anova": (),
+    "loo": ("budget", "seed"),
+    "kfold": ("folds", "seed"),
+    "log_evidence": ("seed",),
 }
 """By the method of `Fit` that answers."""
 
@@ -29,7 +33,13 @@ class Question:
     def answer(self, fit: Fit) -> pd.DataFrame:
         arguments = dict(self.arguments)
         expressions = [arguments.pop("expressions")] if "expressions" in arguments else []
-        return getattr(fit, self.method)(*expressions, **arguments)
+        found = getattr(fit, self.method)(*expressions, **arguments)
+        if isinstance(found, pd.DataFrame):
+            return found
+        if isinstance(found, pd.Series):
+            return noted(found.to_frame().T, "The log marginal likelihood, and its Monte Carlo error.")
+        table = pd.DataFrame({"elpd": found.elpd, "se": found.se, "p": found.p}, [self.method])
+        return noted(table, "The log predictive density of held-out rows. A higher elpd is better.")
 
 
 def read_questions(keys: Mapping[str, Any], folder: Path) -> list[Question]:

@@ -61,7 +61,7 @@ def _joined(schema: Schema, first: Frame, second: Frame) -> Frame:
 
 def _appended(first: Column, second: Column) -> Column:
     if not isinstance(first, Labels) or not isinstance(second, Labels):
-        return np.concatenate([first, second])  # type: ignore[list-item]
+        return np.concatenate([first, second])
     levels = _extended(first.levels, second)
     return replace(first, codes=np.append(first.codes, second.positions_in(levels)[second.codes]), levels=levels)
 

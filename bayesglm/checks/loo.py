@@ -111,16 +111,16 @@ class LeftOut:
             values = np.repeat(values, self.frequency.astype(np.intp) if expanded else 1)
             return xr.DataArray(values, {ROW: np.arange(len(values))})
 
-        shared: dict[str, Any] = dict(
-            elpd=elpd,
-            se=error,
-            p=float(self.parameters @ self.frequency),
-            n_samples=self.draws,
-            n_data_points=count,
-            scale="log",
-            warning=self.caution is not None,
-            elpd_i=pointwise(self.elpd) if expanded else None,
-        )
+        shared: dict[str, Any] = {
+            "elpd": elpd,
+            "se": error,
+            "p": float(self.parameters @ self.frequency),
+            "n_samples": self.draws,
+            "n_data_points": count,
+            "scale": "log",
+            "warning": self.caution is not None,
+            "elpd_i": pointwise(self.elpd) if expanded else None,
+        }
         if self.folds:
             return ELPDDataLOOKFold(**shared, good_k=None, n_folds=self.folds)  # type: ignore[arg-type]
         return ELPDDataLOO(**shared, good_k=self.good_k, pareto_k=pointwise(self.pareto_k))

@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a formula to a table, and print the summary")
     fit.add_argument("formula", metavar="FORMULA", help="in single quotes, such as 'y ~ x + (1|g)'")
-    fit.add_argument("data", metavar="FILE", help=TABLE)
+    fit.add_argument("data", metavar="FILE", nargs="+", help=f"{TABLE}; or several imputed tables, to pool")
     _add_fitting(fit)
 
     run = command("run", "fit a model file or a ready-made model, with any options in place of its own")
@@ -59,6 +59,17 @@ def parser() -> argparse.ArgumentParser:
     _add_predicting(command("predict", "write a saved fit's predictions as CSV, a line for each row of a table"))
 
     add_commands(command)
+
+    update = command("update", "fit a saved fit's model to its own rows and some more, under the same priors")
+    update.add_argument("fit", metavar="FIT", help="a file that --save wrote")
+    update.add_argument("data", metavar="FILE", help=TABLE)
+    update.add_argument("--seed", type=int, help="one seed gives one result")
+    update.add_argument("--save", metavar="FIT.nc", help="save the new fit")
+
+    compare = command("compare", "set saved fits side by side")
+    compare.add_argument("fits", metavar="FIT", nargs="+", help="files that --save wrote")
+    compare.add_argument("--data", metavar="FILE", help="held-out rows to score them on")
+    compare.add_argument("--evidence", action="store_true", help="add Bayes factors")
 
     show = command("show", "print the summary of a saved fit")
     show.add_argument("fit", metavar="FIT", help="a file that --save wrote")

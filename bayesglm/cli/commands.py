@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesglm.api.comparison import compare
 from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
 from bayesglm.api.loading import load
@@ -24,7 +25,20 @@ from bayesglm.storage.atomic import PathLike, replacing
 
 
 def _fit(arguments: Namespace) -> None:
-    _fit_and_deliver(arguments, arguments.formula, arguments.data, {}, [], "")
+    data = arguments.data if len(arguments.data) > 1 else arguments.data[0]
+    _fit_and_deliver(arguments, arguments.formula, data, {}, [], "")
+
+
+def _update(arguments: Namespace) -> None:
+    require_safe_outputs({"--save": arguments.save}, [arguments.fit, arguments.data])
+    result = load(arguments.fit).update(arguments.data, seed=arguments.seed)
+    if arguments.save is not None:
+        result.save(arguments.save)
+    print(result)
+
+
+def _compare(arguments: Namespace) -> None:
+    print(compare({path: load(path) for path in arguments.fits}, arguments.data, evidence=arguments.evidence))
 
 
 def _run(arguments: Namespace) -> None:
@@ -34,11 +48,11 @@ def _run(arguments: Namespace) -> None:
     heading = model.description if arguments.data is None and arguments.formula is None else ""
     if isinstance(data, pd.DataFrame):
         heading = f"{heading} (simulated data)" if heading else "Simulated data"
-    inputs: list[PathLike] = [path for path in (model.path, model.data_file) if path]
+    inputs: list[PathLike] = [model.path, *model.data_files]
     inputs += [new for question in model.questions if isinstance(new := question.arguments.get("new"), Path)]
     result = _fit_and_deliver(arguments, formula, data, model.arguments, inputs, heading)
     for question in model.questions:
-        print(f"\n{question.method.capitalize()}\n{in_full(question.answer(result))}")
+        print(f"\n{question.method.replace('_', ' ').capitalize()}\n{in_full(question.answer(result))}")
 
 
 def _fit_and_deliver(
@@ -47,8 +61,9 @@ def _fit_and_deliver(
     if arguments.no_rows and arguments.save is None:
         raise BayesGLMError("--no-rows applies to the file that --save writes. Add --save FIT.nc.")
     options = defaults | given_fit_arguments(arguments)
-    is_file = not isinstance(data, pd.DataFrame)
-    require_safe_outputs({"--save": arguments.save, "--report": arguments.report}, inputs + [data] * is_file)
+    is_file = not isinstance(data, pd.DataFrame | list)
+    inputs = inputs + (data if isinstance(data, list) else [data] * is_file)
+    require_safe_outputs({"--save": arguments.save, "--report": arguments.report}, inputs)
     result = fit(formula, training_source(data, formula, arguments.dask) if is_file else data, **options)
     # The files come first, so that a closed pipe cannot cost them.
     try:
@@ -102,6 +117,12 @@ def _models(arguments: Namespace) -> None:
     )
 
 
-COMMANDS = {"fit": _fit, "run": _run, "predict": _predict, "show": _show, "models": _models} | dict.fromkeys(
-    ARGUMENTS, ask
-)
+COMMANDS = {
+    "fit": _fit,
+    "run": _run,
+    "predict": _predict,
+    "show": _show,
+    "update": _update,
+    "compare": _compare,
+    "models": _models,
+} | dict.fromkeys(ARGUMENTS, ask)

@@ -1,4 +1,4 @@
-"""The commands that put a question to a saved fit: means, effects, hypothesis and anova."""
+"""The commands that put a question to a saved fit, such as means, effects and loo."""
 
 import argparse
 from collections.abc import Callable
@@ -28,10 +28,17 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
         "effects": command("effects", "give a saved fit's average effects, as differences or ratios"),
         "hypothesis": command("hypothesis", "weigh claims about a saved fit's parameters"),
         "anova": command("anova", "test each term of a saved maximum likelihood fit"),
+        "loo": command("loo", "cross-validate a saved fit, one row at a time"),
+        "kfold": command("kfold", "cross-validate a saved fit by refitting, in random folds or by whole groups"),
+        "log_evidence": command("log_evidence", "give a saved fit's log marginal likelihood"),
     }
     for parser in parsers.values():
         parser.add_argument("fit", metavar="FIT", help="a file that --save wrote")
         parser.add_argument("--output", metavar="FILE.csv", help="also write the table here")
+    parsers["loo"].add_argument("--budget", type=float, metavar="SECONDS", help="for refitting rows (default: 10)")
+    parsers["kfold"].add_argument("--folds", type=_folds, metavar="N_OR_COLUMN", help="(default: 10)")
+    for name in ("loo", "kfold", "log_evidence"):
+        parsers[name].add_argument("--seed", type=int, help="(default: 0)")
     add = parsers["hypothesis"].add_argument
     add("expressions", nargs="+", metavar="CLAIM", help="in single quotes, such as 'a > 2 * b'")
     add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help="a region of practical equivalence")
@@ -54,6 +61,10 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
         add("--plot", metavar="FIGURE.png", help="also draw it, as PNG, PDF or SVG")
     for name in ("means", "effects", "hypothesis"):
         parsers[name].add_argument("--prob", type=float, help="of the intervals (default: 0.95)")
+
+
+def _folds(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def ask(arguments: argparse.Namespace) -> None:

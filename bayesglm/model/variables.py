@@ -155,12 +155,12 @@ class Naming:
                 weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places],
             )
             if isinstance(component.prior, Shrinkage) and "shrinkage" in parameters.hyper:
-                shrinkage, local, values = parameters.hyper["shrinkage"], parameters.hyper.get("local"), found[name][1]
+                shrinkage, local, shrunk = parameters.hyper["shrinkage"], parameters.hyper.get("local"), found[name][1]
                 scales = component.prior.scales(shrinkage[:, None], model.family.dispersion(parameters.aux), local)
                 found["shrinkage"] = ((), shrinkage)
-                found["z_weights"] = (dims, values / scales.reshape(values.shape))
+                found["z_weights"] = (dims, shrunk / scales.reshape(shrunk.shape))
                 if local is not None:
-                    found["local"] = (dims, local.reshape(values.shape))
+                    found["local"] = (dims, local.reshape(shrunk.shape))
         return found
 
     def parameters(self, values: dict[str, Array]) -> Parameters:

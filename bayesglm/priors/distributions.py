@@ -123,7 +123,9 @@ class Truncatable(Distribution):
             )
 
     def __repr__(self) -> str:
-        names = [f.name for f in sorted(fields(self), key=lambda f: f.kw_only) if getattr(self, f.name) is not None]
+        names = [
+            f.name for f in sorted(fields(self), key=lambda f: f.name in BOUNDS) if getattr(self, f.name) is not None
+        ]
         return f"{type(self).__name__}({', '.join(f'{name}={_short(getattr(self, name))}' for name in names)})"
 
     @property

@@ -37,7 +37,7 @@ class ConditionalEffects:
         return joint.offset + joint.fixed_part(x), standardised_loadings(joint, factors), v
 
     def log_weight(self, draws: Parameters, k: int, rng: np.random.Generator) -> float:
-        """The kernel over φ, plus the effects' log prior less this Gaussian's: at the draw's effects, or at new ones."""
+        """The kernel over φ, plus the effects' log prior less this Gaussian's: at the draw's own, or at new ones."""
         joint, aux, (fixed, loadings, v) = self.joint, draws.aux[k], self._placed(draws, k)
         precision = 1 / float(joint.family.dispersion(aux)[0])
         factor = Gaussian(joint, self.problem.pattern, loadings, precision * self._weights, None)
