@@ -124,6 +124,14 @@ def test_a_learned_scale_spares_the_other_terms(tmp_path):
     assert set(fit.idata.posterior) == {each.name for each in fit.pymc_model.free_RVs + fit.pymc_model.deterministics}
 
 
+def test_penalised_terms_may_outnumber_the_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 50))).add_prefix("x")
+    prior = dict.fromkeys(data.columns[1:], bg.Lasso(0.5))
+    fit = bg.fit("y ~ .", data.assign(y=data.x0 + 2 * data.x1 + rng.normal(size=40) / 2), prior=prior, method="map")
+    assert abs(fit.coef["x0"] - 1) < 0.3 and fit.coef["x1"] > 1.4 and (fit.coef == 0).sum() > 40
+
+
 def test_bad_bounds_and_penalties_are_named():
     for make in (lambda: bg.Normal(lower=1, upper=1), lambda: bg.Uniform(2, 1), lambda: bg.Normal(lower=99)):
         with refused("no room"):

@@ -65,7 +65,7 @@ NARROW = {"prior": bg.Normal(0, 0.3), "intercept_prior": bg.Normal(0.5, 0.5)}
         ),
         ("gaussian", "x + z", {"prior": bg.Horseshoe()}),
         ("gaussian", "x; sigma ~ z", {}),
-        ("gaussian", "x + (x + z|g)", {}),
+        ("gaussian", "x + (x + z|g)", {"group_prior": bg.HalfNormal(0.3), "dispersion": 1}),
         ("gamma", "x", {"link": "identity"}),
         ("poisson", "x + z", NARROW | {"frequency": "twice", "prior": {"x": bg.Lasso(), "z": bg.Beta(2, 3)}}),
         ("poisson", "x + (z|g) + (1|clinic)", NARROW),

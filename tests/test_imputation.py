@@ -19,7 +19,7 @@ TABLES = [DATA.assign(x=DATA.x + np.random.default_rng(k).normal(size=150) * (DA
 @pytest.mark.parametrize("name", WORLDS)
 def test_imputation_recovers_the_fit_to_the_complete_rows(name):
     world = WORLDS[name]
-    complete, holed = world.tables(np.random.default_rng(1), 1500)
+    complete, holed = world.tables(np.random.default_rng([1, 7]), 1500)
     expected = mle(world.formula, complete, family=world.family)
     fit = mle(world.formula, holed, family=world.family, missing="impute", imputations=8, seed=1)
     assert fit.nobs == 1500

@@ -88,7 +88,7 @@ def test_wrong_arguments_are_explained_in_the_users_terms(call, phrases):
 
 
 def test_checked_classes_keep_their_signature_and_can_be_copied():
-    assert list(inspect.signature(bg.Normal).parameters) == ["mu", "sigma"]
+    assert list(inspect.signature(bg.Normal).parameters) == ["mu", "sigma", "lower", "upper"]
     for value in (bg.Normal(1, 2), bg.families.Tweedie(1.2)):
         assert pickle.loads(pickle.dumps(value)) == copy.deepcopy(value) == value
 

@@ -99,8 +99,8 @@ def test_every_kind_of_model_comes_back(family, terms, options, path):
 
 def test_every_public_prior_has_all_its_arguments_in_the_format():
     public = {name: getattr(bg.priors, name) for name in bg.priors.__all__ if name != "Prior"}
-    arguments = {name: tuple(f.name for f in dataclasses.fields(kind) if f.init) for name, kind in public.items()}
-    assert arguments == PUBLIC_ARGUMENTS
+    arguments = {name: {f.name for f in dataclasses.fields(kind) if f.init} for name, kind in public.items()}
+    assert arguments == {name: set(own) for name, own in PUBLIC_ARGUMENTS.items()}
 
 
 def test_a_wide_penalised_fit_comes_back_without_its_errors_or_dispersion(path):

@@ -60,6 +60,9 @@ def _with_fixed_priors(problem: Problem, settings: Settings, nuts_only: bool) ->
         yield from _independent(problem, laplace, settings, None, last=not stepwise)
         if stepwise:
             yield _hmc(problem, modes, settings)
+    if problem.posterior.prior.bounded:  # which steps from the mode could cross
+        yield from _nuts_after(problem, _hmc(problem, modes, settings), settings)
+        return
     steps = np.sqrt(len(laplace.whitening)) * np.eye(len(laplace.whitening))
     pilot = laplace.outward(laplace.whitening.outward(np.vstack([steps, -steps])))
     yield from nuts_samplers(problem, problem.parameters(pilot), settings)

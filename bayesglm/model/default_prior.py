@@ -74,10 +74,21 @@ def _slope_scale(family: Family, baseline: Baseline, width: float | None, *, cen
 
 
 def default_slopes(
-    design: Design, geometry: Geometry, baseline: Baseline, places: Array, width: float | None = None
+    design: Design,
+    geometry: Geometry,
+    baseline: Baseline,
+    places: Array,
+    width: float | None = None,
+    *,
+    beside_penalty: bool = False,
 ) -> JointStudentT:
-    """StudentT(3, 0, c²·C⁻¹), marginal on the given places among the weights. `geometry` is the weighted one."""
-    geometry.require_full_rank()
+    """StudentT(3, 0, c²·C⁻¹), marginal on the given places among the weights. `geometry` is the weighted one.
+
+    Penalised columns need not have full rank. If they do not, C is that of the given places' own columns.
+    """
+    alone = beside_penalty and geometry.defect and design.schema.layout.intercept
+    if not alone:
+        geometry.require_full_rank()
     basis, first, columns = design.rows.basis, int(design.schema.layout.intercept), len(geometry.sums)
     constant, centred = (np.eye(1, columns)[0], True) if first else constant_combination(geometry)
     total, sums, gram = _balanced_moments(design, geometry, constant if centred else None)
@@ -93,6 +104,12 @@ def default_slopes(
         kept = np.arange(columns) != pivot
         covariance = (covariance - np.outer(sums, sums) / total**2)[np.ix_(kept, kept)]
         contrasts = to_working[kept] - np.outer(constant[kept] / constant[pivot], to_working[pivot])
+    if alone:
+        own = contrasts[:, places % contrasts.shape[1]].any(axis=1)
+        covariance = np.where(np.outer(own, own), covariance, np.eye(len(own)))
+        sds = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+        if np.linalg.eigvalsh((covariance / np.outer(sds, sds))[np.ix_(own, own)])[0] < 1e-10:
+            geometry.require_full_rank()
     if centred and not first:
         # The columns span a constant, so the predictor at their means gets the intercept's prior.
         level = (geometry.sums / geometry.total @ to_working / (WIDTH * baseline.unit))[None]

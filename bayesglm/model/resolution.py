@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -326,6 +327,8 @@ def _slope_components(
                 f"{widest(design)} With as many columns as there are rows, nothing is left to estimate the noise from. "
                 "Give dispersion=, or use fewer terms, or Ridge(), Lasso() or Horseshoe()."
             )
+        if any(isinstance(each, ElasticNet | Horseshoe) for each in given.values()):
+            default = partial(default, beside_penalty=True)
         components.append(Component(rest, default(design, geometry, baseline, rest), "others" if given else "slopes"))
     return components
 
