@@ -34,9 +34,8 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     priors, point = model.priors, estimate.parameters
     if priors is None or (estimate.method == "map" and estimate.root is None) or np.isnan(point.aux).any():
         return pd.DataFrame({"share": [], "conflict": []})
-    size = point.coef[0].size + sum(group.effects[0].size for group in point.groups)
-    count = int(np.clip(MOST_PRIOR_VALUES // size, 500, PRIOR_DRAWS))
-    prior = _centred(model, stated_prior_draws(model, count, np.random.default_rng(0)))
+    count = int(np.clip(MOST_PRIOR_VALUES // max(point.coef[0].size, 1), 500, PRIOR_DRAWS))
+    prior = _centred(model, stated_prior_draws(model, count, np.random.default_rng(0), grouped=False))
     values = _centred(model, point)
     mean, variance = values.mean(axis=0), values.var(axis=0)
     if estimate.root is not None:

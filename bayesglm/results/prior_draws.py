@@ -42,7 +42,7 @@ def valid_share(model: Model, design: Design, rng: np.random.Generator) -> tuple
     return len(accepted) / proposed, float(np.sqrt(1 / len(accepted) - 1 / proposed))
 
 
-def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Parameters:
+def stated_prior_draws(model: Model, count: int, rng: np.random.Generator, *, grouped: bool = True) -> Parameters:
     """From the priors as they are stated, with no truncation. Whatever depends on a flat prior is NaN."""
     priors, family = _priors(model), model.family
     aux = np.full((count, family.aux_size), np.log(priors.dispersion or 1.0))
@@ -73,7 +73,7 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator) -> Pa
     )
     groups = tuple(
         _group(priors.groups[term], len(group.levels), group.correlated, count, rng).changed(priors.from_origin(term))
-        for term, group in enumerate(model.schema.groups)
+        for term, group in enumerate(model.schema.groups if grouped else ())
     )
     return Parameters(coef, aux, groups, hyper)
 
