@@ -205,6 +205,23 @@ def test_arviz_opens_the_file_and_may_write_it_again(path):
     assert_alike(fit, bg.load(again))
 
 
+def test_group_effects_are_held_once_and_checked(path):
+    import h5py
+
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=900), "g": np.arange(900) % 150, "h": np.arange(900) // 6})
+    data["y"] = rng.normal(rng.normal(size=150)[data.g] * (1 + data.x) + rng.normal(size=150)[data.h])
+    fit = bg.fit("y ~ x + (1|g) + (0 + x|g) + (1|h)", data, seed=1)
+    fit.save(path)
+    assert path.stat().st_size < 1.1 * 8 * 4000 * 450
+    xr.testing.assert_identical(bg.load(path).idata, fit.idata)
+    with h5py.File(path, "r+") as file:
+        np.testing.assert_array_equal(file["posterior/effects_h"], fit.idata.posterior["effects_h"])
+        file["posterior/effects_h"][1, 2, 3, 0] += 1
+    with pytest.raises(bg.BayesGLMError, match="damaged"):
+        bg.load(path)
+
+
 def test_arviz_reads_the_latest_save_to_a_name(path):
     import arviz as az
 

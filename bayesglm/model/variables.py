@@ -1,6 +1,6 @@
 """The PyMC model's variables, as arrays. Draws from any sampler carry these names, so PyMC and ArviZ accept them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,8 @@ class Naming:
             coords |= {f"{key}_pair": pairs} if (pairs := model.pair_names(group)) else {}
         return coords
 
-    def variables(self, parameters: Parameters) -> Variables:
+    def variables(self, parameters: Parameters, *, standardised: bool = True) -> Variables:
+        """`standardised` adds each group term's `z`, which is as large as its effects."""
         model, priors, draws = self.model, self.priors, len(parameters)
         found: Variables = {}
         first = int(model.schema.layout.intercept)
@@ -140,8 +141,8 @@ class Naming:
         elif priors.aux:
             found |= {name: ((), values) for name, values in own.items()}
         for term, (group, values) in enumerate(zip(model.schema.groups, parameters.groups, strict=True)):
-            placed = values.changed(np.linalg.inv(priors.from_origin(term)))
-            found |= _group_variables(model.group_keys[term], bool(model.pair_names(group)), values, placed)
+            key, to_origin = model.group_keys[term], np.linalg.inv(priors.from_origin(term))
+            found |= _group_variables(key, bool(model.pair_names(group)), values, to_origin, standardised)
         if first:
             found[self.prefix + CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
         for parameter, name, power in self.free_own:
@@ -190,8 +191,11 @@ class Naming:
         return Parameters(coef, aux, tuple(groups), hyper)
 
 
-def _group_variables(key: str, correlated: bool, values: GroupParameters, placed: GroupParameters) -> Variables:
-    """`placed` is at the origin of the term's prior."""
+def _group_variables(
+    key: str, correlated: bool, values: GroupParameters, to_origin: Array, standardised: bool
+) -> Variables:
+    """`to_origin` moves effects to the origin of the term's prior."""
+    placed = (values if standardised else replace(values, effects=values.effects[:, :0])).changed(to_origin)
     by_level = (f"{key}_level", f"{key}_effect")
     found: Variables = {f"sd_{key}": (by_level[1:], values.sd)}
     if correlated:
@@ -201,6 +205,8 @@ def _group_variables(key: str, correlated: bool, values: GroupParameters, placed
             placed.cholesky[(slice(None), *np.tril_indices(values.sd.shape[-1]))],
         )
     found[f"effects_{key}"] = (by_level, values.effects)
+    if not standardised:
+        return found
     # A point estimate's covariance may be singular.
     inverse = np.linalg.inv(placed.cholesky) if len(placed.cholesky) > 1 else np.linalg.pinv(placed.cholesky)
     return found | {f"z_{key}": (by_level, placed.effects @ inverse.mT)}

@@ -9,8 +9,9 @@ from bayesglm.model.model import Model, Parameters
 from bayesglm.model.variables import ROW, Naming
 
 
-def data_tree(model: Model, estimate: Estimate, design: Design | None) -> xr.DataTree:
-    posterior = draws_dataset(model, estimate.parameters, estimate.chains)
+def data_tree(model: Model, estimate: Estimate, design: Design | None, *, lean: bool = False) -> xr.DataTree:
+    """A `lean` one, for a file, shares the estimate's memory and has the group effects on their own scale alone."""
+    posterior = draws_dataset(model, estimate.parameters, estimate.chains, lean=lean)
     posterior.attrs |= {"inference_library": "bayesglm", "method": estimate.method, "algorithm": estimate.algorithm}
     groups = {"posterior": posterior}
     if estimate.sample_stats:
@@ -25,11 +26,12 @@ def data_tree(model: Model, estimate: Estimate, design: Design | None) -> xr.Dat
     return xr.DataTree.from_dict(groups)
 
 
-def draws_dataset(model: Model, parameters: Parameters, chains: int) -> xr.Dataset:
+def draws_dataset(model: Model, parameters: Parameters, chains: int, *, lean: bool = False) -> xr.Dataset:
     naming = Naming(model)
     variables = {
-        name: (("chain", "draw", *dims), values.reshape(chains, len(values) // chains, *values.shape[1:]).copy())
-        for name, (dims, values) in naming.variables(parameters).items()
+        name: (("chain", "draw", *dims), by_chain if lean else by_chain.copy())
+        for name, (dims, values) in naming.variables(parameters, standardised=not lean).items()
+        for by_chain in [values.reshape(chains, len(values) // chains, *values.shape[1:])]
     }
     used = {dim for dims, _ in variables.values() for dim in dims}
     coords = {dim: labels for dim, labels in naming.coords.items() if dim in used}

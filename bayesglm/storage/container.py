@@ -5,9 +5,9 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -23,6 +23,11 @@ type Record = dict[str, Any]
 FORMAT = 2
 GROUP = "bayesglm"
 FORMAT_ATTRIBUTE = "bayesglm_format"
+EFFECTS = "posterior/effects_"
+"""Variables so named are most of a multilevel fit. The record refers to ArviZ's copy, which the digest then covers."""
+EFFECTS_AXES = 4
+SLAB_BYTES = 2**23
+HEADER_BYTES = 2**16
 MOST_COMPRESSION = 1100
 """Deflate's limit. We write no compression, but a netCDF tool may add it."""
 DAMAGED = "the file is damaged or incomplete. Copy it again, or refit the model."
@@ -32,15 +37,46 @@ FOREIGN = "it is not a fit saved by bayesglm. Pass a file that fit.save() or --s
 def write_container(path: PathLike, record: Record, tree: "xarray.DataTree") -> None:
     import xarray as xr
 
-    variables = _packed(record)
-    variables["sha256"] = _digest(variables)
     groups = {name: _nameable(group.to_dataset()) for name, group in tree.children.items()}
+    effects = {
+        name: values
+        for name, values in groups.get("posterior", xr.Dataset()).variables.items()
+        if f"posterior/{name}".startswith(EFFECTS) and values.ndim == EFFECTS_AXES
+    }
+    shared = {f"posterior/{name}": values.to_numpy() for name, values in effects.items()}
+    if effects:
+        groups["posterior"] = groups["posterior"].drop_vars(effects)
+    variables = _packed(record, shared)
+    variables["sha256"] = _digest(variables | shared)
     groups[GROUP] = xr.Dataset({name: (f"{name}_length", values) for name, values in variables.items()})
     groups["/"] = xr.Dataset(attrs={FORMAT_ATTRIBUTE: FORMAT})
     # Made in memory, because HDF5 does not recover from a failed write, as on a full disk.
     with xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf") as content, replacing(path) as file:
         file.write(content)
+        if effects:
+            _append_to_posterior(file, effects)
         _close_readers(path)
+
+
+def _append_to_posterior(file: BinaryIO, variables: Mapping[Hashable, "xarray.Variable"]) -> None:
+    """For those too large to copy. Their room is claimed first, so that a full disk is met here and not in HDF5."""
+    import h5netcdf
+
+    room = sum(values.nbytes + HEADER_BYTES for values in variables.values())
+    for start in range(0, room, SLAB_BYTES):
+        file.write(bytes(min(SLAB_BYTES, room - start)))
+    file.flush()
+    with h5netcdf.File(file, "r+") as netcdf:
+        for name, values in variables.items():
+            stored = netcdf["posterior"].create_variable(name, values.dims, values.dtype)
+            for slab in _slabs(values.to_numpy()):
+                stored[slab] = values.data[slab]
+
+
+def _slabs(values: Array) -> list[tuple[int, slice]]:
+    """Parts of (chains, draws, ...), in row-major order, that are small enough to copy."""
+    draws = max(SLAB_BYTES // max(values[0, 0].nbytes, 1), 1)
+    return [(c, slice(start, start + draws)) for c in range(len(values)) for start in range(0, values.shape[1], draws)]
 
 
 def _close_readers(path: PathLike) -> None:
@@ -66,7 +102,7 @@ def reading_container(path: PathLike) -> Iterator[Record]:
         raise BayesGLMError(f"Cannot load '{path}': {reason}") from error
 
 
-def _packed(record: Record) -> dict[str, Array]:
+def _packed(record: Record, shared: Mapping[str, Array]) -> dict[str, Array]:
     """All arrays of one type share a variable, since netCDF is slow with thousands of them."""
     pools, lengths = defaultdict[str, list[Array]](list), Counter[str]()
 
@@ -75,6 +111,9 @@ def _packed(record: Record) -> dict[str, Array]:
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
             raise BayesGLMError(f"Cannot save the value {value!r:.80}. Give it to the formula as a number or as text.")
+        for place, values in shared.items():
+            if _same_memory(values, value):
+                return {"array": place, "start": 0, "shape": value.shape}
         pool, start = value.dtype.name, lengths[value.dtype.name]
         pools[pool].append(value.ravel().view(np.int8) if pool == "bool" else value.ravel())
         lengths[pool] += value.size
@@ -85,11 +124,18 @@ def _packed(record: Record) -> dict[str, Array]:
     return {"record": np.frombuffer(text.encode("ascii"), np.uint8), **arrays}
 
 
+def _same_memory(by_chain: Array, draws: Array) -> bool:
+    alike = by_chain.size == draws.size and np.may_share_memory(by_chain, draws)
+    return alike and all(map(np.array_equal, by_chain, np.array_split(draws, len(by_chain))))
+
+
 def _unpacked(variables: Mapping[str, Array]) -> Record:
     def resolved(item: Record) -> Any:
         if item.keys() != {"array", "start", "shape"}:
             return item
         pool, start, size = item["array"], item["start"], math.prod(item["shape"])
+        if pool.startswith(EFFECTS):
+            return variables[pool].astype(float, copy=False).reshape(item["shape"])
         values = variables[pool][start : start + size] if size else np.zeros(0)
         return values.astype(pool, copy=False).reshape(item["shape"])
 
@@ -99,7 +145,8 @@ def _unpacked(variables: Mapping[str, Array]) -> Record:
 def _digest(variables: Mapping[str, Array]) -> Array:
     digest = hashlib.sha256()
     for _, values in sorted(variables.items()):
-        digest.update(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
+        for part in [values[slab] for slab in _slabs(values)] if values.ndim > 1 else [values]:
+            digest.update(np.ascontiguousarray(part, values.dtype.newbyteorder("<")).data)
     return np.frombuffer(digest.digest(), np.uint8)
 
 
@@ -121,6 +168,9 @@ def _variables(path: PathLike) -> dict[str, Array]:
             )
         group = _own(file, GROUP)
         variables = {name: _numbers(_own(group, name)) for name in group if not name.endswith("_length")}
+        posterior = _own(file, "posterior") if version > 1 and "posterior" in file else {}
+        found = {place: _own(posterior, n) for n in posterior if (place := f"posterior/{n}").startswith(EFFECTS)}
+        variables |= {place: _numbers(values) for place, values in found.items() if values.ndim == EFFECTS_AXES}
     if not np.array_equal(variables.pop("sha256"), _digest(variables)):
         raise BayesGLMError(DAMAGED)
     return variables

@@ -28,4 +28,4 @@ def save(result: Result, path: PathLike, rows: bool | None) -> None:
             "row_counts": write_tally(result.tally),
             "rows": design and write_rows(design),
         }
-        write_container(path, record, data_tree(result.model, result.estimate, design))
+        write_container(path, record, data_tree(result.model, result.estimate, design, lean=True))
