@@ -80,6 +80,8 @@ def chart_of(approximation: Approximation) -> Chart:
     return Chart(
         shift=np.zeros(size + count),
         mixing=mixing,
+        apex=none,
+        unmixing=np.zeros((0, 0)),
         h=found.h.copy(),
         powers=found.powers,
         softness=found.softness,
@@ -141,3 +143,9 @@ def rewhitened(chart: Chart, z: Array, gradients: Array) -> tuple[Chart, Array, 
     changes[np.abs(changes) < min(noise, np.log(1.5))] = 0
     root = directions * np.exp(changes) @ directions.T  # the symmetric one, which turns z least
     return chart._replace(shift=chart.shift + chart.mixing @ mean, mixing=chart.mixing @ root), mean, root
+
+
+def with_dilation(chart: Chart) -> Chart:
+    size = len(chart.centre)
+    apex, unmixing = -np.linalg.solve(chart.root[:, :size], chart.centre), np.linalg.inv(chart.mixing).T[:size]
+    return chart._replace(apex=apex, unmixing=np.ascontiguousarray(unmixing))

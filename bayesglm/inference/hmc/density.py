@@ -64,6 +64,9 @@ class Chart(NamedTuple):
     shift: Array
     mixing: Array
     """(y, h − h₀) = shift + mixing·(z's part for the coefficients and h), which warm-up learns."""
+    apex: Array
+    unmixing: Array
+    """Where the coefficients' scale is ill determined: y where they are zero, and the steps in z that move each y."""
     h: Array
     powers: Array
     softness: Array

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from bayesglm.inference.chains import Settings, Trace
-from bayesglm.inference.hmc.chart import Approximation, rewhitened
+from bayesglm.inference.hmc.chart import Approximation, rewhitened, with_dilation
 from bayesglm.inference.hmc.density import Chart, log_density
 from bayesglm.inference.hmc.target import Compiled
-from bayesglm.inference.hmc.transition import ADAPTED, GRADIENT, POINT, POSITION, STEP_SIZE, advance
+from bayesglm.inference.hmc.transition import ADAPTED, GRADIENT, POINT, POSITION, STEP_SIZE, UNIFORMS, advance, dilate
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress, in_threads
@@ -25,6 +25,8 @@ SETTLED = 1.4
 MIN_WARM_CHAINS = 4
 BATCH_SECONDS = 0.2
 BATCH_CELLS = 2**20
+TRIAL_DILATIONS = (-0.3, 0.3)
+MIN_DILATION_CHANCE = 0.25
 FIRST_TUNING = (0.5, 1.8, 0.0)
 
 type Veto = Callable[[Array, Array], Array]
@@ -73,9 +75,14 @@ class Chain:
                 break
         self.point[:] = self.work.point
 
+    def dilation_chance(self, chart: Chart) -> float:
+        here = self.value(chart)
+        found = [dilate(self.target, chart, self.work, *self._states[:2], change) for change in TRIAL_DILATIONS]
+        return float(np.exp(np.minimum(np.nan_to_num(np.subtract(found, here), nan=-np.inf), 0)).mean())
+
     def advance(self, points: Array, statistics: Array, thin: int, history: Array) -> None:
         count, chart, adapt = len(points) * thin, self.region.chart, len(history) > 0
-        noise = self._normals.standard_normal((count, len(self.z))), self._uniforms.random((count, 2))
+        noise = self._normals.standard_normal((count, len(self.z))), self._uniforms.random((count, UNIFORMS))
         tuning = self.tuning if adapt else self.region.tuning
         advance(self.target, chart, self.work, self._states, tuning, adapt, *noise, points, history, statistics)
 
@@ -97,6 +104,8 @@ class HMC:
         self.compiled, self.regions, self.parameters, self.rng = compiled, regions, parameters, settings.rng
         self.name = "HMC" + " with exact subsampling" * bool(veto) + f" over {len(regions)} modes" * (len(regions) > 1)
         self.modes, self._refit, self._veto, self._batch = len(regions), refit, None, 2
+        # A second test needs a move that is reversible as a whole, which a dilation before a trajectory is not.
+        self._untested = not veto and len(regions) == 1
         with Progress("Warming up") as progress:
             warm = [self._warmed_up(region, max(settings.chains, MIN_WARM_CHAINS), progress) for region in regions]
         # Chains start in different modes, so that R-hat shows it if they cannot cross.
@@ -113,6 +122,7 @@ class HMC:
         for number, length in enumerate(ROUNDS):
             for chain in chains:
                 chain.settle()
+            self._choose_dilation(region, chains)
             points, history, _ = self._draw(chains, length, 1, progress, adapt=True, jump=False)
             z, gradients = history[:, length // 4 :, :, effects:].reshape(-1, 2, len(region.chart.shift)).swapaxes(0, 1)
             region.chart, mean, root = rewhitened(region.chart, z, np.nan_to_num(gradients))
@@ -129,9 +139,18 @@ class HMC:
                 break
         for chain in chains:
             chain.settle()
+        self._choose_dilation(region, chains)
         self._draw(chains, LAST_ROUND, 1, progress, adapt=True, jump=False)
         region.tuning = np.exp(np.log([chain.tuning for chain in chains]).mean(axis=0))
         return chains
+
+    def _choose_dilation(self, region: Region, chains: list[Chain]) -> None:
+        """It is kept where it moves, and trajectories are long enough for it to cost little."""
+        region.chart = region.chart._replace(apex=np.zeros(0))
+        if self._untested and chains[0].tuning[STEP_SIZE] < FIRST_TUNING[STEP_SIZE] and len(region.chart.centre):
+            chart = with_dilation(region.chart)
+            if np.mean([chain.dilation_chance(chart) for chain in chains]) > MIN_DILATION_CHANCE:
+                region.chart = chart
 
     def _draw(
         self, chains: list[Chain], draws: int, thin: int, progress: Progress, *, adapt: bool, jump: bool

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesglm.compilation import loop
 from bayesglm.inference.hmc.density import Chart, Target, Work, log_density
-from bayesglm.inference.hmc.likelihood import copy, dot
+from bayesglm.inference.hmc.likelihood import add_rows, copy, dot
 from bayesglm.numerics import Array
 
 ACCEPTANCE = 0.8
@@ -23,6 +23,9 @@ DIVERGENT = 4.0
 REFINEMENT = 3
 MAX_REFINEMENTS = 4
 MAX_STEPS = 512
+DILATIONS = 2
+MAX_DILATION = 0.8
+UNIFORMS = 2 + 2 * DILATIONS
 STEP_SIZE, TURN, ADAPTED = range(3)
 """The places in `tuning`."""
 POSITION, GRADIENT, MOMENTUM, POINT = range(4)
@@ -59,6 +62,23 @@ def _kinetic_gain(start: Array, end: Array) -> float:
 
 
 @loop
+def dilate(target: Target, chart: Chart, work: Work, start: Array, end: Array, change: float) -> float:
+    """Multiplies the coefficients by exp(change). Returns the log density there, and the move's log Jacobian.
+
+    Separated classes leave the posterior a cone with the prior's heavy tail, along which trajectories are slow.
+    """
+    size, away, z = len(chart.apex), end[MOMENTUM], end[POSITION]
+    top = len(z) - len(chart.shift)
+    for k in range(size):
+        away[k] = chart.shift[k] - chart.apex[k] + dot(chart.mixing[k], start[POSITION][top:])
+    copy(start[POSITION], z)
+    add_rows(chart.unmixing, away, math.expm1(change), z[top:])
+    value = log_density(target, chart, work, z, end[GRADIENT], np.bool_(True))[0]
+    copy(work.point, end[POINT])
+    return value + size * change
+
+
+@loop
 def advance(
     target: Target,
     chart: Chart,
@@ -81,6 +101,13 @@ def advance(
     value = log_density(target, chart, work, state[POSITION], state[GRADIENT], np.bool_(True))[0]
     copy(work.point, state[POINT])
     for k in range(len(momenta)):
+        for move in range(DILATIONS if len(chart.apex) else 0):
+            change = MAX_DILATION * (2 * uniforms[k, 2 + 2 * move] - 1)
+            found = dilate(target, chart, work, state, end, change)
+            if math.log(uniforms[k, 3 + 2 * move]) < found - value:
+                value = found - len(chart.apex) * change
+                for row in range(len(state)):
+                    copy(end[row], state[row])
         copy(momenta[k], state[MOMENTUM])
         turn = tuning[TURN] * (0.7 + 0.6 * uniforms[k, 0])
         steps = min(int(turn / tuning[STEP_SIZE]) + 1, MAX_STEPS)
