@@ -47,6 +47,9 @@ REORDERED = {"reassoc", "contract", "nsz", "arcp"}
 loop = compiler(error_model="numpy", fastmath=REORDERED, _nrt=False)
 """For a function that allocates nothing. Without reference counts, a call that takes many arrays costs nothing."""
 
+expanded = compiler(inline="always")
+"""For a part of a `loop` that calls a large function, which LLVM would otherwise optimise once more."""
+
 _DOUBLES = types.CPointer(types.float64)
 ROW_KERNEL = types.float64(*[_DOUBLES] * 4, *[types.int64] * 4)
 """The one signature that `call` knows."""

@@ -76,9 +76,11 @@ class Chain:
         self.point[:] = self.work.point
 
     def dilation_chance(self, chart: Chart) -> float:
-        here = self.value(chart)
-        found = [dilate(self.target, chart, self.work, *self._states[:2], change) for change in TRIAL_DILATIONS]
-        return float(np.exp(np.minimum(np.nan_to_num(np.subtract(found, here), nan=-np.inf), 0)).mean())
+        here, (room, moved, gradient, _), chances = self.value(chart), self._states[1], []
+        for change in TRIAL_DILATIONS:
+            gain = dilate(chart, self.z, change, room, moved) - here
+            chances.append(np.exp(min(gain + log_density(self.target, chart, self.work, moved, gradient, True)[0], 0)))
+        return float(np.mean(chances))
 
     def advance(self, points: Array, statistics: Array, thin: int, history: Array) -> None:
         count, chart, adapt = len(points) * thin, self.region.chart, len(history) > 0

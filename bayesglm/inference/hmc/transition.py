@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from bayesglm.compilation import loop
+from bayesglm.compilation import expanded, loop
 from bayesglm.inference.hmc.density import Chart, Target, Work, log_density
 from bayesglm.inference.hmc.likelihood import add_rows, copy, dot
 from bayesglm.numerics import Array
@@ -32,7 +32,7 @@ POSITION, GRADIENT, MOMENTUM, POINT = range(4)
 """The rows of a state."""
 
 
-@loop
+@expanded
 def _trajectory(target: Target, chart: Chart, work: Work, start: Array, end: Array, size: float, steps: int) -> float:
     """Sets the `end`, with its momentum reversed. Returns its log density, less the kinetic energy that was gained."""
     z, force, momentum = end[POSITION], end[GRADIENT], end[MOMENTUM]
@@ -62,20 +62,17 @@ def _kinetic_gain(start: Array, end: Array) -> float:
 
 
 @loop
-def dilate(target: Target, chart: Chart, work: Work, start: Array, end: Array, change: float) -> float:
-    """Multiplies the coefficients by exp(change). Returns the log density there, and the move's log Jacobian.
+def dilate(chart: Chart, z: Array, change: float, room: Array, moved: Array) -> float:
+    """Multiplies the coefficients by exp(change), and returns the move's log Jacobian.
 
     Separated classes leave the posterior a cone with the prior's heavy tail, along which trajectories are slow.
     """
-    size, away, z = len(chart.apex), end[MOMENTUM], end[POSITION]
-    top = len(z) - len(chart.shift)
+    size, top = len(chart.apex), len(z) - len(chart.shift)
     for k in range(size):
-        away[k] = chart.shift[k] - chart.apex[k] + dot(chart.mixing[k], start[POSITION][top:])
-    copy(start[POSITION], z)
-    add_rows(chart.unmixing, away, math.expm1(change), z[top:])
-    value = log_density(target, chart, work, z, end[GRADIENT], np.bool_(True))[0]
-    copy(work.point, end[POINT])
-    return value + size * change
+        room[k] = chart.shift[k] - chart.apex[k] + dot(chart.mixing[k], z[top:])
+    copy(z, moved)
+    add_rows(chart.unmixing, room, math.expm1(change), moved[top:])
+    return size * change
 
 
 @loop
@@ -103,9 +100,11 @@ def advance(
     for k in range(len(momenta)):
         for move in range(DILATIONS if len(chart.apex) else 0):
             change = MAX_DILATION * (2 * uniforms[k, 2 + 2 * move] - 1)
-            found = dilate(target, chart, work, state, end, change)
-            if math.log(uniforms[k, 3 + 2 * move]) < found - value:
-                value = found - len(chart.apex) * change
+            jacobian = dilate(chart, state[POSITION], change, end[MOMENTUM], end[POSITION])
+            found = log_density(target, chart, work, end[POSITION], end[GRADIENT], np.bool_(True))[0]
+            if math.log(uniforms[k, 3 + 2 * move]) < found + jacobian - value:
+                value = found
+                copy(work.point, end[POINT])
                 for row in range(len(state)):
                     copy(end[row], state[row])
         copy(momenta[k], state[MOMENTUM])
