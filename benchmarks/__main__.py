@@ -12,11 +12,11 @@ from benchmarks.report import print_header, print_suite
 from benchmarks.suites import SUITES
 
 
-def _available(race: Race, with_peers: bool, with_r: bool) -> Race:
+def _available(race: Race, with_peers: bool, with_r: bool, without: list[str]) -> Race:
     peers = {
         name: job
         for name, job in race.peers.items()
-        if (with_r if job.function.__module__ == r_peers.__name__ else with_peers)
+        if name not in without and (with_r if job.function.__module__ == r_peers.__name__ else with_peers)
     }
     return replace(race, peers=peers)
 
@@ -25,6 +25,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these workloads")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave out these peers")
     parser.add_argument("--no-peers", action="store_true", help="measure bayesglm alone")
     parser.add_argument("--limit", type=float, default=150, help="seconds for a peer's timed call (150; 0 for none)")
     parser.add_argument("--smoke", action="store_true", help="check on few rows and draws that everything runs")
@@ -49,7 +50,7 @@ def main() -> int:
     succeeded = True
     for title, races in suites.items():
         chosen = [
-            _available(race, with_peers, with_r)
+            _available(race, with_peers, with_r, arguments.without)
             for race in races
             if race.ours.workload.name in (arguments.only or names) and (with_r or not race.needs_r)
         ]

@@ -10,8 +10,9 @@ read_matrix <- function(rows) {
 
 export <- function(name) writeBin(as.double(get(name)()), "export.bin")
 
-fit_rstanarm <- function(formula, family, chains, draws, prior, grouped, cores) {
+fit_rstanarm <- function(formula, family, chains, draws, prior, grouped, cores, link) {
   library(rstanarm)
+  family <- do.call(family, as.list(link))
   # QR would move a shrinkage prior from the coefficients to their rotation.
   options <- if (is.null(prior)) list(QR = TRUE) else list(prior = switch(prior, Lasso = lasso(), Horseshoe = hs()))
   if (!"z1" %in% names(dataset)) options$QR <- NULL # rstanarm refuses it for a single predictor
@@ -21,6 +22,15 @@ fit_rstanarm <- function(formula, family, chains, draws, prior, grouped, cores) 
     cores = cores, seed = 1, refresh = 0
   )))
 }
+
+fit_lme4 <- function(formula, family) {
+  formula <- as.formula(formula)
+  fit <<- if (family == "gaussian") lmer(formula, dataset, REML = FALSE) else glmer(formula, dataset, family)
+}
+
+fit_quadrature <- function(formula, family) fit <<- glmer(as.formula(formula), dataset, family, nAGQ = 25)
+
+fit_glmmTMB <- function(formula, family) fit <<- glmmTMB(as.formula(formula), dataset, family)
 
 draws_rstanarm <- function() as.array(fit)
 

@@ -36,14 +36,30 @@ class R:
         return np.fromfile(self.folder / "export.bin")
 
 
-def posterior(workload: Workload, package: str) -> Figures:
+FAMILIES = {"bernoulli": "binomial", "negative_binomial": "neg_binomial_2", "gamma": "Gamma"}
+
+
+def _with_table(workload: Workload) -> tuple[R, dict[str, Any]]:
+    """And the arguments that name the model."""
     workload, data = standardised(workload)
     r = R()
     data.to_csv(r.folder / "table.csv", index=False)
     r.call("read_table")
-    family = workload.family.replace("bernoulli", "binomial")
-    options = {"prior": workload.prior, "grouped": bool(workload.groups), "cores": CORES}
-    fit = partial(r.call, f"fit_{package}", formula=workload.formula, family=family, chains=CHAINS, **options)
+    return r, {"formula": workload.formula, "family": FAMILIES.get(workload.family, workload.family)}
+
+
+def marginal(workload: Workload, package: str) -> Figures:
+    r, model = _with_table(workload)
+    fit = partial(r.call, f"fit_{package}", **model)
+    return {
+        "seconds": timed(fit, warm_up=partial(r.call, "library", package="glmmTMB" if "TMB" in package else "lme4"))[0]
+    }
+
+
+def posterior(workload: Workload, package: str) -> Figures:
+    r, model = _with_table(workload)
+    options = {"prior": workload.prior, "grouped": bool(workload.groups), "cores": CORES, "link": workload.link}
+    fit = partial(r.call, f"fit_{package}", **model, chains=CHAINS, **options)
     seconds, _ = timed(partial(fit, draws=settings.draws), warm_up=partial(fit, draws=WARM_UP_DRAWS))
     return measure.sampling_rate(
         seconds, [r.fetch(f"draws_{package}").reshape(-1, CHAINS, settings.draws).transpose(1, 2, 0)]

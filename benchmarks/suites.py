@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import ours, python_peers, r_peers, workloads
+from benchmarks import multilevel, ours, python_peers, r_peers, workloads
 from benchmarks.jobs import Job, run
 from benchmarks.measure import Figures
 from benchmarks.races import DIAGNOSED_OK, ESS_RATE, EXTRA_MEMORY, PEAK_MEMORY, SECONDS, Metric, Race
@@ -49,7 +49,7 @@ def _growth(smaller: Job, figures: Figures) -> float:
 def posterior() -> Iterator[Race]:
     for workload in workloads.POSTERIOR:
         yield _sampling(workload, 20, *SAMPLERS, averaged=True)
-    yield _sampling(workloads.CARAVAN, 5, *BAMBI, "rstanarm")
+    yield _sampling(workloads.CARAVAN, 10, *BAMBI, "rstanarm")
 
 
 def families() -> Iterator[Race]:
@@ -58,16 +58,16 @@ def families() -> Iterator[Race]:
 
 
 def shrinkage() -> Iterator[Race]:
-    yield _sampling(workloads.LASSO, 5, "rstanarm")
-    yield _sampling(workloads.HORSESHOE, 2, "rstanarm")
+    yield _sampling(workloads.LASSO, 10, "rstanarm")
+    yield _sampling(workloads.HORSESHOE, 10, "rstanarm")
 
 
 def groups() -> Iterator[Race]:
-    yield _sampling(workloads.CORRELATED_GROUPS, 5, "rstanarm")  # Bambi has no correlated effects
+    yield _sampling(workloads.CORRELATED_GROUPS, 10, "rstanarm")  # Bambi has no correlated effects
     for workload in workloads.GAUSSIAN_GROUPS:
-        yield _sampling(workload, 5, *BAMBI, "rstanarm")
+        yield _sampling(workload, 10, *BAMBI, "rstanarm")
     for workload in workloads.BINARY_GROUPS:
-        yield _sampling(workload, 2, *BAMBI, "rstanarm")
+        yield _sampling(workload, 10, *BAMBI, "rstanarm")
     yield from _watched(Job(ours.watched_fit, workloads.INSTEVAL), gigabytes=2)
 
 
@@ -76,9 +76,24 @@ def more() -> Iterator[Race]:
     for workload in workloads.MORE_POSTERIORS:
         yield _sampling(workload, 20, *BAMBI, "rstanarm")
     for workload in workloads.MORE_GROUPS:
-        yield _sampling(workload, 2, *BAMBI, "rstanarm")
-    for workload, speedup in zip(workloads.MORE_LEARNED, (5, 2), strict=True):
-        yield _sampling(workload, speedup, "rstanarm")
+        yield _sampling(workload, 10, *BAMBI, "rstanarm")
+    for workload in workloads.MORE_LEARNED:
+        yield _sampling(workload, 10, "rstanarm")
+
+
+def _multilevel(chosen: list[Workload]) -> Iterator[Race]:
+    """Bambi's group effects are never correlated, so there it fits a simpler model."""
+    for workload in chosen:
+        peers = BAMBI if workload.family in ("ordinal", "categorical") else (*BAMBI, "rstanarm")
+        yield _sampling(workload, 10, *peers, averaged=True)
+
+
+def marginal() -> Iterator[Race]:
+    for workload in multilevel.MARGINAL:
+        peers = {name: Job(r_peers.marginal, workload, name) for name in ("lme4", "glmmTMB")}
+        yield Race(Job(ours.mle, workload), SECONDS, peers, 2)
+    workload = multilevel.BY_QUADRATURE
+    yield Race(Job(ours.mle, workload), SECONDS, {"lme4": Job(r_peers.marginal, workload, "quadrature")}, 2)
 
 
 def paths() -> Iterator[Race]:
@@ -149,6 +164,9 @@ SUITES: dict[str, Callable[[], Iterator[Race]]] = {
     "shrinkage": shrinkage,
     "groups": groups,
     "more": more,
+    "multilevel": partial(_multilevel, multilevel.TUNED),
+    "fresh": partial(_multilevel, multilevel.FRESH),
+    "marginal": marginal,
     "paths": paths,
     "large": large,
     "dask": dask,

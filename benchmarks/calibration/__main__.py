@@ -43,26 +43,25 @@ type Case = tuple[World, int, dict[str, Any]]
 
 
 def alone(sampler: str, chains: int, draws: int) -> dict[str, Any]:
-    """Samplers that take one step at a time run all their chains together, so many short ones are quicker."""
     return {"only": sampler, "short": True, "chains": chains, "draws": draws}
 
 
 PARTS: dict[str, list[Case]] = {
     "small": [(world, FITS, {}) for world in [*(World(name, FEW) for name in FAMILIES), *OTHER_LINKS, *OTHER_PRIORS]],
     "large": [(World(name, MANY), SLOW_FITS, {}) for name in FAMILIES],
-    "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("split HMC", 32, 30)) for name in FAMILIES],
-    "walls": [(replace(world, slopes=3), FITS, alone("split HMC", 32, 30)) for world in WALLED],
+    "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("HMC", 4, 250)) for name in FAMILIES],
+    "walls": [(replace(world, slopes=3), FITS, alone("HMC", 4, 250)) for world in WALLED],
     "subsampling": [(world, FITS, {}) for world in SUBSAMPLED],
     "groups": [
-        *((world, FITS, {}) for world in GROUPS),
-        (World("bernoulli", 24, groups="(1|g)"), FITS, alone("particle independence Metropolis", 4, 300)),
-        (World("poisson", 24, groups="(x0|g)"), SLOW_FITS, alone("particle independence Metropolis", 4, 300)),
-        (GROUPS[0], SLOW_FITS, alone("collapsed Gibbs", 16, 80)),
-        (GROUPS[2], SLOW_FITS, alone("split HMC within Gibbs", 16, 80)),
+        *((world, SLOW_FITS, {}) for world in GROUPS),
+        *((World(name, 32, groups="(1|g)"), SLOW_FITS, {}) for name in ("negative_binomial", "ordinal", "gamma")),
+        (World("poisson", 24, groups="(x0|g)"), SLOW_FITS, {}),
+        (World("bernoulli", 40, slopes=5, groups="(1|g)", prior="Horseshoe"), SLOW_FITS, {}),
     ],
     "shrinkage": [
-        *((world, SLOW_FITS, alone("Gibbs sampling of the learned scales", 4, 250)) for world in LEARNED),
+        *((world, SLOW_FITS, {}) for world in LEARNED),
         (World("bernoulli", 100, slopes=5, prior="Lasso"), SLOW_FITS, {}),
+        (LEARNED[0], SLOW_FITS, alone("Gibbs sampling of the learned scales", 4, 250)),
     ],
     "nuts": [(World(name, 1200, slopes=300, stacked=True), 5, SHORT_NUTS) for name in FAMILIES],
 }

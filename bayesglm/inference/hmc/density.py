@@ -177,7 +177,9 @@ def log_density(
     for j in range(len(h)):
         h[j] = chart.h[j] + top[size + j]
     for j in range(scaling):
-        change, warps[j], warps[scaling + j] = _softened(top[size + j], chart.softness[j])
+        power = target.aux_powers[j] if j < free else 1.0
+        change, warps[j], bend = _softened(power * top[size + j], chart.softness[j])
+        change, warps[scaling + j] = change / power, bend * power
         h[j], value = chart.h[j] + change, value + (math.log(warps[j]) if wanted else 0.0)
         stretched[size + j], spare[j] = top[size + j], math.expm1(chart.powers[j] * change)
     clear(variances)

@@ -119,7 +119,10 @@ def _inside(problem: Problem, found: Approximation) -> Approximation:
 def _chart(problem: Problem, found: Approximation, centred: bool) -> Chart:
     """Weights under a learned scale are `centred` as far as the data determine them, or else not at all."""
     assert problem.model.priors is not None
-    chart = chart_of(found)
+    powers, softness = problem.posterior.prior.aux_powers, found.softness.copy()
+    if len(powers) == 1 and not found.powers[0]:  # as a negative binomial's 1/√θ, which may be near zero
+        softness[0] = min(abs(powers[0]) * np.linalg.norm(found.h_root[0]), 1) / 2
+    chart = chart_of(replace(found, softness=softness))
     if (prior := problem.model.priors.shared(Shrinkage)) is None:
         return chart
     count, scale = len(prior.spread), _typical_scale(problem, prior)
