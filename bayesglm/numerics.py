@@ -1,5 +1,6 @@
 """Array types, and the few special functions that SciPy lacks or evaluates too slowly for a sampler's inner loop."""
 
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse, special
 type Array = NDArray[Any]
 
 LOG_2PI = float(np.log(2 * np.pi))
+PANEL_COLUMNS = 200
 
 
 def softplus(x: Array) -> Array:
@@ -74,11 +76,46 @@ def kron(first: Array, second: Array) -> Array:
     return (first[:, None, :, None] * second[:, None]).reshape(shape)
 
 
+class Multiplier:
+    """x ↦ x @ matrix, skipping the zeros of a large one that is sparse or triangular."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix: Any = matrix
+        self._panels: list[tuple[slice, slice]] = []
+        if min(matrix.shape) < PANEL_COLUMNS:
+            return
+        if 50 * np.count_nonzero(used := matrix != 0) <= matrix.size:
+            places = np.divmod(np.flatnonzero(used), matrix.shape[1])
+            self._matrix = sparse.csc_array((matrix[places], places), matrix.shape)
+            return
+        for start in range(0, matrix.shape[1], PANEL_COLUMNS):
+            rows = used[:, (columns := slice(start, start + PANEL_COLUMNS))].any(axis=1)
+            self._panels.append((slice(rows.argmax(), len(rows) - rows[::-1].argmax()), columns))
+
+    def __call__(self, x: Array) -> Array:
+        if not self._panels:
+            return x @ self._matrix
+        result = np.empty((*x.shape[:-1], self._matrix.shape[1]))
+        for rows, columns in self._panels:
+            np.matmul(x[..., rows], self._matrix[rows, columns], out=result[..., columns])
+        return result
+
+    def gram(self) -> Array:
+        """matrixᵀ·matrix."""
+        matrix = self._matrix
+        if not self._panels:
+            return (matrix.T @ matrix).toarray() if sparse.issparse(matrix) else matrix.T @ matrix
+        result = np.empty((matrix.shape[1],) * 2)
+        for (rows, first), (others, second) in combinations_with_replacement(self._panels, 2):
+            both = slice(max(rows.start, others.start), min(rows.stop, others.stop))
+            result[first, second] = part = matrix[both, first].T @ matrix[both, second]
+            result[second, first] = part.T
+        return result
+
+
 def times_sparse(dense: Array, mostly_zero: Array) -> Array:
     """dense @ mostly_zero, without the cubic cost where the second is little more than a permutation."""
-    if len(mostly_zero) < 200 or 50 * np.count_nonzero(mostly_zero) > mostly_zero.size:
-        return dense @ mostly_zero
-    return dense @ sparse.csc_array(mostly_zero)
+    return Multiplier(mostly_zero)(dense)
 
 
 def lower_factor(matrices: Array) -> Array:

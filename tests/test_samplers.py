@@ -16,6 +16,7 @@ from bayesglm.inference import independence, mcmc, rounding
 from bayesglm.inference.convergence import measure
 from bayesglm.inference.hmc.sampler import HMC
 from bayesglm.inference.walks import Walks
+from bayesglm.numerics import Multiplier
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, calibrate, only_sampler
 from benchmarks.calibration.worlds import World
@@ -164,6 +165,25 @@ def test_diagnostics_equal_those_of_arviz(length, step):
         arviz_stats.ess(stacked, method="tail", prob=(0.05, 0.95), chain_axis=1, draw_axis=2),
     ]
     np.testing.assert_allclose(measure(draws), expected, rtol=1e-9)
+
+
+def test_many_coefficients_have_the_posterior_of_least_squares():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=4500), "g": pd.Categorical(np.arange(4500) % 450)})
+    data["y"] = rng.normal(data.x + rng.normal(size=450)[data.g.cat.codes])
+    mle, fit = (bg.fit("y ~ x + g", data, method=method, seed=1) for method in ("mle", "mcmc"))
+    assert fit.algorithm == "independence Metropolis" and fit.diagnose().ok
+    assert np.abs((fit.coef - mle.coef) / mle.se).max() < 0.6
+    assert fit.params["sigma"] == pytest.approx(mle.params["sigma"], rel=0.005)
+
+
+@pytest.mark.parametrize("pattern", [np.triu, np.tril, lambda m: m * (m > 2.5), lambda m: m * (np.arange(450) > 250)])
+def test_products_that_skip_zeros_are_the_plain_ones(pattern):
+    rng = np.random.default_rng(0)
+    matrix, x = pattern(rng.normal(size=(440, 450))), rng.normal(size=(3, 440))
+    for each in (x, x[0]):
+        np.testing.assert_allclose(Multiplier(matrix)(each), each @ matrix, atol=1e-10)
+    np.testing.assert_allclose(Multiplier(matrix).gram(), matrix.T @ matrix, atol=1e-10)
 
 
 def test_one_seed_gives_one_result():

@@ -65,7 +65,10 @@ def laplace_approximation(problem: Problem) -> Laplace:
     x = initial_point(problem, posterior)
     for _ in range(MOST_ROUNDS):
         mode = _proper(problem, maximise(posterior, x, ROUGH, free=slice(-1), movement=flat_movement(problem)))
-        stretch, (coef, aux) = Stretch.at(posterior, mode), problem.likelihood.split(mode.x[posterior.prior.extra :])
+        stretch, (coef, aux) = (
+            Stretch.at(posterior, mode, problem.baseline.total),
+            problem.likelihood.split(mode.x[posterior.prior.extra :]),
+        )
         expanded = posterior.with_kernel(QuadraticKernel(coef, *problem.kernel.curvature(coef, aux)))
         change, sd = _dispersion_peak(problem, Stretched(expanded, stretch))
         x = np.append(mode.x[:-1], mode.x[-1] + change)

@@ -39,7 +39,10 @@ def inverse_root(information: Array) -> Array:
     if not len(information):
         return information
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), 1e-300))
-    correlation = np.nan_to_num(information * scale * scale[:, None], posinf=1.0, neginf=-1.0)
+    correlation = information * scale
+    correlation *= scale[:, None]
+    if not np.isfinite(correlation).all():
+        correlation = np.nan_to_num(correlation, posinf=1.0, neginf=-1.0)
     triangle, failed = linalg.lapack.dpotrf(correlation)
     if failed:
         sizes, directions = np.linalg.eigh(correlation)

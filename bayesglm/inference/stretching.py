@@ -6,13 +6,20 @@ for a Gaussian response under Gaussian priors, y is exactly standard normal what
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from bayesglm.inference.newton import Mode, inverse_root
 from bayesglm.inference.whitening import Target
 from bayesglm.model.density import Posterior, possible
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, Multiplier
+
+MAX_ROTATED, MIN_ROWS_FOR_EACH = 200, 5
+"""With more coefficients, and so many rows for each, φ varies too little to repay an eigendecomposition: giving
+every direction the average share adds about coefficients / (4·rows) at most to the log importance weights' variance."""
+PROBES = 32
+"""For Hutchinson's estimate of that average."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +34,23 @@ class Stretch:
     """The whole gradient at the centre, and the part of it that falls likewise."""
 
     @staticmethod
-    def at(posterior: Posterior, mode: Mode) -> "Stretch":
+    def at(posterior: Posterior, mode: Mode, rows: float) -> "Stretch":
         """`mode` is the coefficients' at some φ."""
-        prior, root = replace(posterior.prior, following=None), inverse_root(mode.information[:-1, :-1])
-        held, directions = np.linalg.eigh(root.T @ prior.information(mode.x)[:-1, :-1] @ root)
-        basis, shares = root @ directions, np.where(held < 1 - 1e-9, np.minimum(1 - held, 1), 0)
+        prior, basis = replace(posterior.prior, following=None), inverse_root(mode.information[:-1, :-1])
+        precision, size = prior.information(mode.x)[:-1, :-1], len(basis)
+        if MAX_ROTATED < size < rows / MIN_ROWS_FOR_EACH:
+            probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, size)) @ basis.T
+            held = np.full(size, np.vdot(probes @ precision, probes) / probes.size)
+        else:
+            held, directions = np.linalg.eigh(basis.T @ precision @ basis)
+            basis = basis @ directions
+        shares = np.where(held < 1 - 1e-9, np.minimum(1 - held, 1), 0)
         slopes = np.array([mode.gradient, mode.gradient - prior.gradient(mode.x[None])[0]])[:, :-1] @ basis
         return Stretch(mode.x, basis, shares, slopes * [np.ones(len(shares)), shares > 0])
+
+    @cached_property
+    def _from_basis(self) -> Multiplier:
+        return Multiplier(self.basis.T)
 
     def _moments(self, y: Array) -> tuple[Array, Array, Array]:
         """The conditional mean and sd, and φ's ratio to the centre's, inverted."""
@@ -44,7 +61,7 @@ class Stretch:
     def mapped(self, y: Array) -> tuple[Array, Array]:
         """x, and the log Jacobian."""
         mean, sd, _ = self._moments(y)
-        return self.centre + np.hstack([(mean + sd * y[:, :-1]) @ self.basis.T, y[:, -1:]]), np.log(sd).sum(axis=1)
+        return self.centre + np.hstack([self._from_basis(mean + sd * y[:, :-1]), y[:, -1:]]), np.log(sd).sum(axis=1)
 
     def outward(self, y: Array) -> Array:
         return self.mapped(y)[0]

@@ -1,13 +1,14 @@
 """Coordinates z in which a posterior is close to a standard normal. Every fast sampler works in them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
 from bayesglm.inference.newton import inverse_root
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, Multiplier
 
 
 class Density(Protocol):
@@ -38,8 +39,12 @@ class Whitening:
     def __len__(self) -> int:
         return len(self.centre)
 
+    @cached_property
+    def _coloured(self) -> Multiplier:
+        return Multiplier(self.root.T)
+
     def outward(self, z: Array) -> Array:
-        return self.centre + z @ self.root.T
+        return self.centre + self._coloured(z)
 
     def inward(self, x: Array) -> Array:
         return linalg.solve_triangular(self.root, (x - self.centre).T, check_finite=False).T

@@ -5,13 +5,14 @@ coefficients and then over the aux that sit inside the kernel; a dispersion only
 """
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from bayesglm.design.rows import Block, Rows, StoredRows, add_up, tiles
 from bayesglm.families import Family, Observations
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, Multiplier
 
 DIFFERENCE = 1e-5
 LEAST_COST_FOR_SINGLE = 800
@@ -189,12 +190,16 @@ class QuadraticKernel:
     def cost(self) -> float:
         return 0.05 * self.information.size
 
+    @cached_property
+    def _times_information(self) -> Multiplier:
+        return Multiplier(self.information)
+
     def value(self, coef: Array, aux: Array) -> Array:
         return self.gradient(coef, aux)[0]
 
     def gradient(self, coef: Array, aux: Array, with_value: bool = True) -> tuple[Array, Array]:
         step = (coef if coef.shape[1] == len(self.centre) else np.hstack([coef, aux])) - self.centre
-        gradient = self.slope - step @ self.information
+        gradient = self.slope - self._times_information(step)
         return self.height + np.einsum("ij,ij->i", step, self.slope + gradient) / 2, gradient
 
     def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:

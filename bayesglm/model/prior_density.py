@@ -10,7 +10,7 @@ from scipy import linalg
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
 from bayesglm.model.bounds import BoundedRows
-from bayesglm.numerics import Array, kron, squared_norms, times_sparse
+from bayesglm.numerics import Array, Multiplier, kron, squared_norms, times_sparse
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet
 
@@ -94,10 +94,14 @@ class StudentRows:
 
     @cached_property
     def gram(self) -> Array:
-        return self.root.T @ self.root
+        return Multiplier(self.root).gram()
+
+    @cached_property
+    def _whitening(self) -> Multiplier:
+        return Multiplier(self.root.T)
 
     def whitened(self, x: Array) -> Array:
-        return x @ self.root.T - self.target
+        return self._whitening(x) - self.target
 
     def weight(self, squares: Array | float) -> Array:
         """A t is a normal whose precision is random. This is its mean, given the whitened rows' sum of squares."""
