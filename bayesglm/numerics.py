@@ -11,6 +11,8 @@ type Array = NDArray[Any]
 
 LOG_2PI = float(np.log(2 * np.pi))
 PANEL_COLUMNS = 200
+MIN_LOG = -650.0
+"""Of a probability that is safely above underflow."""
 
 
 def softplus(x: Array) -> Array:

@@ -13,7 +13,7 @@ from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Evidence, Outcome
 from bayesglm.design.design import Design
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families import Observations
+from bayesglm.families import Family, Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
@@ -88,7 +88,7 @@ def check_assumptions(
         draws = uncertain_parameters(model, estimate)
         fitted = replace(fitted, point=draws.take(rng.integers(len(draws), size=1)))
         kind, spent = f"{kind}, at one {'posterior ' * (estimate.method == 'mcmc')}draw", 0
-    fitted, repeated, notes = _occurrences(fitted, rng)
+    fitted, repeated, notes = _occurrences(family, fitted, rng)
     if fitted.rows.count < LEAST_ROWS:
         raise BayesGLMError(f"Checking assumptions needs at least {LEAST_ROWS} rows, not {fitted.rows.count}.")
     residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
@@ -126,10 +126,10 @@ def check_assumptions(
 
 
 def _has_jumps(model: Model) -> bool:
-    return model.family.discrete or model.family.support == "nonnegative"
+    return model.family.discrete or model.family.support == "nonnegative" or model.family.censored_rows > 0
 
 
-def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool, list[str]]:
+def _occurrences(family: Family, fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool, list[str]]:
     """Each row as often as it occurred; whether any repeats; and a note if they had to be sampled."""
     repeats = fitted.family.repeats(fitted.observed)
     if repeats is None:
@@ -140,7 +140,11 @@ def _occurrences(fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool
     rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
     once = fitted.family.once(rows.encoded.observed)
     notes = [f"The tests use {count:,} of the {ends[-1]:,.0f} occurrences, evenly spread."] * (count < round(ends[-1]))
-    return replace(fitted, rows=with_observed(rows, once)), bool((np.diff(chosen) == 0).any()), notes
+    return (
+        replace(fitted, family=family.for_rows(once), rows=with_observed(rows, once)),
+        bool((np.diff(chosen) == 0).any()),
+        notes,
+    )
 
 
 type Row = tuple[str, float, float, float, bool | None, str]
@@ -231,7 +235,8 @@ class _Judge:
         known = self.model.dispersion is not None and not (self.model.priors and self.model.priors.plug_in)
         if fixed := known or not family.without_formulas.aux_size:
             rows["dispersion"] = self._dispersion(rng)
-        if family.support in ("counts", "nonnegative"):
+        observed = self.evidence.fitted.observed
+        if family.support in ("counts", "nonnegative") and observed.censoring is None and not family.truncated:
             rows["zeros"] = self._zeros(self.evidence.zeros(rng, spread_is_fitted=not fixed))
         return rows
 
@@ -271,6 +276,7 @@ class _Judge:
         remedy = {"counts": "family='negative_binomial'", "positive": "family='gamma'"}.get(
             family.support, "a group term with a level for each row"
         )
+        remedy = "family='weibull'" if family.follow_up is not None and not family.discrete else remedy
         remedy = "leaving out dispersion=" if family.dispersed else remedy
         kind = "overdispersed" if outcome.statistic > 1 else "underdispersed"
         advice = f"The data are {kind}: their variance is {number(outcome.statistic, 3)} times the model's, so "

@@ -32,6 +32,11 @@ class Ranked:
         if family.support == "classes":
             raise BayesGLMError("Several classes have no single prediction to rank by. plot_ppc() checks each class.")
         rows = result.rows(data, response=True, weights=weights).rows
+        if not rows.encoded.observed.exact.all():
+            raise BayesGLMError(
+                "Censored rows have no values to average. plot_survival() and plot_ppc() allow for them."
+            )
+        family = family.for_rows(rows.encoded.observed)
         observed, offset = rows.encoded.observed, rows.encoded.offset
         mass, point = scaled(np.ones(rows.count), observed.mass), parameters.average()
         with numerical_work():

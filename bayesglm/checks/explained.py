@@ -17,7 +17,7 @@ def bayesian_r2(family: Family, parameters: Parameters, rows: FormulaRows, prob:
     def means(block: Block, draws: slice) -> Array:
         """(draws, classes, rows), where a number is one class."""
         eta = block.predictor(coef[draws], [values[draws] for values in effects])
-        return family.expectation(eta, parameters.aux[draws]).reshape(len(eta), -1, len(block))
+        return family.for_rows(block.observed).expectation(eta, parameters.aux[draws]).reshape(len(eta), -1, len(block))
 
     # Taken off before squaring, so that a large mean costs no digits.
     centre = means(rows.sample(16), slice(1))[0].mean(axis=-1, keepdims=True)
@@ -25,7 +25,7 @@ def bayesian_r2(family: Family, parameters: Parameters, rows: FormulaRows, prob:
     def moments(block: Block, draws: slice) -> Array:
         observed, mu = block.observed, means(block, draws)
         eta = block.predictor(coef[draws], [values[draws] for values in effects])
-        noise = family.unexplained(observed, eta, parameters.aux[draws]).reshape(mu.shape)
+        noise = family.for_rows(observed).unexplained(observed, eta, parameters.aux[draws]).reshape(mu.shape)
         # A row's variance is divided by its trials or weight, and the row then counts that much more.
         repeats = scaled(noise, family.repeats(observed))
         shifted = mu - centre
@@ -57,7 +57,10 @@ def classical_r2(family: Family, point: Parameters, rows: FormulaRows) -> pd.Ser
         return weighted_sum(np.ones(len(block)), block.observed.mass), weighted_sum(shares(block), block.observed.mass)
 
     def squares(block: Block) -> Array:
-        means = family.expectation(block.predictor(coef), point.aux[0]), (total / mass)[:, None]
+        means = (
+            family.for_rows(block.observed).expectation(block.predictor(coef), point.aux[0]),
+            (total / mass)[:, None],
+        )
         return np.array([weighted_sum((shares(block) - mean) ** 2, block.observed.mass).sum() for mean in means])
 
     mass, total = rows.without_predictors().sum(totals)

@@ -75,6 +75,8 @@ class Influence:
         fitted, observed = self.fitted, self.fitted.observed
         if fitted.family.linear_in_weights and not fitted.family.ordered:
             return fitted.chi_squares(observed.y) / fitted.family.predictor_count
+        if observed.censoring is not None:  # as in `score_squares`
+            return fitted.deviance() ** 2
         return fitted.working() * fitted.score(observed.y)
 
     def cooks_distance(self) -> Array:

@@ -54,6 +54,9 @@ def difference(fits: Fits, rows: Mapping[str, EncodedRows]) -> str | None:
             one, other = (scaled(np.ones(own.count), getattr(each.encoded.observed, role)) for each in (own, theirs))
             if not np.array_equal(one, other):
                 return f"{pair} differ in their rows' {role}."
+        for role in ("censoring", "truncation"):
+            if not np.array_equal(*(getattr(each.encoded.observed, role) for each in (own, theirs))):
+                return f"{pair} differ in their rows' {role}."
         frames = _training_frame(fits[first], own), _training_frame(fits[name], theirs)
         if frames[0] and frames[1] and (sign := mismatch(frames[0], frames[1], own.encoded.observed.y)):
             return f"{pair} use different rows, or the same rows in another order: {sign} differ."

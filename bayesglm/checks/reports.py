@@ -89,6 +89,8 @@ def residuals(result: Result, kind: str, seed: Any) -> Any:
         raise BayesGLMError(f"{kind!r} is not a kind of residual. {suggestion(kind, kinds)}")
     with numerical_work():
         values = kinds[kind]()
+    if kind in ("response", "pearson"):  # a censored row has no error
+        values = np.where(fitted.observed.exact, values, np.nan)
     if values.ndim == 2:
         return pd.DataFrame(values.T, _row_labels(result), list(result.family.levels))
     return pd.Series(values, _row_labels(result), name=kind)
@@ -121,6 +123,8 @@ def r2(result: Result, prob: float) -> pd.Series:
     with numerical_work():
         if result.method == "mcmc":
             return bayesian_r2(result.family, parameters, rows, prob)
+        if result.family.censored_rows:
+            raise BayesGLMError("Censored rows have no errors to square. score() gives the concordance instead.")
         return classical_r2(result.family, parameters, rows)
 
 
@@ -148,7 +152,7 @@ def _fitted(result: Result, purpose: str) -> Fitted:
             f"{purpose} needs the rows in memory, and this fit's are in a Dask frame. "
             "Fit a sample of them, such as data.sample(frac=0.01).compute()."
         )
-    return Fitted(result.family, rows, result.estimate.parameters.average())
+    return Fitted(result.family.for_rows(rows.encoded.observed), rows, result.estimate.parameters.average())
 
 
 def _row_labels(result: Result) -> pd.Index:

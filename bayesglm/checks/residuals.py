@@ -72,6 +72,8 @@ class Fitted:
         """Pearson's χ² in an exponential family. With heavy tails it stays near the rows' number, where χ² does not."""
         if self.family.linear_in_weights:
             return float(self.chi_squares(self.observed.y).sum())
+        if self.observed.censoring is not None:  # a row that is censored early has almost no information to divide by
+            return float(self.rows.count)
         return float(self.working() @ self.score(self.observed.y))
 
     def deviance(self) -> Array:
@@ -80,6 +82,8 @@ class Fitted:
         size = np.sqrt(family.deviance(self.observed, self.eta, self.aux))
         if family.predictor_names:
             return size
+        if self.observed.censoring is not None:
+            return size * np.sign(self.score(y))
         return size * np.sign(family.score(y, self.eta, self.aux) if self.mean.ndim == 2 else y - self.mean)
 
     def working(self) -> Array:

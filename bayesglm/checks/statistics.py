@@ -288,6 +288,11 @@ class Evidence:
         size, fitted = self.predictor.size, self.fitted
         if (freedom := size - self.spent) < 1:
             return Outcome()
+        if fitted.observed.censoring is not None:
+            # Censored rows have no Pearson residuals, and their quantile residuals are standard normal.
+            squares = float(squared_norms(self.residuals))
+            tails = (tail(freedom, squares) for tail in (special.chdtr, special.chdtrc))
+            return Outcome(squares / freedom, 2 * min(tails), max(squares / freedom, freedom / squares) - 1)
         excess, variance = self._moment(self._excess_spread, rng)
         shape = freedom * size / variance
         tails = (tail(shape, shape * max(size + excess, 0) / freedom) for tail in (special.gammainc, special.gammaincc))

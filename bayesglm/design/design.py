@@ -109,12 +109,12 @@ def build_design(
     used = schema.columns_of(parsed.expressions)
     require_columns([*used, *reserved, *parsed.removed], header)
     if not is_dask(data):
-        frame = read_frame(fill(schema, table) if fill else table, used, weights, frequency)
+        frame = read_frame(fill(schema, table) if fill else table, used, weights, frequency, schema.open_ended)
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
         return design_of_frame(schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally)
     from bayesglm.design.partitioned import DaskPartitions, PartitionedRows
 
-    partitions = DaskPartitions(table, used, weights, frequency)
+    partitions = DaskPartitions(table, used, weights, frequency, schema.open_ended)
     schema, family, tally = learn_schema(schema, family, partitions)
     family = with_formulas(family, parsed.parameter_names)
     rows = PartitionedRows(schema.layout, schema.layout.plain_basis, partitions, schema, family, tally.used)
@@ -221,6 +221,7 @@ def new_rows(
     """
     formula = schema.formula
     names = list(dict.fromkeys([*schema.columns_of([formula.response] * response), *schema.needed(groups=groups)]))
+    names += [name for name in schema.limit_columns if name not in names]
     roles = [(weights, schema.weights), (frequency, schema.frequency)]
     extras = [name for pair in roles for name in pair if isinstance(name, str)]
     wanted = [*names, *formula.response.variables, *extras]
@@ -234,10 +235,12 @@ def new_rows(
         return own if own in table.columns and (given is None or response) else None
 
     weights, frequency = (chosen(*pair) for pair in roles)
-    frame = read_frame(table, names, weights, frequency)
+    frame = read_frame(table, names, weights, frequency, schema.open_ended * response)
     if len(frame):
         evaluator = schema.evaluator(frame)
-        observed = Observations(np.zeros(len(frame)), None, frame.weights, frame.frequency)
+        observed = Observations(
+            np.zeros(len(frame)), None, frame.weights, frame.frequency, truncation=schema.truncation(evaluator, family)
+        )
         encoded = schema.encode(
             evaluator, schema.observe(evaluator, family, frame) if response else observed, groups=groups
         )

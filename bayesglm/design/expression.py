@@ -19,6 +19,7 @@ from bayesglm.design.functions import (
     Columns,
     call_users_function,
 )
+from bayesglm.design.responses import RESPONSE_FORMS, Limits
 from bayesglm.design.tokens import Tokens, is_name, quoted, spelt
 from bayesglm.design.transforms import TRANSFORMS, Scale, Transform
 from bayesglm.errors import BayesGLMError, listing, suggestion
@@ -117,7 +118,7 @@ def parse_expression(tokens: Tokens, columns: Collection[str], functions: Collec
 
 
 def _require_function(name: str, functions: Collection[str], term: str) -> None:
-    if name in functions or name in FUNCTIONS or name in TRANSFORMS:
+    if name in functions or name in FUNCTIONS or name in TRANSFORMS or name in RESPONSE_FORMS:
         return
     if name.rpartition(".")[2] in SUMMARIES:
         raise BayesGLMError(
@@ -126,7 +127,7 @@ def _require_function(name: str, functions: Collection[str], term: str) -> None:
         )
     if name == "offset":
         raise BayesGLMError(f"offset() must be a term of its own, added to the others, not part of '{term}'.")
-    advice = NEAREST.get(name) or suggestion(name, [*functions, *TRANSFORMS, *FUNCTIONS])
+    advice = NEAREST.get(name) or suggestion(name, [*functions, *TRANSFORMS, *FUNCTIONS, *RESPONSE_FORMS])
     raise BayesGLMError(
         f"Unknown function '{name}' in '{term}'. {advice} In Python, pass your own as functions={{'{name}': ...}}."
     )
@@ -158,6 +159,24 @@ class Evaluator:
             self._memo[expression.name] = value
             require_finite(expression.name, values)
         return self._memo[expression.name]
+
+    def limits(self, call: ast.Call) -> Limits:
+        """Of a response that is written as one of `RESPONSE_FORMS`."""
+        if any(word.arg == "type" for word in call.keywords):
+            raise BayesGLMError(
+                "Surv() takes no type=. For left censoring write censored(y, lower=), and for intervals "
+                "interval(low, high)."
+            )
+        keywords = {str(word.arg): self.numbers(word.value) for word in call.keywords}
+        try:
+            found = _called(call, RESPONSE_FORMS[str(callee(call))], list(map(self.numbers, call.args)), keywords)
+        except BayesGLMError:
+            raise
+        except ValueError as error:
+            raise BayesGLMError(f"In '{ast.unparse(call)}', {error}") from None
+        if np.shape(found.high) != (self.rows,) and np.shape(found.low) != (self.rows,):
+            raise BayesGLMError(f"The response '{ast.unparse(call)}' does not give one value for each row.")
+        return found
 
     def value(self, node: ast.expr) -> Any:
         from formulaic.errors import FormulaicError
@@ -238,6 +257,8 @@ class Evaluator:
             return call_users_function(ast.unparse(call), self.functions[name], *self.arguments(call))
         if name in TRANSFORMS:
             return self._transformed(call)
+        if name in RESPONSE_FORMS:
+            raise BayesGLMError(f"'{ast.unparse(call)}' can only be the whole response. Put any function inside it.")
         if name in TAKE_LABELS:
             arguments, keywords = self.arguments(call)
             if name != "I" and arguments and isinstance(arguments[0], np.ndarray):

@@ -16,6 +16,7 @@ from bayesglm.design.formula import term_name
 from bayesglm.design.functions import Columns
 from bayesglm.design.layout import Factor, reference_level
 from bayesglm.design.margins import lacking_a_margin, uncentred_splines
+from bayesglm.design.responses import Census, Limits, with_limits
 from bayesglm.design.schema import Schema, group_labels
 from bayesglm.design.spellings import refuse_respellings
 from bayesglm.design.table import Frame
@@ -55,6 +56,7 @@ class _Seen:
     fields: tuple[str, ...] = ()
     counts: tuple[int, ...] = ()
     """The rows of each level."""
+    census: Census | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,10 @@ def _learn(schema: Schema, family: Family, partitions: Partitions, uncentred: se
     for name, levels in groups.items():
         if len(levels) < 2:
             raise BayesGLMError(f"The grouping factor '{name}' has only one level, {listing(levels)}. Leave it out.")
-    family = _bind_response(family, schema, [survey.response for survey in surveys])
+    if censuses := [survey.response.census for survey in surveys if survey.response.census]:
+        family = with_limits(family, schema.response, censuses, tally.used)
+    else:
+        family = _bind_response(family, schema, [survey.response for survey in surveys])
     if family.takes_exposure and any(survey.rate for survey in surveys):
         family = replace(family, trials_in_weights=True)
     return replace(schema, kinds=first.kinds, factors=factors, group_levels=groups, years=first.years), family, tally
@@ -196,8 +201,8 @@ def _survey(schema: Schema, classes: bool, complete: Frame) -> _Survey:
     if not len(frame):
         return _Survey(tally, {}, _Seen(), {}, {})
     evaluator = schema.evaluator(frame)
-    response = evaluator.factor(schema.formula.response)
-    if not isinstance(response, Columns) and (classes or getattr(response, "dtype", None) == np.bool_):
+    response = evaluator.limits(schema.limited) if schema.limited else evaluator.factor(schema.formula.response)
+    if not isinstance(response, Columns | Limits) and (classes or getattr(response, "dtype", None) == np.bool_):
         response = response if isinstance(response, Labels) else as_labels(response)
     _require_row_by_row(schema, frame, evaluator)
     kinds = {name: kind_of(column) for name, column in frame.columns.items()}
@@ -225,6 +230,8 @@ def _is_rate(schema: Schema, response: Any) -> bool:
 
 
 def _see(value: Any) -> _Seen:
+    if isinstance(value, Limits):
+        return _Seen(census=Census.of(value))
     if isinstance(value, Columns):
         return _Seen(fields=value.fields)
     if isinstance(value, Labels):
@@ -313,7 +320,8 @@ def _reference_first(schema: Schema, family: Family, levels: tuple[Any, ...]) ->
 
 def _require_row_by_row(schema: Schema, frame: Frame, evaluator: Evaluator) -> None:
     """A user's function that looks at other rows, such as x − mean(x), would change meaning on new data."""
-    suspects = [e for e in schema.formula.expressions if any(callee(call) in schema.functions for call in e.calls())]
+    expressions = schema.formula.expressions[bool(schema.limited) :]
+    suspects = [e for e in expressions if any(callee(call) in schema.functions for call in e.calls())]
     for row in np.unique(np.linspace(0, len(frame) - 1, 5).astype(int)) if suspects else ():
         alone = schema.evaluator(frame.take(row[None]))
         for expression in suspects:

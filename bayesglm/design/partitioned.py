@@ -27,6 +27,7 @@ class DaskPartitions:
     names: list[str]
     weights: str | None
     frequency: str | None
+    open_ended: tuple[str, ...] = ()
     passes: int = 0
     sampled: list[Frame] = field(default_factory=list)
 
@@ -43,7 +44,10 @@ class DaskPartitions:
         """The first pass also brings home a few evenly spaced rows, for starting values."""
         extras = [name for name in (self.weights, self.frequency) if name is not None]
         share = 0 if self.passes else -(-SAMPLE_ROWS // self.count)
-        task = dask.delayed(partial(_visit, function, self.names, self.weights, self.frequency, share), pure=False)
+        read = partial(
+            read_frame, names=self.names, weights=self.weights, frequency=self.frequency, open_ended=self.open_ended
+        )
+        task = dask.delayed(partial(_visit, function, read, share), pure=False)
         parts = self.table[list(dict.fromkeys([*self.names, *extras]))].to_delayed()
         self.passes += 1
         with Progress(f"Pass {self.passes} over the data") as progress:
@@ -55,15 +59,13 @@ class DaskPartitions:
 
 def _visit(
     function: Callable[[Frame, int], Any],
-    names: list[str],
-    weights: Any,
-    frequency: Any,
+    read: Callable[[Any], Frame],
     share: int,
     table: Any,
     number: int,
 ) -> tuple[Any, Frame | None]:
     with on_this_thread(), numerical_work():
-        frame = read_frame(table, names, weights, frequency)
+        frame = read(table)
         if not share or not len(frame):
             return function(frame, number), None
         rows = np.sort(np.random.default_rng(number).choice(len(frame), min(share, len(frame)), replace=False))

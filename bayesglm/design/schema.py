@@ -14,6 +14,7 @@ from bayesglm.design.expression import Evaluator, Expression, callee
 from bayesglm.design.formula import Formula, GroupTerm, Term, term_name, variables_of
 from bayesglm.design.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
 from bayesglm.design.layout import Factor, Layout, lay_out
+from bayesglm.design.responses import RESPONSE_FORMS, as_range, observe_within
 from bayesglm.design.rows import Encoded, Membership
 from bayesglm.design.spellings import as_known
 from bayesglm.design.table import Frame
@@ -67,6 +68,40 @@ class Schema:
     def counted(self) -> bool:
         """Whether the response is a `cbind` of counts."""
         return callee(self.formula.response.node) == "cbind"
+
+    @property
+    def limited(self) -> ast.Call | None:
+        """The response, if it is censored or truncated."""
+        node = self.formula.response.node
+        return node if isinstance(node, ast.Call) and callee(node) in RESPONSE_FORMS.keys() - self.functions else None
+
+    @property
+    def open_ended(self) -> tuple[str, ...]:
+        """The columns in which a missing value is the open end of an interval."""
+        if callee(self.limited) != "interval":
+            return ()
+        return tuple(name for name in self.columns_of([self.formula.response]) if name not in self.predictors)
+
+    @cached_property
+    def _truncation(self) -> dict[str, ast.expr]:
+        """The limits of truncated(), which belong to a prediction as the predictors do."""
+        if (call := self.limited) is None or callee(call) != "truncated":
+            return {}
+        given = dict(zip(("y", "lower", "upper"), call.args, strict=False)) | {w.arg: w.value for w in call.keywords}
+        return {str(name): node for name, node in given.items() if name != "y"}
+
+    @cached_property
+    def limit_columns(self) -> list[str]:
+        nodes = (node for limit in self._truncation.values() for node in ast.walk(limit))
+        names = {node.id.strip("`") for node in nodes if isinstance(node, ast.Name)}
+        return [name for name in self.columns_of([self.formula.response]) if name in names]
+
+    def truncation(self, evaluator: Evaluator, family: Family) -> Array | None:
+        """Of rows without a response, where the limits are columns."""
+        if not self.limit_columns:
+            return None
+        ends = {"lower": -np.inf, "upper": np.inf} | {k: evaluator.numbers(v) for k, v in self._truncation.items()}
+        return as_range(family, np.asarray(ends["lower"]), np.asarray(ends["upper"]), inclusive=True)
 
     def outcomes(self, family: Family) -> tuple[Any, ...]:
         """The classes in the order of their chances, a success last, though `cbind` lists it first."""
@@ -172,6 +207,8 @@ class Schema:
             what = "a rate. Pass its exposures" if family.takes_exposure else "a share of trials. Pass them"
             advice = f", or as the column '{self.weights}'" if self.weights else ", as for the fit"
             raise BayesGLMError(f"The response is {what} as weights={advice}.")
+        if self.limited:
+            return observe_within(family, self.response, evaluator.limits(self.limited), frame.weights, frame.frequency)
         value = evaluator.factor(self.formula.response)
         if isinstance(value, Columns):
             values = value.values

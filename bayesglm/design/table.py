@@ -164,13 +164,20 @@ def read_extra(table: pd.DataFrame, role: str, given: Any) -> tuple[Column, Arra
     return read_column(role, aligned(role, values, table.index).copy())
 
 
-def read_frame(table: pd.DataFrame, names: Sequence[str], weights: Any = None, frequency: Any = None) -> Frame:
-    """Incomplete rows are dropped by position, together with their weights.
+def read_frame(
+    table: pd.DataFrame,
+    names: Sequence[str],
+    weights: Any = None,
+    frequency: Any = None,
+    open_ended: Sequence[str] = (),
+) -> Frame:
+    """Incomplete rows are dropped by position, together with their weights. One of the `open_ended` columns is enough.
 
     The result shares no memory with the table, which may be a view of an array that its owner goes on to change.
     """
     require_columns(names, list(table.columns))
     read = _read_floats_at_once(table, names) if len(names) > MANY_COLUMNS else {}
+    read |= _read_ends(table, open_ended)
     read = {name: read.get(name) or read_column(name, table[name]) for name in names}
     masks = {name: missing for name, (_, missing) in read.items() if missing is not None}
     extras = {}
@@ -202,6 +209,17 @@ def _copies(columns: list[Column], rows: int) -> list[Column]:
         return np.concatenate([floats[k]], out=room[k]) if k in floats else columns[k].copy()
 
     return list(in_threads(copy, range(len(columns))))
+
+
+def _read_ends(table: pd.DataFrame, names: Sequence[str]) -> dict[str, tuple[Column, Array | None]]:
+    """NaN where an end is missing or infinite."""
+    ends = np.full((len(names), len(table)), np.nan)
+    for name, values in zip(names, ends, strict=True):
+        present = np.flatnonzero(~(table[name].isna() | table[name].isin([np.inf, -np.inf])))
+        if len(present):
+            values[present] = as_numbers(name, read_column(name, table[name].iloc[present])[0])
+    missing = np.isnan(ends).all(axis=0) if len(names) > 1 else np.zeros(0, bool)
+    return {name: (values, missing if missing.any() else None) for name, values in zip(names, ends, strict=True)}
 
 
 def _read_floats_at_once(table: pd.DataFrame, names: Sequence[str]) -> dict[str, tuple[Column, Array | None]]:

@@ -40,7 +40,7 @@ def get(family: "str | Family", link: str | None = None) -> Family:
         raise BayesGLMError(f"family= takes a name or an object, not a class. Write {family.__name__}().")
     if not isinstance(family, Family):
         raise unknown(family if isinstance(family, str) else getattr(family, "__name__", type(family).__name__))
-    return family.without_formulas if link is None else family.without_formulas.with_link(link)
+    return family.unlimited if link is None else family.unlimited.with_link(link)
 
 
 def unknown(written: str) -> BayesGLMError:

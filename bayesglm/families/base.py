@@ -8,6 +8,7 @@ parameters on the scales that `Parameter` defines. `log_density`, `slopes`, `cdf
 an aux that differs by row, as (..., A·rows).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -18,7 +19,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter, by_parameter, joined
-from bayesglm.numerics import Array, product, scaled
+from bayesglm.numerics import Array, log1mexp, product, scaled
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
@@ -28,6 +29,11 @@ WILD = 50
 """A draw whose mean is this many times the typical one, and which lies as near to the edge, would swamp an average."""
 STEP = 1e-4
 """For central differences, in a parameter whose scale is about 1."""
+
+
+def of_base(name: str) -> Any:
+    """For a family that goes around another, and takes this attribute from it."""
+    return property(lambda self: getattr(self.base, name))
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Family(CheckedArguments):
     """Whether the likelihood may have one mode that follows a cluster of outliers, and another that ignores it."""
     absorbs_intercept: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
+    min_log_tail: ClassVar[float] = -12.0
+    """Below this `log_tail` has lost its digits, as 1 − cdf soon does, and the tail is found from the density."""
     _internal_arguments = ("chosen_link", "levels", "trials_in_weights")
     _argument_advice: ClassVar[dict[str, str]] = {
         "link": "Give the link to fit(), as in link='log'.",
@@ -115,6 +123,33 @@ class Family(CheckedArguments):
                 f"{self.name} family needs one column of numbers. For classes, use family='bernoulli', "
                 "'categorical' or 'ordinal'; for cbind(), 'binomial' or 'multinomial'."
             )
+        return self
+
+    def with_events(self, response: str, times: Array, *, truncated: bool) -> Self:
+        """The family for a censored or truncated response, whose events came at these distinct values."""
+        return self
+
+    @property
+    def follow_up(self) -> float | None:
+        """The greatest value seen or passed, if some rows are known only to lie above theirs."""
+        return None
+
+    @property
+    def censored_rows(self) -> int:
+        return 0
+
+    @property
+    def truncated(self) -> bool:
+        """Whether predictions are of a truncated response."""
+        return False
+
+    @property
+    def unlimited(self) -> "Family":
+        """Without formulas for its parameters, censoring or truncation: as the user chose it."""
+        return self
+
+    def for_rows(self, observed: Observations) -> Self:
+        """For the moments and draws of these rows, where those depend on more than η."""
         return self
 
     @property
@@ -286,13 +321,41 @@ class Family(CheckedArguments):
 
     def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
         """The derivatives of `log_density` in η and then in each entry of aux, by row."""
+        own = self._aux_differences(lambda at: self.log_density(observed, eta, at), aux)
+        return [self.predictor_slope(observed, eta, aux), *own]
+
+    def differences(self, function: Callable[[Array, Array], Array], eta: Array, aux: Array) -> list[Array]:
+        """The slopes of a function of η and aux."""
+        step = self.predictor_step(eta, aux)
+        first = (function(eta + step, aux) - function(eta - step, aux)) / (2 * step)
+        return [first, *self._aux_differences(lambda at: function(eta, at), aux)]
+
+    def _aux_differences(self, function: Callable[[Array], Array], aux: Array) -> list[Array]:
         parts = by_parameter(aux, self.aux_size)
 
         def moved(k: int, step: float) -> Array:
-            return self.log_density(observed, eta, joined([*parts[:k], parts[k] + step, *parts[k + 1 :]]))
+            return function(joined([*parts[:k], parts[k] + step, *parts[k + 1 :]]))
 
-        own = [(moved(k, STEP) - moved(k, -STEP)) / (2 * STEP) for k in range(len(parts))]
-        return [self.predictor_slope(observed, eta, aux), *own]
+        return [(moved(k, STEP) - moved(k, -STEP)) / (2 * STEP) for k in range(len(parts))]
+
+    # The tails, for censoring and truncation. A weight that repeats a row does not count in them.
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        """log P(Y > y), or log P(Y ≤ y)."""
+        below = np.log(np.minimum(self.cdf(observed, eta, aux), 1))
+        return log1mexp(below) if upper else below
+
+    def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
+        """Those of `log_tail`, where they have a closed form."""
+        return None
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        """`log_tail`, from what `pymc` returns."""
+        return (pm.logccdf if upper else pm.logcdf)(distribution.dist(**given), y)
+
+    def log_relative_hazard(self, eta: Array, aux: Array) -> Array | None:
+        """Up to a constant, if the rows' hazards are proportional."""
+        return None
 
     # The kernel is the part of the log density that the samplers evaluate for every row and draw: here, all of it.
     # `kernel`, `score` and `information` are at unit weight, and their weighted forms count each row in full.
@@ -364,7 +427,11 @@ class Family(CheckedArguments):
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
         """The kernel's greatest value over η."""
-        return self.kernel(y, self._saturating(y), aux)
+        return self.kernel(y, self.saturating(y, aux), aux)
+
+    def saturating(self, y: Array, aux: Array) -> Array:
+        """The η under which y is likeliest."""
+        return self._saturating(y)
 
     def _saturating(self, y: Array) -> Array:
         """The η at which μ is y, or all but."""
@@ -376,7 +443,7 @@ class Family(CheckedArguments):
 
     def deviance(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """Of one occurrence of each row, at φ = 1."""
-        best = self.log_density(observed, self._saturating(observed.y), aux)
+        best = self.log_density(observed, self.saturating(observed.y, aux), aux)
         return np.maximum(2 * (best - self.log_density(observed, eta, aux)), 0)
 
     def unit_deviance(self, y: Array, eta: Array, aux: Array) -> Array:
@@ -384,7 +451,7 @@ class Family(CheckedArguments):
 
     def once(self, observed: Observations) -> Observations:
         """One occurrence of each row."""
-        return Observations(observed.y, observed.trials, None if self.weights_repeat else observed.weights)
+        return replace(observed, weights=None if self.weights_repeat else observed.weights, frequency=None)
 
     def repeats(self, observed: Observations) -> Array | None:
         """How many occurrences each row stands for."""

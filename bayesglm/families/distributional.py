@@ -1,14 +1,14 @@
 """Any family, with formulas for some of its own parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import STEP, Family
+from bayesglm.families.base import STEP, Family, of_base
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter, joined
 from bayesglm.numerics import Array, scaled
@@ -29,10 +29,6 @@ def with_formulas(family: Family, names: Sequence[str]) -> Family:
     )
 
 
-def _of_base(name: str) -> Any:
-    return property(lambda self: getattr(self.base, name))
-
-
 @dataclass(frozen=True, repr=False)
 class Distributional(Family):
     """η is (..., predictors, rows): the main formula's, then each of `names` on its link's scale."""
@@ -40,16 +36,20 @@ class Distributional(Family):
     base: Family
     names: tuple[str, ...]
 
-    name = _of_base("name")
-    support = _of_base("support")
-    links = _of_base("links")
-    limits = _of_base("limits")
-    settings = _of_base("settings")
-    has_trials = _of_base("has_trials")
-    takes_exposure = _of_base("takes_exposure")
-    weights_repeat = _of_base("weights_repeat")
-    mean_is_location = _of_base("mean_is_location")
-    observe = _of_base("observe")
+    name = of_base("name")
+    support = of_base("support")
+    links = of_base("links")
+    limits = of_base("limits")
+    settings = of_base("settings")
+    has_trials = of_base("has_trials")
+    takes_exposure = of_base("takes_exposure")
+    weights_repeat = of_base("weights_repeat")
+    mean_is_location = of_base("mean_is_location")
+    observe = of_base("observe")
+    unlimited = of_base("unlimited")
+    follow_up = of_base("follow_up")
+    censored_rows = of_base("censored_rows")
+    truncated = of_base("truncated")
     parameters = property(lambda self: tuple(own for own in self.base.parameters if own.name not in self.names))
 
     @cached_property
@@ -59,6 +59,9 @@ class Distributional(Family):
     @property
     def without_formulas(self) -> Family:
         return self.base
+
+    def for_rows(self, observed: Observations) -> Self:
+        return replace(self, base=self.base.for_rows(observed)) if self.truncated else self
 
     def main(self, values: Array) -> Array:
         return values[..., 0, :]
@@ -121,6 +124,9 @@ class Distributional(Family):
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         return self.base.cdf(observed, *self._for_base(eta, aux))
+
+    def cdf_ends(self, observed: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
+        return self.base.cdf_ends(observed, *self._for_base(eta, aux))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         return self.base.sample(rng, *self._for_base(eta, aux), precision)

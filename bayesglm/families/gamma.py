@@ -8,7 +8,7 @@ from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import INVERSE, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PositiveAmounts, links_from
-from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error, summed_logs, weighted_sum
+from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, scaled, stirling_error, summed_logs, weighted_sum
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,6 +17,7 @@ class Gamma(PositiveAmounts):
 
     name = "gamma"
     p = 2
+    min_log_tail = MIN_LOG
     links = links_from(INVERSE)
     formulas = formulas(
         theta=r"-1/\mu",
@@ -49,6 +50,16 @@ class Gamma(PositiveAmounts):
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         shape = 1 / self.row_dispersion(observed.weights, aux)
         return special.gammainc(shape, shape * np.maximum(observed.y, 0) / self.expectation(eta, aux))
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        shape = 1 / self.row_dispersion(observed.weights, aux)
+        x = shape * observed.y / self.expectation(eta, aux)
+        return np.log(special.gammaincc(shape, x) if upper else special.gammainc(shape, x))
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        if not upper or "alpha" not in given:
+            return super().symbolic_log_tail(pm, distribution, given, y, upper=upper)
+        return pm.math.log(pm.math.gammaincc(given["alpha"], given["beta"] * y))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         shape = 1 / self.row_dispersion(precision, aux)

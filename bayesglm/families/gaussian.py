@@ -15,6 +15,13 @@ from bayesglm.numerics import LOG_2PI, Array
 SIGMA = Parameter("sigma", power=0.5, dispersion=True)
 
 
+def normal_tail_slopes(error: Array, sigma: Array, *, upper: bool) -> list[Array]:
+    """Of a normal's log tail, in its mean and its log variance."""
+    signed = -sigma if upper else sigma
+    pull = -np.sqrt(2 / np.pi) / special.erfcx(error / (-np.sqrt(2) * signed)) / signed
+    return [pull, pull * error / 2]
+
+
 @dataclass(frozen=True, repr=False)
 class Gaussian(PowerVariance):
     """Real numbers with constant variance φ = σ²."""
@@ -25,6 +32,7 @@ class Gaussian(PowerVariance):
     links = links_from(IDENTITY)
     parameters = (SIGMA,)
     dispersed = True
+    min_log_tail = -np.inf
     formulas = formulas(
         theta=r"\mu",
         b=r"\theta^2/2",
@@ -58,6 +66,15 @@ class Gaussian(PowerVariance):
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         sigma = np.sqrt(self.row_dispersion(observed.weights, aux))
         return special.ndtr((observed.y - self.expectation(eta, aux)) / sigma)
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        sigma = np.sqrt(self.row_dispersion(observed.weights, aux))
+        return special.log_ndtr((observed.y - self.expectation(eta, aux)) / (-sigma if upper else sigma))
+
+    def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
+        sigma = np.sqrt(self.row_dispersion(observed.weights, aux))
+        of_mean, of_aux = normal_tail_slopes(observed.y - self.expectation(eta, aux), sigma, upper=upper)
+        return [of_mean * self.link.slope(eta), of_aux]
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         sigma = np.sqrt(self.row_dispersion(precision, aux))

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.base import Family
-from bayesglm.families.gaussian import SIGMA
+from bayesglm.families.gaussian import SIGMA, normal_tail_slopes
 from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
 from bayesglm.numerics import LOG_2PI, Array, scaled
@@ -19,6 +19,7 @@ class Lognormal(Family):
     support = "positive"
     links = (LOG,)
     parameters = (SIGMA,)
+    min_log_tail = -np.inf
     weights_repeat = True  # a weight that divided sigma² would move the mean
 
     def logpdf(self, y: Array, mu: Array, sigma: Array) -> Array:
@@ -51,6 +52,12 @@ class Lognormal(Family):
     def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
         pull = self.predictor_slope(observed, eta, aux)
         return [pull, (pull * (observed.log_y - eta) - (1 if observed.weights is None else observed.weights)) / 2]
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        return special.log_ndtr((observed.log_y - eta) * (np.exp(-aux / 2) * (-1 if upper else 1)))
+
+    def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
+        return normal_tail_slopes(observed.log_y - eta, np.exp(aux / 2), upper=upper)
 
     def weighted_information(self, observed: Observations, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         return scaled(np.exp(-aux) + np.zeros_like(eta), observed.mass)

@@ -12,7 +12,7 @@ from bayesglm.families.links import IDENTITY, LOG, LOGIT, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import poisson_draws
-from bayesglm.numerics import Array, scaled, softplus, stirling_error, weighted_sum
+from bayesglm.numerics import MIN_LOG, Array, scaled, softplus, stirling_error, weighted_sum
 
 LARGE_COUNT = 1e4
 """Above it, y·log(1/y + 1/r) moves from the normaliser to the kernel, where it cancels in closed form. Otherwise
@@ -31,6 +31,7 @@ class NegativeBinomial(ExponentialFamily):
     links = (LOG, IDENTITY, SQRT)
     parameters = (Parameter("theta", power=-1, prior_on_root=True, limit="poisson"),)
     canonical = False
+    min_log_tail = MIN_LOG
     formulas = formulas(
         theta=r"\log\frac{\mu}{\mu + r}",
         b=r"-r\log(1 - e^\theta)",
@@ -150,6 +151,17 @@ class NegativeBinomial(ExponentialFamily):
         size, mu = np.exp(-aux), self.expectation(eta, aux)
         below = special.betainc(size, np.maximum(np.floor(observed.y), 0) + 1, size / (size + mu))
         return np.where(observed.y < 0, 0.0, below)
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        size, mu = np.exp(-aux), self.expectation(eta, aux)
+        if upper and not observed.y.any():  # truncation at zero, by far the commonest
+            return np.log(-np.expm1(-size * np.log1p(mu / size)))
+        return np.log((special.betainc if upper else special.betaincc)(observed.y + 1, size, mu / (size + mu)))
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        if not upper:
+            return super().symbolic_log_tail(pm, distribution, given, y, upper=upper)
+        return pm.math.log(pm.math.betainc(y + 1, given["alpha"], given["mu"] / (given["alpha"] + given["mu"])))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         size = np.exp(-aux)

@@ -20,6 +20,30 @@ class Observations:
     trials: Array | None = None
     weights: Array | None = None
     frequency: Array | None = None
+    censoring: Array | None = None
+    """(2, rows): the value lies above the first, up to the second. Where they are equal it is `y` exactly."""
+    truncation: Array | None = None
+    """(2, rows): only a value above the first, up to the second, could have been seen."""
+
+    @cached_property
+    def exact(self) -> Array:
+        """Whether each row's value is known."""
+        return np.ones(self.y.shape[-1], bool) if self.censoring is None else self.censoring[0] == self.censoring[1]
+
+    @cached_property
+    def exact_rows(self) -> tuple[Array, "Observations"]:
+        rows = np.flatnonzero(self.exact)
+        return rows, self.take(rows)
+
+    @cached_property
+    def censored_ranges(self) -> "Ranges":
+        assert self.censoring is not None
+        return Ranges.of(self.censoring, self.weights)
+
+    @cached_property
+    def truncated_ranges(self) -> "Ranges":
+        assert self.truncation is not None
+        return Ranges.of(self.truncation, self.weights)
 
     @cached_property
     def precision(self) -> Array | None:
@@ -49,4 +73,25 @@ class Observations:
 
     def take(self, rows: slice | Array) -> "Observations":
         parts = [getattr(self, field.name) for field in fields(self)]
-        return Observations(self.y[..., rows], *(None if part is None else part[rows] for part in parts[1:]))
+        return Observations(self.y[..., rows], *(None if part is None else part[..., rows] for part in parts[1:]))
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Rows sorted by the kind of their range, each kind with its positions and its finite ends as responses."""
+
+    tails: list[tuple[Array, Observations, bool]]
+    """With whether the range lies above the end."""
+    intervals: list[tuple[Array, Observations, Observations]]
+
+    @staticmethod
+    def of(ends: Array, weights: Array | None = None) -> "Ranges":
+        def at(end: int, rows: Array) -> Observations:
+            return Observations(ends[end, rows], weights=None if weights is None else weights[rows])
+
+        low, high = np.isfinite(ends)
+        above, below, between = map(np.flatnonzero, (low & ~high, high & ~low, low & high & (ends[0] < ends[1])))
+        return Ranges(
+            [(rows, at(end, rows), not end) for end, rows in enumerate((above, below)) if len(rows)],
+            [(between, at(0, between), at(1, between))] if len(between) else [],
+        )

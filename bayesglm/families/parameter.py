@@ -72,3 +72,10 @@ def by_parameter(aux: Array, count: int) -> list[Array]:
 def joined(parts: list[Array]) -> Array:
     """The inverse of `by_parameter`."""
     return parts[0] if len(parts) == 1 else np.concatenate(np.broadcast_arrays(*parts), axis=-1)
+
+
+def of_rows(aux: Array, count: int, rows: Array) -> Array:
+    """For some of the rows, whether or not it differs by row."""
+    if aux.shape[-1] == count:
+        return aux
+    return aux.reshape(*aux.shape[:-1], count, -1)[..., rows].reshape(*aux.shape[:-1], -1)

@@ -9,7 +9,7 @@ from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PowerVariance, links_from
-from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.numerics import MIN_LOG, Array, scaled, weighted_sum
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +19,7 @@ class Poisson(PowerVariance):
     name = "poisson"
     support = "counts"
     p = 1
+    min_log_tail = MIN_LOG
     links = links_from(LOG)
     takes_exposure = True
     has_trials = property(lambda self: self.trials_in_weights)
@@ -56,6 +57,24 @@ class Poisson(PowerVariance):
         if observed.trials is not None:
             counts = counts * observed.trials * (1 + 1e-14) + 1e-9  # rounding must not lose a whole count
         return special.gammaincc(np.maximum(np.floor(counts) + 1, 0), mu)
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        mu = self.expectation(eta, aux)
+        if upper and not observed.y.any():  # truncation at zero, by far the commonest
+            return np.log(-np.expm1(-mu))
+        return np.log((special.gammainc if upper else special.gammaincc)(observed.y + 1, mu))
+
+    def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
+        mu, tail = self.expectation(eta, aux), self.log_tail(observed, eta, aux, upper=upper)
+        if tail.min(initial=0) < self.min_log_tail:
+            return None
+        ratio = np.exp(observed.y * self.link.log_mean(eta) - mu - special.gammaln(observed.y + 1) - tail)
+        return [(ratio if upper else -ratio) * self.link.slope(eta)]
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        if not upper:
+            return super().symbolic_log_tail(pm, distribution, given, y, upper=upper)
+        return pm.math.log(pm.math.gammainc(y + 1, given["mu"]))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
         mu = self.expectation(eta, aux)

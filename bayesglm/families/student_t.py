@@ -9,7 +9,7 @@ from bayesglm.families.gaussian import SIGMA
 from bayesglm.families.links import IDENTITY, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
-from bayesglm.numerics import LOG_2PI, Array, scaled, stirling_error
+from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, scaled, stirling_error
 from bayesglm.priors.distributions import Gamma
 
 LARGE_NU = 200.0
@@ -24,6 +24,7 @@ class StudentT(Family):
     support = "real"
     links = (IDENTITY, LOG)
     heavy_tailed = True
+    min_log_tail = MIN_LOG
     parameters = (SIGMA, Parameter("nu", prior=Gamma(2, 0.1), typical=8, width=1, power=-1, limit="gaussian"))
 
     def logpdf(self, y: Array, mu: Array, sigma: Array, nu: Array) -> Array:
@@ -43,6 +44,14 @@ class StudentT(Family):
 
     def distribution(self, pm: Any, mu: Any, sigma: Any, nu: Any) -> tuple[Any, dict[str, Any]]:
         return pm.StudentT, {"nu": nu, "mu": mu, "sigma": sigma}
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        sign, own = -1 if upper else 1, self._values(aux, observed.weights)
+        return self.logcdf(sign * observed.y, sign * self.location(eta), **own)
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        sign = -1 if upper else 1
+        return pm.logcdf(distribution.dist(**given | {"mu": sign * given["mu"]}), sign * y)
 
     def unexplained(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """The squared residuals, since the model's own variance is infinite for nu ≤ 2."""

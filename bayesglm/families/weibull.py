@@ -19,6 +19,7 @@ class Weibull(Family):
     support = "positive"
     links = (LOG,)
     parameters = (Parameter("shape", power=-1, prior_on_root=True),)
+    min_log_tail = -np.inf
 
     def logpdf(self, y: Array, mu: Array, shape: Array) -> Array:
         return _log_density(np.log(y), np.log(mu), shape)
@@ -53,6 +54,24 @@ class Weibull(Family):
     def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
         pull = self.predictor_slope(observed, eta, aux)
         return [pull, pull * (observed.log_y - eta) - (1 if observed.weights is None else observed.weights)]
+
+    def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
+        z = np.exp(-aux) * (observed.log_y - eta)
+        return CLOGLOG.log_complement(z) if upper else CLOGLOG.log_mean(z)
+
+    def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
+        shape, error = np.exp(-aux), observed.log_y - eta
+        hazard = np.exp(shape * error)
+        pull = shape * hazard if upper else -shape / special.exprel(hazard)
+        return [pull, pull * error]
+
+    def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:
+        if not upper:
+            return super().symbolic_log_tail(pm, distribution, given, y, upper=upper)
+        return -((y / given["beta"]) ** given["alpha"])
+
+    def log_relative_hazard(self, eta: Array, aux: Array) -> Array | None:
+        return -np.exp(-aux) * eta
 
     def weighted_information(self, observed: Observations, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         shape = np.exp(-aux)

@@ -96,6 +96,8 @@ def plot_fit(
     return captioned(
         figure,
         f"The points are observed {pooled}, in bins." if dots.pooled else sampled,
+        "Hollow points are censored: a triangle points towards the value, and a diamond is within its interval."
+        * bool(family.censored_rows),
         held and f"{held} {moved}",
         exposure.note(wide=wide),
         f"The thin curves are {count} of {source(scene.fit.model, scene.fit.estimate)}." * bool(count),
@@ -151,14 +153,17 @@ def _dots(
             y, weights = y * held / own, None if weights is None else weights * own / held
     x = scene.values(predictor, rows)
     x = pd.Index(levels).get_indexer(x) if levels else x
-    return Dots(
-        x, y / exposure.divisor, _series_of_rows(scene, by, splits)[rows], weights, 1.0 if family.levels else np.inf
-    )
+    series, sides = _series_of_rows(scene, by, splits)[rows], None
+    if (ends := scene.observed.censoring) is not None:
+        sides = np.select([scene.observed.exact, np.isinf(ends[1]), np.isinf(ends[0])], [0, 1, -1], 2)[rows]
+    return Dots(x, y / exposure.divisor, series, weights, 1.0 if family.levels else np.inf, sides)
 
 
 def _is_rare(scene: Scene, exposure: Exposure) -> bool:
     """Whether single rows say little: many are zero, and over a short exposure the others have enormous rates."""
     y, support = scene.observed.y, scene.fit.family.support
+    if scene.fit.family.censored_rows:
+        return False
     if support == "nonnegative":
         return bool(exposure.columns) and np.average(y == 0, weights=scene.weights) > 0.5
     if support != "counts":
@@ -185,6 +190,7 @@ def _mixture(scene: Scene, rows: EncodedRows) -> Mixture:
     precision, observed = np.full(rows.count, _typical_precision(scene)), scene.observed
     weights = None if scene.fit.family.weights_repeat else precision
     future = Observations(np.zeros(rows.count), None if observed.trials is None else precision, weights)
+    future = replace(future, truncation=rows.encoded.observed.truncation)
     return mixture_of(scene.fit.model, scene.fit.estimate, with_observed(rows, future))[0]
 
 
@@ -194,7 +200,9 @@ def _curves(scene: Scene, varied: dict[str, Any], split: dict[str, Any], ends: A
     draws = np.zeros((0, *mean.shape))
     if count:
         few = mixture.parameters.take(np.linspace(0, len(mixture.parameters) - 1, count).astype(int))
-        draws = Predictors(few, mixture.rows).collect(lambda _, eta: mixture.family.expectation(eta, few.aux))
+        draws = Predictors(few, mixture.rows).collect(
+            lambda tile, eta: mixture.family.for_rows(tile.observed).expectation(eta, few.aux)
+        )
     if mean.ndim == 2:
         return [
             Curve(str(level), mean[k], inner[:, k], None, draws[:, k]) for k, level in enumerate(mixture.family.levels)

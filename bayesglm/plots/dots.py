@@ -10,6 +10,7 @@ from bayesglm.plots.canvas import DATA_COLOUR
 from bayesglm.plots.decoration import colour
 
 BINS = 10
+CENSORED_MARKERS = {1: "^", -1: "v", 2: "d"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Dots:
     """Given where rows are pooled, as single outcomes of classes would only line the plot's edges."""
     ceiling: float
     """Of a bin's mean, which adjusting could carry out of range."""
+    sides: Array | None = None
+    """For a censored response: 1 where the value lies above `y`, −1 below, 2 near it, and 0 where it is exact."""
 
     @property
     def pooled(self) -> bool:
@@ -37,7 +40,8 @@ class Dots:
 
     def _take(self, rows: Array) -> "Dots":
         weights = None if self.weights is None else self.weights[rows]
-        return Dots(self.x[rows], self.y[..., rows], self.series[rows], weights, self.ceiling)
+        sides = None if self.sides is None else self.sides[rows]
+        return Dots(self.x[rows], self.y[..., rows], self.series[rows], weights, self.ceiling, sides)
 
     def draw(self, panel: Any, curves: int, dodges: Array | None) -> None:
         """Where x holds levels, `dodges` sets each curve's dots apart."""
@@ -49,9 +53,15 @@ class Dots:
         elif len(x := self.x):
             if dodges is not None:
                 x = x + dodges[self.series] + np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) / curves
-            colours = [colour(k) if curves > 1 and k >= 0 else DATA_COLOUR for k in self.series]
+            colours = np.array([colour(k) if curves > 1 and k >= 0 else DATA_COLOUR for k in self.series])
             opacity = np.clip(9 / np.sqrt(len(x)), 0.15, 0.7)
-            panel.scatter(x, self.y, 12 if len(x) < 1000 else 7, colours, alpha=opacity, linewidths=0, zorder=1.5)
+            size, sides = 12 if len(x) < 1000 else 7, np.zeros(len(x)) if self.sides is None else self.sides
+            style, rows = {"alpha": opacity, "zorder": 1.5}, sides == 0
+            panel.scatter(x[rows], self.y[rows], size, colours[rows], linewidths=0, **style)
+            for side, marker in CENSORED_MARKERS.items():
+                if (rows := sides == side).any():
+                    hollow = {"facecolors": "none", "edgecolors": colours[rows], "linewidths": 0.7}
+                    panel.scatter(x[rows], self.y[rows], 1.5 * size, marker=marker, **hollow, **style)
 
     def _draw_bins(self, panel: Any, shade: str, dodge: float | None) -> None:
         """A bin for each level, or for each of a few rows; otherwise bins of equal size."""

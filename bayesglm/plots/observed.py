@@ -110,7 +110,10 @@ class Scene:
     def rows(self, varied: Mapping[str, Any], *, new_groups: bool = False) -> EncodedRows:
         """With the other columns at their typical values. A group that is not named is the population, or a new one."""
         schema = self.fit.model.schema
-        table = {name: varied[name] if name in varied else self.typical(name) for name in schema.predictors}
+        table = {
+            name: varied[name] if name in varied else self.typical(name)
+            for name in (*schema.predictors, *schema.limit_columns)
+        }
         rows = self.fit.rows(table).rows
         groups = list(rows.encoded.groups)
         for place, (term, members) in enumerate(zip(schema.groups, groups, strict=True)):

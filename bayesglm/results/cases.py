@@ -55,7 +55,9 @@ def kept(new: NewRows, values: Array) -> Array:
 
 def one_occurrence(model: Model, new: NewRows, trials: Array | None) -> NewRows:
     """Rows that each stand for one future observation. One with unknown trials, or no weight, counts as incomplete."""
-    rows = with_observed(new.rows, model.family.once(Observations(np.zeros(new.rows.count), trials, new.frame.weights)))
+    truncation = new.rows.encoded.observed.truncation
+    future = Observations(np.zeros(new.rows.count), trials, new.frame.weights, truncation=truncation)
+    rows = with_observed(new.rows, model.family.once(future))
     precision = rows.encoded.observed.precision
     if precision is None or (usable := precision > 0 if trials is None else precision >= 0).all():
         return replace(new, rows=rows)

@@ -23,6 +23,9 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
         "Formula": formula if len(formula) < LONGEST_FORMULA else f"{formula[:LONGEST_FORMULA]} …",
         "Rows": _rows(tally),
     }
+    if family.censored_rows:
+        reach = "" if family.follow_up is None else f"; the follow-up ends at {family.follow_up:g}"
+        facts["Censored"] = f"{family.censored_rows:,} rows{reach}"
     if family.support == "binary" and family.levels != (0, 1):
         facts["Success"] = str(schema.outcomes(family)[1])
     elif family.levels and family.support == "classes":

@@ -92,7 +92,7 @@ class Mixture:
         increasing = family.link.is_cdf or family.link.name in ("identity", "log")
         if increasing and not family.constrained and family.mean_is_location:
             return self._collect(lambda _, eta: draw_quantiles(family.main(eta), q, family.link.mean))
-        return self._collect(lambda _, eta: draw_quantiles(family.expectation(eta, aux), q))
+        return self._collect(lambda tile, eta: draw_quantiles(family.for_rows(tile.observed).expectation(eta, aux), q))
 
     def parameter(self, name: str, q: Array) -> Array:
         """One of the family's own, by row: its mean, its sd, and then its quantiles."""
@@ -106,7 +106,9 @@ class Mixture:
 
     def valid_draws(self) -> Array:
         aux = self.parameters.aux
-        return self._collect(lambda _, eta: np.isfinite(self.family.expectation(eta, aux)).sum(axis=0))
+        return self._collect(
+            lambda tile, eta: np.isfinite(self.family.for_rows(tile.observed).expectation(eta, aux)).sum(axis=0)
+        )
 
     def observations(self, rows: Observations, t: Array) -> Observations:
         """`t` as the family takes it."""
@@ -171,13 +173,13 @@ class Mixture:
         """NaN for a row with any invalid draw, which a polynomial cannot follow."""
         if not self.family.constrained:
             return grid.summarise(eta)
-        ends = self.family.expectation(np.stack([eta.min(axis=0), eta.max(axis=0)]), grid.aux[:2])
+        ends = self.family.unlimited.expectation(np.stack([eta.min(axis=0), eta.max(axis=0)]), grid.aux[:2])
         return np.where(np.isnan(ends).any(axis=0), np.nan, grid.summarise(eta))
 
     def _moments(self, rows: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
         """The mean and variance of t, for each η."""
-        mu, precision = self.family.expectation(eta, aux), 1.0 if rows.precision is None else rows.precision
-        variance = self.family.variance_at(eta, aux) * self.family.dispersion(aux) / precision
+        family, precision = self.family.for_rows(rows), 1.0 if rows.precision is None else rows.precision
+        mu, variance = family.expectation(eta, aux), family.variance_at(eta, aux) * family.dispersion(aux) / precision
         return scaled(mu, rows.trials), scaled(scaled(variance, rows.trials), rows.trials)
 
     def _from_nodes(self, rows: Observations, nodes: Nodes, aux: Array, q: float) -> tuple[Array, Array]:

@@ -82,7 +82,9 @@ class Predictive(Displayed):
         return np.moveaxis(self._new.restore(values), -1, 1)
 
     def _mean_of(self, tile: Block, eta: Array) -> Array:
-        return scaled(self._family.expectation(eta, self._mixture.parameters.aux), tile.observed.trials)
+        return scaled(
+            self._family.for_rows(tile.observed).expectation(eta, self._mixture.parameters.aux), tile.observed.trials
+        )
 
     def _reported_eta(self, _: Block, eta: Array) -> Array:
         """Cutpoints are reported with the intercept in them."""

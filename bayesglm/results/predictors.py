@@ -119,7 +119,8 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
             parameters = parameters.repeated(NEW_GROUP_DRAWS)
 
     def mean(block: Block, eta: Array) -> Array:
-        mu = family.tame_expectation(eta, parameters.aux)
+        own = family.for_rows(block.observed)
+        mu = own.tame_expectation(eta, parameters.aux)
         if not family.constrained:
             return np.ones(len(mu)) @ np.moveaxis(mu, 0, -2) / len(mu)
         valid = np.isfinite(mu)
@@ -127,7 +128,7 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         means = np.where(valid, mu, 0).sum(axis=0) / count
         # Many wild draws are a long tail rather than an accident. The plain mean is NaN if any draw is invalid.
         beyond = count < (1 - MOST_OUT_OF_RANGE) * len(mu)
-        return np.where(beyond, family.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
+        return np.where(beyond, own.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
     return Predictors(parameters, rows).collect(mean)
 
@@ -143,6 +144,13 @@ def predictor_at(family: Family, point: Parameters, rows: FormulaRows, mean: Arr
 
 
 def warn_of_undefined(family: Family, means: Array) -> None:
+    """Or of means that the data cannot support."""
+    if family.follow_up is not None and (count := int((means > family.follow_up).sum())):
+        warn(
+            f"For {count:,} of {means.size:,} rows the mean lies beyond the follow-up, which ends at "
+            f"{family.follow_up:g}. It rests on the model's tail, not on the data. survival() gives medians and "
+            "restricted means."
+        )
     if family.constrained and (count := int(np.isnan(means).sum())):
         warn(
             f"The mean is undefined, and given as NaN, for {count:,} of {means.size:,} rows: under the "

@@ -22,6 +22,7 @@ def responses(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
 
 def draw_responses(family: Family, rng: np.random.Generator, tile: Block, eta: Array, aux: Array) -> Array:
     """One for each η."""
+    family = family.for_rows(tile.observed)
     if (trials := tile.observed.trials) is not None:
         return np.round(family.sample(rng, eta, aux, np.where(trials > 0, trials, 1)) * trials)
     return family.as_numbers(family.sample(rng, eta, aux, family.once(tile.observed).weights))
@@ -64,7 +65,7 @@ def _sampled(
         own = np.random.default_rng([seed, *tile.position, 1])
         if not family.constrained:
             return draw(own, tile, eta, at_hand.aux)
-        valid = np.isfinite(family.expectation(eta, at_hand.aux))
+        valid = np.isfinite(family.for_rows(tile.observed).expectation(eta, at_hand.aux))
         values = draw(own, tile, eta[chosen], at_hand.aux[chosen])
         for row in np.flatnonzero(~valid[chosen].all(axis=0) & valid.any(axis=0)):
             gaps = ~valid[chosen, row]

@@ -9,6 +9,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family, Observations
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled, weighted_sum
+from bayesglm.results.concordance import concordance
 from bayesglm.results.mixture import average_valid
 from bayesglm.results.predictors import Predictors, posterior_mean, predictor_at, warn_of_undefined
 
@@ -21,6 +22,8 @@ def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Seri
         raise BayesGLMError("There is no complete row, with its response, to score.")
     if family.levels:
         return _of_classes(_chances(family, parameters, rows), by_class(family.shares(observed.y)), observed, total)
+    if observed.censoring is not None:
+        return _of_censored(family, parameters, rows)
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
     point, errors = parameters.average(), observed.y - mu
@@ -29,6 +32,25 @@ def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Seri
     deviance = weighted_sum(family.deviance(observed, eta, point.aux[0]), observed.frequency)
     mse = squared / total
     return pd.Series({"mse": mse, "rmse": np.sqrt(mse), "mae": absolute / total, "deviance": deviance})
+
+
+def _of_censored(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Series:
+    """A censored row has no error to square, but it has a probability, and a known order with some others."""
+    observed, point = rows.encoded.observed, parameters.average()
+
+    def log_mean(tile: Block, eta: Array) -> Array:
+        each = family.log_density(family.once(tile.observed), eta, parameters.aux)
+        return special.logsumexp(np.nan_to_num(each, nan=-np.inf), axis=0) - np.log(len(each))
+
+    eta = Predictors(point, rows).collect(lambda _, eta: eta[0])
+    return pd.Series(
+        {
+            "log_loss": -np.average(Predictors(parameters, rows).collect(log_mean), weights=family.repeats(observed)),
+            "concordance": concordance(observed, posterior_mean(family, point, rows)),
+            "deviance": weighted_sum(family.deviance(observed, eta, point.aux[0]), observed.frequency),
+        },
+        dtype=float,
+    )
 
 
 def _chances(family: Family, parameters: Parameters, rows: EncodedRows) -> Array:

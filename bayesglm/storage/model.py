@@ -12,6 +12,7 @@ from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.families.distributional import with_formulas
+from bayesglm.families.limited import Limited, limited
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.storage.container import DAMAGED, Record
@@ -24,7 +25,8 @@ PROBES = (-2.5, -0.75, -0.125, 0.25, 1.5)
 def write_model(model: Model) -> Record:
     return {
         "formula": _write_schema(model.schema),
-        "family": _write_family(model.family.without_formulas),
+        "family": _write_family(model.family.unlimited),
+        "limits": _write_limits(model.family.without_formulas),
         "priors": model.priors and write_priors(model.priors),
         "fixed_dispersion": model.dispersion,
         "coefficients": model.coef_names,
@@ -33,7 +35,10 @@ def write_model(model: Model) -> Record:
 
 def read_model(record: Record, functions: Functions, family: Family | None) -> Model:
     schema = _read_schema(record["formula"], functions)
-    family = with_formulas(_read_family(record["family"], family), schema.formula.parameter_names)
+    family = _read_family(record["family"], family)
+    if schema.limited:
+        family = _read_limits(record["limits"], family)
+    family = with_formulas(family, schema.formula.parameter_names)
     model = Model(
         schema, family, record["priors"] and read_priors(record["priors"], family), record["fixed_dispersion"]
     )
@@ -100,6 +105,19 @@ def _write_family(family: Family) -> Record:
         "arguments": family.settings if built_in else {},
         "users_own": None if built_in else {"dispersed": family.dispersed, "cumulant": _cumulant(family)},
     }
+
+
+def _write_limits(family: Family) -> Record | None:
+    if not isinstance(family, Limited):
+        return None
+    bounds = family.bounds and [None if np.isinf(end) else end for end in family.bounds]
+    facts = {name: getattr(family, name) for name in ("censored_rows", "follow_up", "truncated")}
+    return facts | {"bounds": bounds}
+
+
+def _read_limits(record: Record, family: Family) -> Family:
+    ends = zip(record["bounds"] or (), (-np.inf, np.inf), strict=False)
+    return limited(family, **record | {"bounds": tuple(far if end is None else end for end, far in ends) or None})
 
 
 def _read_family(record: Record, given: Family | None) -> Family:
