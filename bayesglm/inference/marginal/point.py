@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.inference.estimate import EffectErrors, Estimate
-from bayesglm.inference.marginal.gaussian import times_factors
-from bayesglm.inference.marginal.laplace import Evaluation, Marginal, Point, Role
+from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.marginal.errors import HELD, directions_at
+from bayesglm.inference.marginal.laplace import Evaluation, Marginal, Role
 from bayesglm.inference.marginal.modes import peaks_of, posterior_peaks
 from bayesglm.inference.marginal.pattern import Pattern, pattern_of
 from bayesglm.inference.marginal.summit import Maximum, maximum_near
@@ -19,7 +19,6 @@ from bayesglm.inference.statistics import Statistics, deviance_and_pearson
 from bayesglm.model.kernel import inner_aux
 from bayesglm.model.model import Parameters
 from bayesglm.model.normaliser import summed_normaliser
-from bayesglm.numerics import Array
 from bayesglm.runtime import Progress
 
 MAX_TAIL, MAX_UPDATES = 10_000, 2e8
@@ -92,99 +91,41 @@ def _require_maximum(problem: Problem, found: Evaluation) -> None:
 
 
 def _estimate(problem: Problem, best: Maximum) -> Estimate:
-    summit, found, joint = best.summit, best.probe.evaluation, problem.joint
-    point = replace(found.point, choleskys=summit.choleskys(best.probe.at))
-    root, gaussian = inverse_root(_with_kinks_held(best)), found.gaussian
-    # Each column of the root is a step in θ, and the differences say what follows it.
-    follows = root.T @ np.linalg.pinv(best.steps, rtol=0)
-    u = follows @ np.reshape(
-        [after.point.u - before.point.u for before, after in best.changes], (len(root), joint.effects)
-    )
-    x, aux = root.T[:, : summit.size], root.T[:, summit.size :][:, : len(point.aux)]
-    choleskys, growth = [summit.choleskys(column) for column in root.T], None
-    if summit.marginal.role != "held":
-        # As in lme4, the coefficients' covariance is that given the variances.
-        own = gaussian.root.T
-        x, aux = np.vstack([own, np.zeros((len(root), len(own)))]), np.vstack([np.zeros((len(own), aux.shape[1])), aux])
-        u = np.vstack([-times_factors(joint, found.point.choleskys, own @ gaussian.response.T), u])
-        choleskys = [[0 * each for each in point.choleskys]] * len(own) + choleskys
-        if problem.family.quadratic:
-            changes = [before.gaussian.information - after.gaussian.information for before, after in best.changes]
-            growth = own @ np.tensordot(follows, np.reshape(changes, (len(root), *own.shape)), 1) @ own.T
-    parameters = _parameters(problem, point)
-    nudged = [
-        np.array([each[t] for each in choleskys]).reshape(len(x), *c.shape) for t, c in enumerate(point.choleskys)
-    ]
-    reported = [
-        (placed.term.reported_cholesky(c + 1e-6 * steps) - placed.term.reported_cholesky(c[None])) / 1e-6
-        for placed, c, steps in zip(joint.terms, point.choleskys, nudged, strict=True)
-    ]
-    rows = [each.reshape(len(x), -1).T for each in joint.in_formula_order(reported)]
-    whole = np.vstack([problem.coefficient_root(np.hstack([x, aux]).T), *rows])
+    directions, parameters = directions_at(problem, best), _parameters(problem, best)
+    unbounded = inner_aux(problem.family) == 1 and not np.linalg.norm(directions.aux) < UNBOUNDED_ERROR
     estimate = Estimate(
         "map" if problem.model.priors else "mle",
         _algorithm(problem, best),
         parameters,
-        root=whole,
-        restricted=summit.marginal.role == "integrated",
-        effect_errors=_effect_errors(problem, best, point, u),
-        growth=growth,
+        root=directions.root(problem, best),
+        restricted=best.summit.marginal.role == "integrated",
+        effect_errors=directions.effect_errors(problem, best),
+        growth=directions.growth,
         statistics=_statistics(problem, best, parameters),
+        cautions=unbounded_aux(problem) if unbounded else (),
     )
-    unbounded = inner_aux(problem.family) == 1 and not np.linalg.norm(aux) < UNBOUNDED_ERROR
-    estimate = _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
-    return replace(estimate, cautions=unbounded_aux(problem) if unbounded else ())
-
-
-def _with_kinks_held(best: Maximum) -> Array:
-    """The information, made all but infinite for a coefficient that a Laplace prior holds at its centre."""
-    if not best.summit.marginal.prior:
-        return best.information
-    rows, centres, _ = best.summit.kinks(best.probe)
-    errors = np.linalg.norm(rows @ inverse_root(best.information), axis=1)
-    held = (rows / errors[:, None])[np.abs(rows @ best.probe.at - centres) < 1e-6 * errors]
-    return best.information + 1e12 * held.T @ held
+    return _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
 
 
 def _with_exact_zeros(problem: Problem, best: Maximum, estimate: Estimate) -> Estimate:
-    """Those coefficients, cleared of rounding."""
+    """The coefficients that a Laplace prior holds at its centre, cleared of rounding."""
     assert estimate.root is not None
     coef, root = estimate.parameters.coef.copy(), estimate.root.copy()
     loose = problem.coefficient_root(inverse_root(best.information)[: best.summit.size + problem.likelihood.free_aux])
     errors, flat = np.linalg.norm(loose[: coef.size], axis=1), coef.reshape(-1)
     for centre in np.unique(best.summit.kinks(best.probe)[1]):
         held = np.flatnonzero(
-            (np.abs(flat - centre) < 1e-5 * errors) & (np.linalg.norm(root[: coef.size], axis=1) < 1e-5 * errors)
+            (np.abs(flat - centre) < HELD * errors) & (np.linalg.norm(root[: coef.size], axis=1) < HELD * errors)
         )
         flat[held], root[held] = centre, 0
     return replace(estimate, parameters=replace(estimate.parameters, coef=coef), root=root)
 
 
-def _parameters(problem: Problem, point: Point) -> Parameters:
-    joint = problem.joint
-    u = point.u * np.concatenate(
-        [np.tile(c.any(axis=1), p.term.levels) for p, c in zip(joint.terms, point.choleskys, strict=True)]
-    )
-    groups = joint.group_parameters([each[None] for each in point.choleskys], joint.report(u[None]))
+def _parameters(problem: Problem, best: Maximum) -> Parameters:
+    joint, point = problem.joint, best.probe.evaluation.point
+    u = joint.by_terms([np.diag(each.any(axis=1) * 1.0) for each in best.choleskys], point.u[None].copy())
+    groups = joint.group_parameters([each[None] for each in best.choleskys], joint.report(u))
     return replace(problem.parameters(np.append(point.x, point.aux)[None]), groups=groups)
-
-
-def _effect_errors(problem: Problem, best: Maximum, point: Point, moves: Array) -> EffectErrors:
-    joint, gaussian = problem.joint, best.probe.evaluation.gaussian
-    changes = [placed.term.to_reported @ c for placed, c in zip(joint.terms, point.choleskys, strict=True)]
-    blocks = gaussian.level_covariances(with_x=False)
-    variances = [
-        np.einsum("ab,jbc,ac->ja", change, each, change).ravel() for change, each in zip(changes, blocks, strict=True)
-    ]
-    order = np.concatenate(joint.in_formula_order([np.arange(joint.effects)[p.effects] for p in joint.terms]))
-    return EffectErrors(
-        joint.report(moves).T[order],
-        np.concatenate(variances)[order],
-        gaussian.cholesky.root(),
-        joint.in_formula_order(
-            [(placed.effects.start, change) for placed, change in zip(joint.terms, changes, strict=True)]
-        ),
-    )
 
 
 def _algorithm(problem: Problem, best: Maximum) -> str:

@@ -24,6 +24,7 @@ MAX_FIXED_POINT_STEPS = 25
 SETTLED = 0.25
 DAMPING = 0.02
 """In observations. It halts a variance on its way to zero."""
+FEW_LEVELS = 5
 MIN_NOISE = 1e-12
 """Of φ over the greatest group variance. Below it, the intercept's information is lost to rounding."""
 
@@ -164,7 +165,13 @@ class Surface:
             share = np.clip(freedom / placed.term.levels, 0.02, 1 - 1e-12)
             part[: len(share)] -= np.log(share / (1 - share) / 0.02) / 2
             part[len(share) :] = 0
-        yield h, found
+        small, large = h, self.wide_start(found.point.x)[0] - np.log(LARGE_SD)
+        yield small, found
+        # Variances that rest on few levels can stand in for one another, so each is tried large alone, and small alone.
+        freedom, sds = self._freedom(first.probe) - 1, np.flatnonzero(self.powers == 2)
+        for k in sds[freedom[sds] < FEW_LEVELS] if len(sds) > 1 else ():
+            h = np.where(np.arange(len(h)) == k, large[k] if freedom[k] < 1 else small[k], first.probe.at)
+            yield h, found
         for other in peaks[1:2] if len(terms) > 1 else ():
             for k in range(len(terms)):
                 for kept, given in ((first, other), (other, first)):

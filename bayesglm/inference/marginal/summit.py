@@ -46,9 +46,10 @@ class Summit:
         return np.concatenate([x[: self.size], aux, *(c[free] for c, free in zip(choleskys, self.free, strict=True))])
 
     def choleskys(self, theta: Array) -> list[Array]:
-        found, end = [np.zeros(free.shape) for free in self.free], len(theta)
+        """From θ along the last axis."""
+        found, end = [np.zeros((*theta.shape[:-1], *free.shape)) for free in self.free], theta.shape[-1]
         for cholesky, free in zip(found[::-1], self.free[::-1], strict=True):
-            cholesky[free], end = theta[end - free.sum() : end], end - free.sum()
+            cholesky[..., free], end = theta[..., end - free.sum() : end], end - free.sum()
         return found
 
     def __call__(self, theta: Array, near: Evaluation) -> Probe | None:
@@ -126,6 +127,11 @@ class Maximum:
     steps: Array
     changes: list[tuple[Evaluation, Evaluation]]
     """Before and after each of the `steps` in θ."""
+
+    @cached_property
+    def choleskys(self) -> list[Array]:
+        """With their exact zeros."""
+        return self.summit.choleskys(self.probe.at)
 
 
 def maximum_near(peak: Peak, surface: Surface, marginal: Marginal, progress: Progress) -> Maximum | None:
