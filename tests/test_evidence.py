@@ -88,6 +88,21 @@ def test_the_evidence_is_the_likelihood_averaged_over_the_prior(name, terms, opt
     assert_evidence(fit, logs.max() + np.log(weights.mean()), error)
 
 
+def test_a_horseshoe_on_many_slopes_by_quadrature():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 20))
+    x = np.linalg.qr(x - x.mean(axis=0))[0] * np.sqrt(60)  # orthogonal, so that the slopes integrate out one by one
+    y = x[:, 0] + rng.normal(size=60)
+    fit = bg.fit("y ~ .", pd.DataFrame(x).add_prefix("x").assign(y=y), **(KNOWN | {"prior": bg.Horseshoe()}))
+    prior, levels = fit._model.priors.learned.prior, (np.arange(500) + 0.5) / 500
+    taus, estimates = prior.hyperprior.quantile(levels) * prior.unit * np.sqrt(0.8), x.T @ y / 60
+    variances = 1 / (np.outer(taus, np.tan(np.pi / 2 * levels)) ** -2 + prior.slab**-2) + 0.8 / 60
+    gains = stats.norm.pdf(estimates[:, None, None], 0, np.sqrt(variances)).mean(axis=2)
+    gains /= stats.norm.pdf(estimates[:, None], 0, np.sqrt(0.8 / 60))
+    null = stats.multivariate_normal(cov=16 + 0.8 * np.eye(60)).logpdf(y)
+    assert_evidence(fit, null + np.log(gains.prod(axis=0).mean()), 0.02)
+
+
 def test_priors_that_would_mislead_are_named():
     with refused("'the intercept'", "Flat"):
         bg.fit("y ~ x", DATA, intercept_prior=bg.Flat(), seed=1).log_evidence()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.checks.bridge import bridge
+from bayesglm.checks.funnel import Funnel
 from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.methods import problem_of
@@ -49,16 +50,22 @@ def evidence(result: Result, rng: np.random.Generator) -> Evidence:
     # A normal that was fitted to the very draws that it is judged on would bias the estimate downwards.
     early, late = np.array_split(np.arange(len(draws)).reshape(chains, -1), 2, axis=1)
     late = late[:, :: THINNING_WITH_GROUPS if draws.groups else 1]
+    problem, fitted = problem_of(model, design).with_geometry(), draws.take(early.ravel())
+    straightened = model.priors.learned and not draws.groups and not model.priors.all_classes
+    funnel = Funnel(problem, space, fitted) if straightened else None
+    vectors = funnel.moved(vectors, inward=True)[0] if funnel else vectors
     centre, size = vectors[early.ravel()].mean(axis=0), vectors.shape[1]
     root = np.linalg.qr((vectors[early.ravel()] - centre) / np.sqrt(early.size - 1), mode="r")
     if not root.diagonal().all():
         raise BayesGLMError("Some parameter never moved in these draws, so they cannot give the evidence.")
-    likelihood = _log_likelihood(problem_of(model, design).with_geometry(), draws.take(early.ravel()), rng)
+    likelihood = _log_likelihood(problem, fitted, rng)
 
     def log_ratio(vectors: Array, own: Parameters | None) -> Array:
-        (parameters, prior), z = space.parameters(vectors), linalg.solve_triangular(root, (vectors - centre).T, "T").T
+        z = linalg.solve_triangular(root, (vectors - centre).T, "T").T
+        vectors, jacobian = funnel.moved(vectors, inward=False) if funnel else (vectors, 0.0)
+        parameters, prior = space.parameters(vectors)
         normal = -(squared_norms(z) + size * LOG_2PI) / 2 - np.log(np.abs(root.diagonal())).sum()
-        return possible(likelihood(parameters if own is None else own) + prior - normal)
+        return possible(likelihood(parameters if own is None else own) + prior + jacobian - normal)
 
     at_posterior = log_ratio(vectors[late.ravel()], draws.take(late.ravel())).reshape(late.shape)
     at_normal = log_ratio(centre + rng.standard_normal((late.size, size)) @ root, None)[None]

@@ -38,7 +38,8 @@ class Pool:
             for k, texts in doubted[:1]
             for text in texts
         )
-        algorithm = " and ".join(dict.fromkeys(each.algorithm for each in estimates))
+        names = [each.algorithm for each in estimates]
+        algorithm = names[0] if len(set(names)) == 1 else " and ".join(dict.fromkeys(n.split(",")[0] for n in names))
         first = replace(estimates[0], algorithm=algorithm, cautions=cautions, pooling=pooling, history=None)
         return _mixture(first, estimates, self.draws) if first.method == "mcmc" else _rubin(first, estimates)
 
