@@ -44,7 +44,7 @@ def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 REORDERED = {"reassoc", "contract", "nsz", "arcp"}
 """Lets sums use vector instructions, while NaN and infinity keep their meaning."""
 
-loop = compiler(error_model="numpy", fastmath=REORDERED, _nrt=False)
+loop = compiler(error_model="numpy", fastmath=REORDERED, _nrt=False, no_cfunc_wrapper=True)
 """For a function that allocates nothing. Without reference counts, a call that takes many arrays costs nothing."""
 
 expanded = compiler(inline="always")

@@ -59,7 +59,7 @@ def _measure(
             downward = (above == size) | ((below >= 0) & (room[1, lower] < room[1, upper]))
             outward[i], below, above = lower if downward else upper, below - downward, above + 1 - downward
         _set_scores(room[1], outward, scores, series)
-        found[0, k], found[2, k] = max(r_hat, _r_hat_and_ess(series, length, 0)[0]), np.inf
+        found[0, k], found[2, k] = max(r_hat, _r_hat_and_ess(series, length, np.intp(0))[0]), np.inf
         for share in (0.05, 0.95):
             limit = _quantile(values, order, share)
             for i in range(size):
@@ -108,11 +108,12 @@ def _r_hat_and_ess(series: Array, length: int, lags: int) -> tuple[float, float]
         for i in range(length):
             chain[i] -= mean
         total, squares = total + mean, squares + mean * mean
-    variance = _autocovariance(series, length, 0)
+    variance = _autocovariance(series, length, np.intp(0))
     within, pooled = variance * length / (length - 1), variance + (squares - total * total / chains) / (chains - 1)
     if not pooled > 0:
         return np.nan, float(len(series))
-    even, odd, lag, time, least = 1.0, 1 - (within - _autocovariance(series, length, 1)) / pooled, 1, -1.0, np.inf
+    lag = np.intp(1)  # a literal would have the function that it is passed to compiled once more
+    even, odd, time, least = 1.0, 1 - (within - _autocovariance(series, length, lag)) / pooled, -1.0, np.inf
     while lag < lags - 3 and even + odd > 0:
         least = min(least, even + odd)
         time += 2 * least
