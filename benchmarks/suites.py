@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import multilevel, ours, python_peers, r_peers, workloads
+from benchmarks.growth import growth
 from benchmarks.jobs import Job, run
 from benchmarks.measure import Figures
 from benchmarks.races import DIAGNOSED_OK, ESS_RATE, EXTRA_MEMORY, PEAK_MEMORY, SECONDS, Metric, Race
@@ -171,6 +172,7 @@ SUITES: dict[str, Callable[[], Iterator[Race]]] = {
     "large": large,
     "dask": dask,
     "mle": mle,
+    "growth": growth,
     "script": whole_script,
     "workflow": workflow,
 }
