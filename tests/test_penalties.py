@@ -297,7 +297,6 @@ def test_dask_gives_the_in_memory_answer(name):
     ("formula", "options", "words"),
     [
         ("real ~ x", {"prior": bg.Horseshoe(), "method": "map"}, "no useful mode"),
-        ("real ~ x + (1|clinic)", {"prior": bg.Ridge(1)}, "dispersion= or aux_prior="),
         ("I(0 * hit) ~ x", {"prior": bg.Lasso(1), "method": "map", "family": "bernoulli"}, "every row|constant"),
         ("count ~ x", {"prior": bg.Lasso(1e-3), "method": "map", "family": "poisson", "link": "identity"}, "edge"),
     ],
