@@ -33,7 +33,11 @@ FOREIGN_ARGUMENTS = {
 }
 """How to do what the arguments of other packages' fitting functions do."""
 
-_signature = lru_cache(maxsize=256)(inspect.signature)
+
+@lru_cache(maxsize=256)
+def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> None:
+    """Only the shape of a call matters, and binding it anew would be a fiftieth of a small fit."""
+    inspect.signature(function).bind(*[None] * count, **dict.fromkeys(keywords))
 
 
 def require_arguments(
@@ -45,10 +49,10 @@ def require_arguments(
     hidden: Collection[str] = (),
 ) -> None:
     """`name` is what the user called the function, and `advice` says what to do instead of giving some keywords."""
-    signature = _signature(function)
     try:
-        signature.bind(*arguments, **keywords)
+        _bind(function, len(arguments), tuple(keywords))
     except TypeError as error:
+        signature = inspect.signature(function)
         known = [key for key, p in signature.parameters.items() if key not in hidden and p.kind != p.VAR_POSITIONAL]
         unknown = [key for key in keywords if key not in known]
         fault = f"has no argument '{unknown[0]}'" if unknown else f"was called wrongly: {error}"
