@@ -61,8 +61,9 @@ def many_levels(workload: Workload) -> Figures:
     return figures | {"peak_memory": peak}
 
 
-def effects(workload: Workload, columns: tuple[str, ...]) -> Figures:
-    call = partial(ours.sample(workload, table(workload)).effects, list(columns))
+def effects(workload: Workload) -> Figures:
+    """Of every predictor."""
+    call = ours.sample(workload, table(workload)).effects
     return {"seconds": timed(call, call)[0]}
 
 
@@ -82,12 +83,8 @@ def growth() -> Iterator[Race]:
     ]
     for workload, times in [(simulated("gaussian", 100_000, 2, 5_000), 3), *((each, 10) for each in tall)]:
         yield Race(Job(posterior, workload), SECONDS, {"our MLE": Job(ours.mle, workload)}, 1 / times)
-    for workload, columns in [
-        (_grouped(5_000), ("x0",)),
-        (simulated("bernoulli", 20_000, 2, 200), ("g",)),
-        (simulated("bernoulli", 20_000, 4), ("x0", "x1", "x2", "x3")),
-    ]:
+    for workload in (_grouped(5_000), simulated("bernoulli", 20_000, 1, 200), simulated("bernoulli", 20_000, 4)):
         fit = {"our fit": Job(posterior, workload)}
-        yield Race(Job(effects, workload, columns), SECONDS, fit, 1, detail="effects")
+        yield Race(Job(effects, workload), SECONDS, fit, 1, detail="effects")
     for workload in (workloads.LASSO, workloads.HORSESHOE, workloads.WORKLOADS["cbpp"]):
         yield Race(Job(first_call, workload), SECONDS, threshold=15, detail="first call")
