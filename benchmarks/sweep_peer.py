@@ -145,6 +145,7 @@ class Peer:
             "collinear or constant columns": ("collinear|is constant in the rows used", self._is_collinear),
             "no noise": ("exactly, with no noise", self._is_exact),
             "no valid means": ("No valid starting point", self._has_no_positive_predictor),
+            "a mean that overflows": ("too large for floating point", self._has_overflowing_mean),
             "separation": ("has no maximum", self._is_separated),
             "no overdispersion": ("theta grows without bound", lambda: not self.is_overdispersed()),
         }
@@ -171,6 +172,12 @@ class Peer:
     def _has_no_positive_predictor(self) -> bool:
         x = self.whitened[0]
         return optimize.linprog(np.zeros(x.shape[1]), -x, -np.ones(len(x)), bounds=(None, None)).status == 2
+
+    def _has_overflowing_mean(self) -> bool:
+        """At the maximum of a negative binomial likelihood with θ = 1, written on the log scale."""
+        x, y = self.whitened[0], self.y
+        found = optimize.minimize(lambda w: ((y + 1) * np.logaddexp(0, x @ w) - y * (x @ w)).sum(), np.zeros(len(x.T)))
+        return self.family == "negative_binomial" and bool((x @ found.x).max() > np.log(np.finfo(float).max))
 
     def _is_separated(self) -> bool:
         """Whether some direction raises a row's likelihood and lowers none, which is a linear programme."""

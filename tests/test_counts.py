@@ -91,3 +91,10 @@ def test_a_rate_is_known_by_its_values_or_by_its_formula(policies):
     for options in ({"family": "poisson", "weights": "g"}, {"family": "negative_binomial", "weights": "years"}):
         with refused("offset(log(exposure))"):
             mle("rate ~ x", stored, **options)
+
+
+@pytest.mark.parametrize("method", ["mle", "map", "mcmc"])
+def test_a_mean_that_overflows_is_named(method):
+    x = np.append(np.linspace(1, 2, 2000), 1000)
+    with pytest.raises(bg.BayesGLMError, match=r"too large for floating point.*add an intercept"):
+        bg.fit("y ~ 0 + x", {"x": x, "y": 1000 + np.arange(2001)}, "negative_binomial", method=method, seed=1)

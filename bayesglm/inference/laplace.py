@@ -10,6 +10,7 @@ from bayesglm.inference.mode import (
     flat_movement,
     initial_point,
     posterior_mode,
+    require_finite_means,
     require_noise_at,
     require_spread,
 )
@@ -102,6 +103,7 @@ def _at_the_mass(posterior: Posterior, mode: Mode) -> Laplace:
 
 def _proper(problem: Problem, mode: Mode) -> Mode:
     require_spread(problem, mode, "posterior")
+    require_finite_means(problem, mode, "posterior")
     unusable = mode.outcome == "unbounded" or not np.isfinite(mode.value)
     return checked(problem, mode, "posterior under a flat prior") if unusable else mode
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesglm.design.rows import Block, StoredRows
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families.links import LOG
 from bayesglm.inference.newton import Mode, inverse_root, maximise
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.starts import rough_maxima
@@ -21,6 +22,7 @@ NOISELESS = 1e-22
 """Of the response's own dispersion."""
 VANISHED = 1e-14
 """Of the other rows' φ: a row's that is smaller still was on its way to zero."""
+MAX_LOG_MEAN = np.log(np.finfo(float).max) / 2
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 CHEAP_STEPS = 2
@@ -221,6 +223,22 @@ def require_spread(problem: Problem, mode: Mode, of: str) -> None:
         )
 
 
+def require_finite_means(problem: Problem, mode: Mode, of: str) -> None:
+    """A likelihood with a long right tail can give up an outlying row altogether, until that row's mean overflows."""
+    if mode.outcome != "stalled" or problem.family.link != LOG or not np.isfinite(mode.value):
+        return
+    extra = problem.posterior.prior.extra if problem.model.priors else 0
+    coef = shaped(problem.family, mode.x[extra : extra + len(problem.start)])
+    if max(problem.design.rows.map(lambda block: block.predictor(coef).max(initial=0))) > MAX_LOG_MEAN:
+        remedy = "Take logs of very skewed predictors" + ", or add an intercept" * (
+            not problem.design.schema.layout.intercept
+        )
+        raise BayesGLMError(
+            f"The {of} is greatest where some row's mean for '{problem.design.schema.response}' is too large for "
+            f"floating point, so this model cannot describe the data. {remedy}."
+        )
+
+
 def _no_valid_start(problem: Problem) -> BayesGLMError:
     family = problem.family
     return BayesGLMError(
@@ -233,6 +251,7 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     """The mode, or an error that says why there is none. An unbounded aux alone is left to the caller."""
     family, response = problem.family, problem.design.schema.response
     require_spread(problem, mode, of)
+    require_finite_means(problem, mode, of)
     if mode.outcome == "converged":
         return mode
     if not np.isfinite(mode.value):
