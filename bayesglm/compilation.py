@@ -86,12 +86,12 @@ call: Any = intrinsic(_call)
 
 # LLVM turns a loop into vector instructions only if it calls nothing, so these replace the C library's functions.
 # They are right to a few units in the last place, as long as their sums are not reordered.
-_inlined = compiler(error_model="numpy", fastmath={"contract"}, forceinline=True)
+inlined = compiler(error_model="numpy", fastmath={"contract"}, forceinline=True)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
-@_inlined
+@inlined
 def exp(x: float) -> float:
     """Of x held within ±700."""
     x = -700.0 if x < -700 else 700.0 if x > 700 else x
@@ -102,7 +102,7 @@ def exp(x: float) -> float:
     return total * np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
 
 
-@_inlined
+@inlined
 def log(x: float) -> float:
     """Of a positive, finite x."""
     bits = np.float64(x).view(np.int64)
@@ -114,7 +114,7 @@ def log(x: float) -> float:
     return ratio * total + np.float64(np.int32(twos)) * math.log(2)
 
 
-@_inlined
+@inlined
 def log1p(x: float) -> float:
     rounded = 1 + x
     return log(rounded) + (x - (rounded - 1)) / rounded

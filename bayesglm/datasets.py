@@ -89,6 +89,31 @@ def insurance() -> pd.DataFrame:
     )
 
 
+def park_visits() -> pd.DataFrame:
+    """The `fish` caught and money `spent` on 600 simulated visits to a lake. Families often do not fish."""
+    random = _random(21)
+    children, hours = random.poisson(1, 600), random.uniform(1, 8, 600).round(1)
+    bait = random.choice(["fly", "worm"], 600)
+    fishing, buying = random.logistic(size=(2, 600)) > [-1.5 + children, 1 - 0.4 * hours]
+    fish = fishing * random.poisson(hours * np.exp(-0.7 + 0.5 * (bait == "worm")))
+    spent = (buying * random.gamma(3, np.exp(2.5 + 0.3 * children) / 3)).round(2)
+    return pd.DataFrame({"children": children, "hours": hours, "bait": bait, "fish": fish, "spent": spent})
+
+
+def meadows() -> pd.DataFrame:
+    """Shares in 400 simulated plots: soil `moisture`, clover's `cover`, and the `plants` that are `flowering`."""
+    random = _random(22)
+    rain, grazed = random.uniform(400, 1200, 400).round(), random.choice(["no", "yes"], 400)
+    eta = -2 + 0.003 * rain - 0.6 * (grazed == "yes")
+    mean, plants = 1 / (1 + np.exp(-eta)), random.randint(5, 30, 400)
+    moisture, between, chance = random.beta(12 * mean, 12 * (1 - mean), (3, 400))
+    cover = np.choose(np.digitize(eta + random.logistic(size=400), [-2, 2.5]), [0, between, 1])
+    shares = {"moisture": moisture.round(4), "cover": cover.round(4)}
+    return pd.DataFrame(
+        {"rain": rain, "grazed": grazed, **shares, "plants": plants, "flowering": random.binomial(plants, chance)}
+    )
+
+
 def lifetimes() -> pd.DataFrame:
     """The exponentially distributed `hours` until each of 150 simulated pumps failed, by load in percent and make."""
     random = _random(10)
@@ -111,7 +136,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(advertising, house_prices, sine_wave, sparse_signals, exams),
-        *(commutes, germination, insurance, lifetimes, schools),
+        *(commutes, germination, insurance, park_visits, meadows, lifetimes, schools),
     )
 }
 """By name, as a model file's `dataset` gives it."""

@@ -13,6 +13,8 @@ LOG_2PI = float(np.log(2 * np.pi))
 PANEL_COLUMNS = 200
 MIN_LOG = -650.0
 """Of a probability that is safely above underflow."""
+MAX_PLAIN_GAMMA = 1e3
+"""Up to it, a difference of log Γ is right to 10⁻¹²."""
 
 
 def softplus(x: Array) -> Array:
@@ -36,6 +38,28 @@ def stirling_error(x: Array) -> Array:
     square = inverse * inverse
     series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
     return np.where(x >= 30, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_2PI / 2)
+
+
+def digamma_error(x: Array) -> Array:
+    """ψ(x) − log x."""
+    inverse = 1 / np.maximum(x, 30.0)
+    square = inverse * inverse
+    series = -inverse / 2 - square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240)))
+    return np.where(x >= 30, series, special.digamma(x) - np.log(x))
+
+
+def log_rising(x: Array, n: Array) -> Array:
+    """log Γ(x + n) − log Γ(x), which keeps its digits as x grows without bound."""
+    if x.max(initial=0) < MAX_PLAIN_GAMMA:
+        return special.gammaln(x + n) - special.gammaln(x)
+    return (x - 0.5) * np.log1p(n / x) + n * (np.log(x + n) - 1) + stirling_error(x + n) - stirling_error(x)
+
+
+def log_rising_slope(x: Array, n: Array) -> Array:
+    """In x."""
+    if x.max(initial=0) < MAX_PLAIN_GAMMA:
+        return special.digamma(x + n) - special.digamma(x)
+    return np.log1p(n / x) + digamma_error(x + n) - digamma_error(x)
 
 
 def weighted_sum(values: Array, weights: Array | None) -> Array:

@@ -14,7 +14,12 @@ from benchmarks.measure import CHAINS, CORES, Figures, settings, table, timed
 from benchmarks.workloads import Workload
 
 WARM_UP_DRAWS = 10
-BAMBI_FAMILIES = {"negative_binomial": "negativebinomial", "ordinal": "cumulative"}
+BAMBI_FAMILIES = {
+    "negative_binomial": "negativebinomial",
+    "ordinal": "cumulative",
+    "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
+    "hurdle_negative_binomial": "hurdle_negativebinomial",
+}
 
 
 def standardised(workload: Workload) -> tuple[Workload, pd.DataFrame]:

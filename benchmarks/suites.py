@@ -58,6 +58,12 @@ def families() -> Iterator[Race]:
         yield _sampling(workload, 10, *BAMBI)
 
 
+def likelihoods() -> Iterator[Race]:
+    for workload in workloads.ZEROS_AND_SHARES:
+        yield _sampling(workload, 20, *BAMBI)
+    yield _sampling(workloads.ZEROS_WITH_GROUPS, 10, *BAMBI)
+
+
 def shrinkage() -> Iterator[Race]:
     yield _sampling(workloads.LASSO, 10, "rstanarm")
     yield _sampling(workloads.HORSESHOE, 10, "rstanarm")
@@ -162,6 +168,7 @@ def workflow() -> Iterator[Race]:
 SUITES: dict[str, Callable[[], Iterator[Race]]] = {
     "posterior": posterior,
     "families": families,
+    "likelihoods": likelihoods,
     "shrinkage": shrinkage,
     "groups": groups,
     "more": more,

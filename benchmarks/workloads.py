@@ -173,6 +173,29 @@ FAMILIES = [
     Workload("beps-softmax", RTable("carData", "BEPS"), "vote", family="categorical"),
     Workload("wvs-ordinal", poverty, "poverty", family="ordinal"),
 ]
+_articles = Workload("articles", RTable("pscl", "bioChemists"), "art")
+_earnings = Workload("earnings", RTable("DAAG", "nsw74demo"), "re78", "trt + age + educ + black + marr")
+_herds = Workload("cbpp", RTable("lme4", "cbpp", factors=("period", "herd")), "incidence", "period", trials="size")
+ZEROS_AND_SHARES = [
+    replace(workload, name=f"{workload.name}-{family.replace('_', '-')}", family=family)
+    for workload, families in [
+        (_articles, ("zero_inflated_poisson", "zero_inflated_negative_binomial")),
+        (_articles, ("hurdle_poisson", "hurdle_negative_binomial")),
+        (_earnings, ("hurdle_gamma", "hurdle_lognormal")),
+        (_herds, ("zero_inflated_binomial", "beta_binomial")),
+        (Workload("gasoline", RTable("betareg", "GasolineYield"), "yield_", "temp + gravity + pressure"), ("beta",)),
+    ]
+    for family in families
+]
+"""Bambi has no ordered beta or Tweedie."""
+ZEROS_WITH_GROUPS = Workload(
+    "grouseticks-zero-inflated",
+    RTable("lme4", "grouseticks", factors=("YEAR", "BROOD")),
+    "TICKS",
+    "YEAR + cHEIGHT",
+    "zero_inflated_poisson",
+    groups="(1|BROOD)",
+)
 LASSO = Workload("hitters-lasso", _hitters, "log_Salary", prior="Lasso")
 HORSESHOE = Workload("hitters-horseshoe", _hitters, "log_Salary", prior="Horseshoe")
 CORRELATED_GROUPS = Workload("sleepstudy", _sleepstudy, "Reaction", "Days", groups="(Days|Subject)")
@@ -259,6 +282,7 @@ WORKFLOW_MEMORY = [simulated(family, 100_000, 10) for family in ("gaussian", "po
 WORKLOADS = {
     workload.name: workload
     for workload in [
+        *(*ZEROS_AND_SHARES, ZEROS_WITH_GROUPS),
         *(*POSTERIOR, CARAVAN, *FAMILIES, LASSO, HORSESHOE),
         *(CORRELATED_GROUPS, *GAUSSIAN_GROUPS, *BINARY_GROUPS, INSTEVAL),
         *(*MORE_POSTERIORS, *MORE_GROUPS, *MORE_LEARNED),

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from bayesglm.families import BUILT_IN, ExponentialFamily, Family, Observations
+from bayesglm.families import BUILT_IN, EstimatedTweedie, ExponentialFamily, Family, Observations
 from bayesglm.runtime import numerical_work
 
 LEVELS = {"classes": ("a", "b", "c", "d"), "binary": (0, 1)}
 FAMILIES = {name: kind().with_levels(LEVELS.get(kind.support, ()), "y") for name, kind in BUILT_IN.items()}
+FAMILIES["tweedie_of_any_power"] = EstimatedTweedie()
 LINKED = {
     f"{name}-{link.name}": family.with_link(link.name) for name, family in FAMILIES.items() for link in family.links
 }
@@ -33,7 +34,9 @@ class Case:
 def case_for(family: Family, rows=12, *, weighted=False) -> Case:
     rng = np.random.default_rng(3)
     shape = (len(family.predictor_names), rows) if family.predictor_names else rows
-    eta = family.link(rng.uniform(0.1, 0.9, shape) if family.levels else rng.uniform(0.5, 4, shape))
+    eta = family.link(
+        rng.uniform(0.1, 0.9, shape) if family.levels or family.greatest == 1 else rng.uniform(0.5, 4, shape)
+    )
     aux = rng.uniform(-1.2, -0.4, family.aux_size)
     aux[1:] -= 1.5 * (family.name == "student_t")  # so that it has four moments
     trials = rng.integers(1, 9, rows).astype(float) if family.has_trials else None

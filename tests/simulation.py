@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
 
 import bayesglm as bg
 
@@ -20,6 +20,16 @@ MODELS = {
     "weibull": ("life", {"family": "weibull"}),
     "negative_binomial": ("clumped", {"family": "negative_binomial"}),
     "tweedie": ("loss", {"family": bg.families.Tweedie(1.5)}),
+    "zero_inflated_poisson": ("visits", {"family": "zero_inflated_poisson"}),
+    "zero_inflated_negative_binomial": ("catch", {"family": "zero_inflated_negative_binomial"}),
+    "zero_inflated_binomial": ("cbind(sold, trials - sold)", {"family": "zero_inflated_binomial"}),
+    "hurdle_poisson": ("nights", {"family": "hurdle_poisson"}),
+    "hurdle_negative_binomial": ("trips", {"family": "hurdle_negative_binomial"}),
+    "hurdle_gamma": ("spent", {"family": "hurdle_gamma"}),
+    "hurdle_lognormal": ("given", {"family": "hurdle_lognormal"}),
+    "beta": ("cover", {"family": "beta"}),
+    "beta_binomial": ("cbind(hatched, trials - hatched)", {"family": "beta_binomial"}),
+    "ordered_beta": ("slider", {"family": "ordered_beta"}),
     "categorical": ("choice", {"family": "categorical"}),
     "multinomial": ("cbind(red, green, blue)", {"family": "multinomial"}),
     "ordinal": ("grade", {"family": "ordinal"}),
@@ -27,7 +37,10 @@ MODELS = {
 
 
 def simulate(rows=200, seed=0, group_sd=0.0):
-    """Each response follows its family with η = 0.3 + 0.5·x − 0.4·z + 0.4·[g is b], plus its clinic's effect."""
+    """Each response follows its family with η = 0.3 + 0.5·x − 0.4·z + 0.4·[g is b], plus its clinic's effect.
+
+    The mean of `catch` is four times as large, so that its extra zeros can be told from its spread.
+    """
     rng = np.random.default_rng(seed)
     x, z, g, clinic = (
         rng.normal(size=rows),
@@ -64,6 +77,20 @@ def simulate(rows=200, seed=0, group_sd=0.0):
         "wild": eta + rng.standard_t(3, rows),
         "income": rng.lognormal(eta, 0.5),
         "life": mu * rng.weibull(1.7, rows),
+    }
+    kept, chance, above = rng.random(rows) > 0.3, special.expit(eta), rng.random(rows)
+    cover, poisson, clumped = rng.beta(6 * chance, 6 - 6 * chance), stats.poisson(mu), stats.nbinom(2, 2 / (2 + mu))
+    columns |= {
+        "visits": kept * columns["count"],
+        "catch": kept * rng.poisson(rng.gamma(2, mu * 2)),
+        "sold": kept * won,
+        "nights": kept * poisson.isf(above * poisson.sf(0)),
+        "trips": kept * clumped.isf(above * clumped.sf(0)),
+        "spent": kept * columns["size"],
+        "given": kept * rng.lognormal(eta, 0.6),
+        "cover": cover,
+        "hatched": rng.binomial(trials, cover),
+        "slider": np.choose(np.digitize(eta + rng.logistic(size=rows), [-1.5, 2]), [0, cover, 1]),
     }
     return pd.DataFrame(columns)
 

@@ -15,6 +15,8 @@ from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
 from bayesglm.families import Observations
+from bayesglm.families.saturation import SaturatedBySearch
+from bayesglm.families.zeros import WithZeros
 from bayesglm.runtime import numerical_work
 
 DATA = simulate()
@@ -131,7 +133,9 @@ def test_draws_have_the_mean_variance_and_cdf(family):
     draws = family.sample(np.random.default_rng(0), many, np.tile(case.aux, (count, 1)), precision)
     values, mu = family.shares(draws), family.expectation(case.eta, case.aux)
     variance = (
-        family.variance_at(case.eta, case.aux) * family.dispersion(case.aux) / (1 if precision is None else precision)
+        family.row_variance(case.observed, case.eta, case.aux)
+        * family.dispersion(case.aux)
+        / (1 if precision is None else precision)
     )
     if family.name == "student_t":  # which gives its squared scale
         variance = variance / (1 - 2 * np.exp(case.aux[1]))
@@ -152,13 +156,14 @@ NUMERIC = [family for family in FAMILIES.values() if not family.levels]
 @pytest.mark.parametrize("family", [*NUMERIC, bg.families.Tweedie(1.1), bg.families.Tweedie(1.8)], ids=repr)
 @pytest.mark.parametrize("log_phi", [-5, -1, 0.5])
 def test_the_cdf_accumulates_the_density(family, log_phi):
-    eta, aux = family.link([2.0]), np.full(family.aux_size, float(log_phi))
+    unit = min(family.greatest / 4, 1)
+    eta, aux = family.link([2.0 * unit]), np.full(family.aux_size, float(log_phi))
 
     def density(y):
         return np.exp(family.log_density(Observations(np.atleast_1d(y).astype(float)), eta, aux))
 
-    low, high = family.cdf(Observations(np.array([1.0, 3.0])), eta, aux)
-    between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, 1, 3, n=800)[0]
+    low, high = family.cdf(Observations(unit * np.array([1.0, 3.0])), eta, aux)
+    between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, unit, 3 * unit, n=800)[0]
     assert high - low == pytest.approx(between, rel=1e-7)
     assert_allclose(
         family.cdf(Observations(np.array([-1e4, 1e4]) ** (5 if family.name == "student_t" else 1)), eta, aux),
@@ -173,7 +178,13 @@ def test_deviance_is_zero_at_a_perfect_fit_and_positive_elsewhere(family):
     assert (
         family.saturated_kernel(case.observed.y, case.aux) > family.kernel(case.observed.y, case.eta, case.aux)
     ).all()
-    if not family.ordered and not family.predictor_names:
+    if isinstance(family, SaturatedBySearch):
+        # The saturated model also knows that a row above zero is no extra zero.
+        aux = np.append(case.aux[:-1], -40) if isinstance(family, WithZeros) else case.aux
+        rows, grid = case.observed.take(case.observed.y > 0), np.append(np.linspace(-6, 6, 12001), [-30, 30])[:, None]
+        best = np.nanmax(family.log_density(rows, grid + 0 * rows.y, aux), axis=0)
+        assert_allclose(family.best_density(rows, case.aux), best, atol=1e-5)
+    elif not family.ordered and not family.predictor_names:
         y = np.array([0.25, 0.5]) if family.levels else np.array([1.0, 3.0])
         assert_allclose(family.saturated_kernel(y, case.aux), family.kernel(y, family.link(y), case.aux), atol=1e-12)
 

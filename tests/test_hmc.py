@@ -53,8 +53,34 @@ def assert_gradient_is_its_own(sampler):
 def test_every_family_and_link_has_the_numpy_density(family):
     data = DATA.assign(real=DATA.real + 3, wild=DATA.wild + 3)
     sampler = sampler_for(family.name, "x + g + offset(z / 100)", data, link=family.link.name, weights="half")
+    assert_numpy_density(sampler)
+
+
+@pytest.mark.parametrize(
+    ("name", "terms", "options"),
+    [
+        ("zero_inflated_poisson", "x; zi ~ z", {}),
+        ("zero_inflated_binomial", "x", {}),
+        ("zero_inflated_binomial", "x; zi ~ z", {}),
+        ("hurdle_negative_binomial", "x; hu ~ z", {}),
+        ("hurdle_gamma", "x; hu ~ z", {}),
+        ("beta", "x; phi ~ z", {}),
+        ("beta_binomial", "x", {}),
+        ("ordered_beta", "x; phi ~ z", {}),
+        ("tweedie", "x", {"family": "tweedie"}),
+        ("tweedie", "x", {"family": "tweedie", "data": DATA.assign(loss=DATA.loss + 6)}),
+    ],
+)
+def test_kernels_for_zeros_and_shares_have_the_numpy_density(name, terms, options):
+    sampler = sampler_for(name, terms, **options)
+    assert sampler.compiled.target.tiles.kernel
+    assert_numpy_density(sampler)
+
+
+def assert_numpy_density(sampler):
     assert_gradient_is_its_own(sampler)
     chart, found = sampler.regions[0].chart, []
+    chart.softness[:] = 0  # so that the stretch is the whole Jacobian
     for chain in sampler.chains[1:]:
         value, _, point = density(sampler, chain.z)
         stretch = np.log1p(np.expm1(chart.powers * (point[len(chart.centre) :] - chart.h)) @ chart.shares).sum() / 2

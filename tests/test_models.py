@@ -21,6 +21,12 @@ TRUTHS = {
     "poisson": {"Intercept": -0.6, "age": -0.02, "area[T.rural]": -0.5},
     "exponential": {"load": -0.02, "make[T.B]": 0.5},
     "gamma": {"log(area)": 0.8, "age": -0.004, "shape": 50},
+    "zero_inflated": {"bait[T.worm]": 0.5, "zi|Intercept": -1.5, "zi|children": 1},
+    "hurdle": {"children": 0.3, "hu|hours": -0.4, "shape": 3},
+    "tweedie": {"age": -0.02, "area[T.rural]": -0.5, "power": 4 / 3},
+    "beta": {"rain": 0.003, "grazed[T.yes]": -0.6, "phi": 12},
+    "ordered_beta": {"rain": 0.003, "phi": 12, "cutpoint[1]": -2, "cutpoint[2]": 2.5},
+    "beta_binomial": {"rain": 0.003, "grazed[T.yes]": -0.6, "phi": 12},
     "multilevel": {"homework": 2, "sd(Intercept|school)": 6, "sigma": 7},
 }
 

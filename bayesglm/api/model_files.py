@@ -154,8 +154,6 @@ def fit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {key: _priors(key, value) if key.endswith("prior") else value for key, value in options.items()}
     arguments |= {key: arguments[key].strip().lower() for key in ("family", "link", "method") if key in arguments}
     name, bracket, rest = (part.strip() for part in arguments.get("family", "").partition("("))
-    if name == families.Tweedie.name and not bracket:
-        raise BayesGLMError("The tweedie family needs its power, as in 'tweedie(1.5)'.")
     if bracket and name != families.Tweedie.name and (rest != ")" or name not in families.BUILT_IN):
         raise families.unknown(arguments["family"])
     if bracket:

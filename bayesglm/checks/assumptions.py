@@ -13,7 +13,7 @@ from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Evidence, Outcome
 from bayesglm.design.design import Design
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families import Family, Observations
+from bayesglm.families import Family, Observations, with_zeros
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
@@ -273,9 +273,11 @@ class _Judge:
 
     def _dispersion(self, rng: np.random.Generator) -> Row:
         outcome, family = self.evidence.dispersion(rng), self.model.family
-        remedy = {"counts": "family='negative_binomial'", "positive": "family='gamma'"}.get(
-            family.support, "a group term with a level for each row"
-        )
+        remedy = {
+            "counts": "family='negative_binomial'",
+            "positive": "family='gamma'",
+            "binary": "family='beta_binomial', a group term with a level for each row",
+        }.get(family.support, "a group term with a level for each row")
         remedy = "family='weibull'" if family.follow_up is not None and not family.discrete else remedy
         remedy = "leaving out dispersion=" if family.dispersed else remedy
         kind = "overdispersed" if outcome.statistic > 1 else "underdispersed"
@@ -286,11 +288,9 @@ class _Judge:
 
     def _zeros(self, outcome: Outcome) -> Row:
         seen, expected = self.evidence.zero_counts
-        spread = "family='negative_binomial', or " * (
-            not self.model.family.without_formulas.aux_size and seen > expected
-        )
-        advice = (
-            f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {spread}one model for "
-            "whether the response is zero and another for the rest."
-        )
+        family = self.model.family.without_formulas
+        names = ["negative_binomial"] * (not family.aux_size and seen > expected)
+        names += with_zeros(family, extra=seen > expected)
+        remedies = [f"family='{name}'" for name in names] or ["more terms, or another family"]
+        advice = f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {' or '.join(remedies)}."
         return self._verdict("zeros", "seen/expected", outcome, advice)

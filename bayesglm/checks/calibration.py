@@ -42,7 +42,7 @@ class Ranked:
         with numerical_work():
             mean = posterior_mean(family, parameters, rows)
             eta, aux = predictor_at(family, point, rows, mean), point.aux[0]
-            variance = mass * family.variance_at(eta, aux) * family.dispersion(aux)
+            variance = mass * family.row_variance(observed, eta, aux) * family.dispersion(aux)
         # Ranking by expected counts would reward a model for knowing each row's exposure.
         is_rate = offset is not None and family.link == LOG and not family.levels
         size = np.exp(offset) if offset is not None and is_rate else np.ones(rows.count)

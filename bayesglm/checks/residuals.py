@@ -57,14 +57,14 @@ class Fitted:
         """Not divided by √φ, as in R."""
         errors, variance = (
             self.family.shares(self.observed.y) - self.mean,
-            self.family.variance_at(self.eta, self.aux),
+            self.family.row_variance(self.observed, self.eta, self.aux),
         )
         return np.where(errors == 0, 0.0, errors * np.sqrt(scaled(1 / variance, self.observed.precision)))
 
     def chi_squares(self, y: Array) -> Array:
         """Each row's part of Pearson's χ² if its response were `y`, at φ = 1."""
         errors = self.family.shares(y) - self.mean
-        variance = self.mean if errors.ndim == 2 else self.family.variance_at(self.eta, self.aux)
+        variance = self.mean if errors.ndim == 2 else self.family.row_variance(self.observed, self.eta, self.aux)
         squares = np.atleast_2d(np.where(errors == 0, 0.0, errors**2 / variance)).sum(axis=0)
         return scaled(squares, self.observed.precision)
 

@@ -251,7 +251,13 @@ class Family(CheckedArguments):
 
     def own_parameters(self, own: Any, intercept: Any) -> dict[str, Any]:
         """What a fit reports beside the coefficients, from the named parameter (..., A), in NumPy or PyTensor."""
-        return {parameter.name: own[..., k] for k, parameter in enumerate(self.parameters)}
+        found = {parameter.name: own[..., k] for k, parameter in enumerate(self.parameters)}
+        shown = {parameter.name: found[parameter.name] for parameter in self.parameters if parameter.reported}
+        return shown | self.derived_parameters(found, np)
+
+    def derived_parameters(self, own: dict[str, Any], xp: Any) -> dict[str, Any]:
+        """What stands for the constants that are not `reported`. `xp` is NumPy or `pymc.math`."""
+        return {}
 
     def unstacked(self, eta: Array) -> Array:
         """η as the family takes it, from (..., predictors, rows)."""
@@ -468,6 +474,11 @@ class Family(CheckedArguments):
         """The lower end of the support."""
         return -np.inf if self.support == "real" else 0.0
 
+    @property
+    def greatest(self) -> float:
+        """The upper end of the support, where there are no trials."""
+        return np.inf
+
     def from_numbers(self, t: Array) -> Array:
         """Single responses as `Observations.y` holds them, from numbers in which a class is its position."""
         return t
@@ -519,9 +530,13 @@ class Family(CheckedArguments):
         """The variance of y at unit weight and dispersion."""
         return self.response_variance(self.location(eta), **self._values(aux)) + np.zeros_like(eta)
 
+    def row_variance(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """For each of the row's trials. It exceeds `variance_at` where those are not independent."""
+        return self.variance_at(eta, aux)
+
     def unexplained(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """Each row's noise variance at unit weight, for R²."""
-        variance = self.variance_at(eta, aux)
+        variance = self.row_variance(observed, eta, aux)
         return variance * self.dispersion(aux) if self.dispersed else variance
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:

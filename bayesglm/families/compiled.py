@@ -13,13 +13,50 @@ import numpy as np
 from numba import carray
 
 from bayesglm.compilation import exp, log, log1p, loop
-from bayesglm.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Observations, Ordinal, StudentT
-from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Power
+from bayesglm.families import (
+    Beta,
+    BetaBinomial,
+    Binomial,
+    EstimatedTweedie,
+    Family,
+    Gamma,
+    Gaussian,
+    Hurdle,
+    Lognormal,
+    Multinomial,
+    NegativeBinomial,
+    Observations,
+    OrderedBeta,
+    Ordinal,
+    Poisson,
+    StudentT,
+    compiled_shares,
+    compiled_tweedie,
+    compiled_zeros,
+)
+from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link, Power
 from bayesglm.families.negative_binomial import LARGE_COUNT
 from bayesglm.families.power import PowerVariance
+from bayesglm.families.zeros import WithZeros
 from bayesglm.numerics import Array
 
 type RowKernel = Callable[[Any, Any, Any, Any, int, int, int, int], float]
+type Table = dict[type[Family], tuple[RowKernel, Link, tuple[str, ...]]]
+"""Each kernel with its link, and the parameters that may have a formula."""
+
+WITH_ZEROS: Table = {
+    Poisson: (compiled_zeros.poisson, LOG, ("zi", "hu")),
+    NegativeBinomial: (compiled_zeros.negative_binomial, LOG, ("zi", "hu")),
+    Binomial: (compiled_zeros.binomial, LOGIT, ("zi",)),
+    Gamma: (compiled_zeros.gamma, LOG, ("hu",)),
+    Lognormal: (compiled_zeros.lognormal, LOG, ("hu",)),
+}
+WHOLE: Table = {
+    Beta: (compiled_shares.beta, LOGIT, ("phi",)),
+    BetaBinomial: (compiled_shares.beta_binomial, LOGIT, ("phi",)),
+    OrderedBeta: (compiled_shares.ordered_beta, LOGIT, ("phi",)),
+    EstimatedTweedie: (compiled_tweedie.tweedie, LOG, ()),
+}
 
 
 def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple[float, ...]] | None:
@@ -28,6 +65,12 @@ def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple
     base, modelled = family.without_formulas, [own.name for own in family.modelled]
     if not type(base).__module__.startswith(__package__):
         return None
+    if found := (WITH_ZEROS.get(type(base.base)) if isinstance(base, WithZeros) else WHOLE.get(type(base))):
+        kernel, own_link, formula = found
+        # A kernel sees only the mass, which must be the trials if there are any, and else a count of rows.
+        plain = family.repeats(observed) is None if family.has_trials else family.once(observed).weights is None
+        suits = plain and link == own_link and set(modelled) <= set(formula)
+        return (kernel, (float(isinstance(base, Hurdle)),)) if suits else None
     if isinstance(base, Gaussian | StudentT) and not family.linear_in_weights:
         # These take the mass as a count of rows, which a weight that divides the variance is not.
         if link != IDENTITY or observed.weights is not None or modelled not in ([], ["sigma"]):

@@ -50,6 +50,8 @@ class Distributional(Family):
     follow_up = of_base("follow_up")
     censored_rows = of_base("censored_rows")
     truncated = of_base("truncated")
+    greatest = of_base("greatest")
+    derived_parameters = of_base("derived_parameters")
     parameters = property(lambda self: tuple(own for own in self.base.parameters if own.name not in self.names))
 
     @cached_property
@@ -79,6 +81,11 @@ class Distributional(Family):
 
     def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
         return self.base.log_density(observed, *self._for_base(eta, aux))
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        if self.base.linear_in_weights:  # whose kernel is only a part of the density
+            return super().kernel_sum(observed, eta, aux)
+        return self.base.kernel_sum(observed, *self._for_base(eta, aux))
 
     def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
         first, *rest = self.base.slopes(observed, *self._for_base(eta, aux))
@@ -118,6 +125,10 @@ class Distributional(Family):
     def variance_at(self, eta: Array, aux: Array) -> Array:
         main, own = self._for_base(eta, aux)
         return self.base.variance_at(main, own) * self.base.dispersion(own)
+
+    def row_variance(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        main, own = self._for_base(eta, aux)
+        return self.base.row_variance(observed, main, own) * self.base.dispersion(own)
 
     def unexplained(self, observed: Observations, eta: Array, aux: Array) -> Array:
         return self.base.unexplained(observed, *self._for_base(eta, aux))

@@ -2,7 +2,6 @@
 
 import re
 
-EXTRA_ZEROS = "There is no family with a separate part for zeros. "
 ADVICE = {
     "normal": "Use family='gaussian'.",
     "logistic logit": "Use family='bernoulli', or 'binomial' for successes out of trials.",
@@ -11,10 +10,11 @@ ADVICE = {
         "For overdispersed counts, use family='negative_binomial'; or keep the Poisson's estimates and widen their "
         "errors, with family='poisson', method='mle', covariance='HC3'."
     ),
-    "quasibinomial qbinomial betabinomial": (
-        "For overdispersed successes out of trials, use family='binomial' with a group term that has a level for "
-        "each row, as in (1|row) where that column numbers them; or with method='mle', covariance='HC3'."
+    "quasibinomial qbinomial": (
+        "For overdispersed successes out of trials, use family='beta_binomial'; or keep the binomial's estimates and "
+        "widen their errors, with family='binomial', method='mle', covariance='HC3'."
     ),
+    "betabinomial betabinom": "Use family='beta_binomial'.",
     "quasi": "Use the family with that variance function, with method='mle', covariance='HC3'.",
     "negativebinomial negbinomial nbinomial negbinom negbin nbinom nbinom2 nb nb2 glmnb": (
         "Use family='negative_binomial'."
@@ -26,14 +26,21 @@ ADVICE = {
     "sratio cratio acat": "The nearest is family='ordinal', which is the cumulative model.",
     "softmax multinom mnlogit mlogit": "Use family='categorical', or 'multinomial' for counts of each class.",
     "wald inversegaussian invgauss": "Use family='inverse_gaussian'.",
-    "tw compoundpoisson": "Use the tweedie family with its power, such as Tweedie(1.5).",
-    "beta betafamily betar": "There is no beta family. For shares between 0 and 1, write the response as logit(y).",
+    "tw compoundpoisson": "Use family='tweedie', which estimates its power.",
+    "betafamily betar betareg": "Use family='beta', or 'ordered_beta' for shares with exact zeros or ones.",
+    "ordbeta orderedbeta ordbetareg zoib zeroinflatedbeta zerooneinflatedbeta": (
+        "For shares with exact zeros or ones, use family='ordered_beta'."
+    ),
     "t student studentt scat tfamily robust": "Use family='student_t'.",
     "gaulss": "Use family='gaussian', and give sigma a formula, as in 'y ~ x; sigma ~ x'.",
     "cox coxph": "There is no survival family. For uncensored times, use family='gamma' with link='log'.",
-    "zip zipoisson zinb zeroinflatedpoisson zeroinflatednegbinomial zeroinflatednegativebinomial hurdlepoisson "
-    "hurdlenegbinomial hurdlenegativebinomial": EXTRA_ZEROS + "family='negative_binomial' allows many zeros.",
-    "zigamma hurdlegamma hurdlelognormal": EXTRA_ZEROS + "The tweedie family, as Tweedie(1.5), allows exact zeros.",
+    "zip zipoisson zeroinfl zeroinflated zeroinflatedpoisson": "Use family='zero_inflated_poisson'.",
+    "zinb zeroinflatednegbinomial zeroinflatednegativebinomial": "Use family='zero_inflated_negative_binomial'.",
+    "zib zibinomial zeroinflatedbinomial": "Use family='zero_inflated_binomial'.",
+    "hurdle ziplss hurdlepoisson": "Use family='hurdle_poisson'.",
+    "hurdlenb hurdlenegbinomial hurdlenegativebinomial": "Use family='hurdle_negative_binomial'.",
+    "zigamma zeroinflatedgamma hurdlegamma": "Use family='hurdle_gamma'.",
+    "zilognormal zeroinflatedlognormal hurdlelognormal": "Use family='hurdle_lognormal'.",
 }
 _BY_NAME = {name: advice for names, advice in ADVICE.items() for name in names.split()}
 

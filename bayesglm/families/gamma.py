@@ -8,7 +8,7 @@ from bayesglm.families.exponential_family import formulas
 from bayesglm.families.links import INVERSE, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.power import PositiveAmounts, links_from
-from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, scaled, stirling_error, summed_logs, weighted_sum
+from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, digamma_error, scaled, stirling_error, summed_logs, weighted_sum
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +46,11 @@ class Gamma(PositiveAmounts):
     def normaliser(self, observed: Observations, aux: Array) -> Array:
         shape = 1 / self.row_dispersion(observed.weights, aux)
         return (np.log(shape) - LOG_2PI) / 2 - stirling_error(shape) - np.log(observed.y)
+
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        shape = 1 / self.row_dispersion(observed.weights, aux)
+        of_aux = shape * (digamma_error(shape) - self.kernel(observed.y, eta, aux))
+        return [self.predictor_slope(observed, eta, aux), of_aux]
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
         shape = 1 / self.row_dispersion(observed.weights, aux)

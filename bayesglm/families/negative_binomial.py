@@ -12,7 +12,7 @@ from bayesglm.families.links import IDENTITY, LOG, LOGIT, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import poisson_draws
-from bayesglm.numerics import MIN_LOG, Array, scaled, softplus, stirling_error, weighted_sum
+from bayesglm.numerics import MIN_LOG, Array, log_rising_slope, scaled, softplus, stirling_error, weighted_sum
 
 LARGE_COUNT = 1e4
 """Above it, y·log(1/y + 1/r) moves from the normaliser to the kernel, where it cancels in closed form. Otherwise
@@ -101,6 +101,12 @@ class NegativeBinomial(ExponentialFamily):
         if (large := y > LARGE_COUNT).any():
             pull = np.where(large, size * (mu + y * (mu - y) / (y + size)), pull)
         return (each - pull / (size + mu))[..., None, :]
+
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        size, mu, y = np.exp(-aux), self.expectation(eta, aux), observed.y
+        distinct, rows = np.unique(y, return_inverse=True) if aux.shape[-1] == 1 else (y, slice(None))
+        of_size = log_rising_slope(size, distinct)[..., rows] - np.log1p(mu / size) + (mu - y) / (size + mu)
+        return [self.predictor_slope(observed, eta, aux), scaled(-size * of_size, observed.weights)]
 
     def information(self, y: Array, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         if self.link == LOG:  # a heavy tail lets a far row's mean grow until its square overflows

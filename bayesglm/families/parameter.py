@@ -7,9 +7,11 @@ import numpy as np
 
 from bayesglm.families.links import LOG, Link
 from bayesglm.numerics import Array
-from bayesglm.priors.distributions import Distribution
+from bayesglm.priors.distributions import Distribution, HalfCauchy
 
 ROOT_DISPERSION = "root_dispersion"
+EVEN_ODDS = HalfCauchy(1)
+"""On odds, it is nearly uniform on their probability: the density stays between 0.64 and 1.27."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,32 @@ class Parameter:
     width: float = 2.5
     """The sd of that prior."""
     power: float = 1.0
+    least: float = 0.0
+    """What is added to the inverse link."""
     dispersion: bool = False
     """Whether aux is log φ, for a φ that is proportional to the variance and that weights divide."""
     prior_on_root: bool = False
     """Whether the default prior is on √exp(aux), which puts mass near the family's limiting case."""
     limit: str = ""
-    """The family that this one becomes as the parameter grows without bound."""
+    """The family that this one becomes as aux falls without bound, as when theta grows or zi vanishes."""
     takes_formula: bool = True
+    reported: bool = True
 
     def value(self, aux: Array) -> Array:
-        return self.link.mean(self.power * aux)
+        found = self.link.mean(self.power * aux)
+        return found + self.least if self.least else found
+
+    def aux(self, value: Array | float) -> Array:
+        return self.link(value - self.least) / self.power
+
+    def around(self, value: float, reach: Array) -> Array:
+        """The ends of a Wald interval, which is symmetric on the link's scale."""
+        centre = self.power * self.aux(value)
+        return self.value((centre + reach / self.link.slope(centre)) / self.power)
 
     @property
     def start(self) -> float:
-        return float(self.link(self.typical)) / self.power
+        return float(self.aux(self.typical))
 
     def prior_variable(self, *, default: bool) -> tuple[str, float]:
         """What a prior is placed on: its name, and the power of exp(aux) that it is."""
@@ -55,7 +69,7 @@ class Parameter:
     def from_power(self, variable: Any, power: float) -> Any:
         """Its value, from exp(aux) to that power, in NumPy or PyTensor."""
         positive = variable if power == self.power else variable ** (self.power / power)
-        return positive if self.link == LOG else positive / (1 + positive)
+        return positive if self.link == LOG else self.least + positive / (1 + positive)
 
 
 PHI = Parameter("phi", dispersion=True, prior_on_root=True)

@@ -4,24 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayesglm.errors import BayesGLMError
+from bayesglm.families import tweedie_series as series
+from bayesglm.families.base import Family
 from bayesglm.families.exponential_family import formulas
-from bayesglm.families.links import LOG
+from bayesglm.families.links import LOG, LOGIT
 from bayesglm.families.observations import Observations
-from bayesglm.families.parameter import PHI
-from bayesglm.families.poisson import poisson_draws
+from bayesglm.families.parameter import EVEN_ODDS, PHI, Parameter
 from bayesglm.families.power import PowerVariance, links_from
+from bayesglm.families.symbolic import custom_distribution
 from bayesglm.numerics import Array, weighted_sum
-
-# The series' terms form a smooth bell. Where it is wide, every k-th term times k gives its sum to rounding error.
-TERMS = 48
-STRIDES_IN_AN_SD = 1.5
-
-
-def _stride(sd: Any, xp: Any) -> Any:
-    return xp.maximum(sd / STRIDES_IN_AN_SD // 1, 1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,40 +54,8 @@ class Tweedie(PowerVariance):
     def link_formula(self) -> dict[str, str]:
         return {"p": f"{self.power:g}", **super().link_formula}
 
-    @property
-    def _amount_shape(self) -> float:
-        return (2 - self.p) / (self.p - 1)
-
-    def _parts(self, mu: Any, phi: Any) -> tuple[Any, Any]:
-        """The Poisson rate, and the amounts' scale."""
-        return mu ** (2 - self.p) / (phi * (2 - self.p)), phi * (self.p - 1) * mu ** (self.p - 1)
-
-    def _kernel(self, y: Any, log_mu: Any, xp: Any) -> Any:
-        return y * xp.exp((1 - self.p) * log_mu) / (1 - self.p) - xp.exp((2 - self.p) * log_mu) / (2 - self.p)
-
-    def _log_series(self, y: Any, phi: Any, xp: Any, log_divisors: Any) -> Any:
-        """c(y, φ), in NumPy or PyTensor."""
-        p, alpha, positive = self.p, self._amount_shape, xp.where(y > 0, y, 1.0)
-        log_z = alpha * xp.log(positive / (p - 1)) - (1 + alpha) * xp.log(phi) - np.log(2 - p)
-        peak = xp.exp((log_z - alpha * np.log(alpha)) / (1 + alpha))
-        stride = _stride(xp.sqrt(peak / (1 + alpha)), xp)
-        first = xp.maximum(peak // 1 - (TERMS // 2 - 3) * stride, 1)
-        j = first[..., None] + stride[..., None] * np.arange(TERMS)
-        terms = j * log_z[..., None] - log_divisors(j)
-        top = terms.max(axis=-1)
-        return xp.where(y > 0, top + xp.log(xp.exp(terms - top[..., None]).sum(axis=-1) * stride / positive), 0.0)
-
-    def _log_divisors(self, j: Any, gammaln: Any = special.gammaln) -> Any:
-        return gammaln(j + 1) + gammaln(j * self._amount_shape)
-
-    def _tabled_divisors(self, j: Array) -> Array:
-        """Rows share their few whole values of j, and log Γ is most of the series' cost."""
-        if not (most := j[..., -1].max(initial=0)) < j.size / 2:
-            return self._log_divisors(j)
-        return self._log_divisors(np.arange(most + 1))[j.astype(np.intp)]
-
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
-        return self._kernel(y, np.log(self.expectation(eta, aux)) if self.constrained else eta, np)
+        return series.kernel(y, np.log(self.expectation(eta, aux)) if self.constrained else eta, self.p, np)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
         if self.link != LOG:
@@ -107,46 +68,74 @@ class Tweedie(PowerVariance):
         return y ** (2 - self.p) / ((1 - self.p) * (2 - self.p))
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
-        y, phi = np.broadcast_arrays(observed.y, self.row_dispersion(observed.weights, aux))
-        result, positive = np.zeros(y.shape), y > 0
-        pieces = 1 + int(positive.sum()) // 2048
-        chunks = zip(np.array_split(y[positive], pieces), np.array_split(phi[positive], pieces), strict=True)
-        result[positive] = np.concatenate([self._log_series(*chunk, np, self._tabled_divisors) for chunk in chunks])
-        return result
+        return series.normaliser(observed.y, self.row_dispersion(observed.weights, aux), self.p)[0]
 
     def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        rate, scale = self._parts(self.expectation(eta, aux), self.row_dispersion(observed.weights, aux))
-        # Each term is a Poisson probability times a gamma cdf, which changes faster in j when p is near 1.
-        stride = _stride(np.sqrt(rate / (1 + self._amount_shape)), np)
-        reach = 8 * np.sqrt(rate) + 8
-        first, ratio = np.maximum((rate - reach) // 1, 1), np.maximum(observed.y, 0) / scale
-        total = np.exp(-rate) + np.zeros_like(ratio)
-        for step in range(1 + int(np.nanmax((rate + reach - first) / stride, initial=0))):
-            j = first + step * stride
-            chance = stride * np.exp(j * np.log(rate) - rate - special.gammaln(j + 1))
-            total += chance * special.gammainc(j * self._amount_shape, ratio)
-        return np.where(observed.y < 0, 0.0, np.minimum(total, 1))
-
-    def _draw(self, rng: np.random.Generator, mu: Array, phi: Array) -> Array:
-        rate, scale = self._parts(mu, phi)
-        return scale * rng.standard_gamma(poisson_draws(rng, rate) * self._amount_shape)
+        return series.cdf(observed.y, self.expectation(eta, aux), self.row_dispersion(observed.weights, aux), self.p)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, precision: Array | None = None) -> Array:
-        return self._draw(rng, self.expectation(eta, aux), self.row_dispersion(precision, aux))
+        return series.draw(rng, self.expectation(eta, aux), self.row_dispersion(precision, aux), self.p)
 
     def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
-        import pytensor.tensor as pt
+        return _pymc(self, pm, eta, own, observed)
 
-        def logp(y: Any, mu: Any, phi: Any) -> Any:
-            return self._kernel(y, pt.log(mu), pt) / phi + self._log_series(
-                y, phi, pt, lambda j: self._log_divisors(j, pt.gammaln)
-            )
 
-        def random(mu: Array, phi: Array, rng: np.random.Generator, size: Any = None) -> Array:
-            return self._draw(rng, np.broadcast_to(mu, size or np.shape(mu)), phi)
+@dataclass(frozen=True, repr=False)
+class EstimatedTweedie(Family):
+    """The Tweedie whose power is a parameter, which `family="tweedie"` gives."""
 
-        def tweedie(name: str, mu: Any, phi: Any, **options: Any) -> Any:
-            return pm.CustomDist(name, mu, phi, logp=logp, random=random, class_name="Tweedie", **options)
+    name = Tweedie.name
+    support = "nonnegative"
+    links = (LOG,)
+    parameters = (PHI, Parameter("power", LOGIT, EVEN_ODDS, typical=1.5, least=1, takes_formula=False))
 
-        phi = own["phi"] if observed.weights is None else own["phi"] / observed.weights
-        return tweedie, {"mu": self.link.symbolic_mean(eta, pm.math), "phi": phi}
+    def _normaliser(self, y: Array, phi: Array, power: Array, *, slopes: bool = False) -> Array:
+        """Draw by draw, so that the rows share their series' divisors."""
+        y, phi, power = np.broadcast_arrays(y, phi, power)
+        found = np.zeros((1 + 2 * slopes, *y.shape))
+        for draw in np.ndindex(y.shape[:-1] if y.size else 0):
+            found[:, *draw] = series.normaliser(y[draw], phi[draw], power[draw][0], slopes=slopes)
+        return found
+
+    def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        phi, power = self._values(aux, observed.weights).values()
+        return series.kernel(observed.y, eta, power, np) / phi + self._normaliser(observed.y, phi, power)[0]
+
+    def predictor_slope(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        phi, power = self._values(aux, observed.weights).values()
+        return (observed.y - np.exp(eta)) * np.exp((1 - power) * eta) / phi
+
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        phi, p = self._values(aux, observed.weights).values()
+        first, second = observed.y * np.exp((1 - p) * eta) / phi, np.exp((2 - p) * eta) / phi
+        _, of_phi, of_power = self._normaliser(observed.y, phi, p, slopes=True)
+        of_power = of_power + first / (1 - p) * (1 / (1 - p) - eta) - second / (2 - p) * (1 / (2 - p) - eta)
+        return [first - second, of_phi - first / (1 - p) + second / (2 - p), of_power * (p - 1) * (2 - p)]
+
+    def deviance(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        (phi, p), y = self._values(aux, observed.weights).values(), observed.y
+        return np.maximum(2 * (y ** (2 - p) / ((1 - p) * (2 - p)) - series.kernel(y, eta, p, np)) / phi, 0)
+
+    def start(self, average: Array, mass: float) -> tuple[Array, Array]:
+        return Tweedie().start(average, mass)[0], np.zeros(2)
+
+    def response_variance(self, mu: Array, phi: Array, power: Array) -> Array:
+        return phi * mu**power
+
+    def cdf(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        return series.cdf(observed.y, np.exp(eta), *self._values(aux, observed.weights).values())
+
+    def draw(self, rng: np.random.Generator, mu: Array, phi: Array, power: Array) -> Array:
+        return series.draw(rng, mu, phi, power)
+
+    def pymc(self, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+        return _pymc(self, pm, eta, own, observed)
+
+
+def _pymc(family: Family, pm: Any, eta: Any, own: dict[str, Any], observed: Observations) -> tuple[Any, dict[str, Any]]:
+    def logp(y: Any, eta: Any, own: dict[str, Any], rows: Observations) -> Any:
+        log_mu, phi = pm.math.log(family.link.symbolic_mean(eta, pm.math)), own["phi"]
+        phi = phi if rows.weights is None else phi / rows.weights
+        return series.symbolic_log_density(y, log_mu, phi, (own | family.settings)["power"])
+
+    return custom_distribution(pm, family, logp, eta, own, observed)

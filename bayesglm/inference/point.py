@@ -6,7 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.design.geometry import widest
+from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.families import Parameter
+from bayesglm.families.links import LOG
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.mode import (
     at_typical_dispersion,
@@ -19,9 +22,12 @@ from bayesglm.inference.newton import Mode, inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import fit_statistics
 from bayesglm.model.kernel import QuadraticKernel
+from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array
 
 NEWTON = "Newton's method"
+FAR_AUX = 6.0
+"""Beyond it, a parameter that a search could not settle was on its way to its limit."""
 
 
 def fit_mle(problem: Problem) -> Estimate:
@@ -84,23 +90,50 @@ def require_noise(problem: Problem, mode: Mode) -> Mode:
 
 
 def _cautions(problem: Problem, mode: Mode) -> tuple[str, ...]:
-    return () if mode.outcome == "converged" else unbounded_aux(problem)
+    if mode.outcome == "converged":
+        return ()
+    x = np.append(mode.x, np.zeros(problem.family.dispersed and not problem.model.priors))
+    return unbounded_aux(problem, problem.parameters(x[None]))
 
 
-def unbounded_aux(problem: Problem) -> tuple[str, ...]:
-    family = problem.family
-    own = next((own for own in family.without_formulas.parameters if own.limit), None)
-    if own is None:
+def unbounded_aux(problem: Problem, point: Parameters) -> tuple[str, ...]:
+    """What became of the family's own parameters in a search that found no maximum."""
+    family, response = problem.family, problem.design.schema.response
+    limited = [own for own in family.without_formulas.parameters if own.limit]
+    coef, effects = problem.design.rows.basis.from_coef(point.coef[0]), [values[0] for values in point.effects]
+
+    def extremes(block: Block) -> Array:
+        values = family.row_parameters(block.predictor(coef, effects), point.aux[0])
+        auxes = [own.aux(values[own.name]) for own in limited]
+        return np.array(
+            [np.max(-aux if own.link == LOG else abs(aux)) for own, aux in zip(limited, auxes, strict=True)]
+        )
+
+    reach = problem.design.rows.collect(extremes).reshape(-1, len(limited)).max(axis=0) if limited else np.zeros(0)
+    if not (gone := [own for own, far in zip(limited, reach, strict=True) if far > FAR_AUX]):
         names = listing(own.name for own in family.without_formulas.parameters)
         return (
             f"The search for {names} did not end at a maximum, so these estimates are in doubt. Use method='mcmc'.",
         )
+    return tuple(_at_its_limit(own, response, modelled=own in family.modelled) for own in gone)
+
+
+def _at_its_limit(own: Parameter, response: str, *, modelled: bool) -> str:
+    if own.link != LOG and modelled:
+        return (
+            f"The estimate of {own.name} runs to 0 or 1 in some rows, so its coefficients are arbitrary: its formula "
+            f"finds rows of '{response}' that need no such zeros, or hold nothing else. Simplify it, or use "
+            "method='mcmc'."
+        )
+    if own.link != LOG:
+        return (
+            f"The estimate of the chance '{own.name}' falls to 0: '{response}' is fitted best by the {own.limit}, "
+            "whose coefficients these are."
+        )
     where, whose = (
-        (" in some rows", "so its coefficients are arbitrary")
-        if own in family.modelled
-        else ("", "whose coefficients these are")
+        (" in some rows", "so its coefficients are arbitrary") if modelled else ("", "whose coefficients these are")
     )
     return (
-        f"The estimate of {own.name} grows without bound{where}: the fit leaves '{problem.design.schema.response}' no "
-        f"more spread than the family's limiting case, the {own.limit.capitalize()}, {whose}.",
+        f"The estimate of {own.name} grows without bound{where}: the fit leaves '{response}' no "
+        f"more spread than the family's limiting case, the {own.limit.capitalize()}, {whose}."
     )

@@ -41,6 +41,9 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
         if naming.own_dims:
             cutpoints = model.family.own_parameters(own.get("gaps", pt.zeros(0)), intercept)
             pm.Deterministic("cutpoint", pt.stack(list(cutpoints.values())), dims="cut")
+        else:
+            for name, value in model.family.derived_parameters(own, pm.math).items():
+                pm.Deterministic(name, value)
         _likelihood(naming, block, eta, own)
     return built
 

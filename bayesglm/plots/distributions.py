@@ -41,6 +41,8 @@ def plot_predictive(predictive: Predictive, schema: Schema, prob: float) -> Figu
         note = f"Each {percent(prob)} interval is {'filled' if family.discrete else 'shaded'}."
     if family.support == "nonnegative":
         names = [f"{name}; P(0) = {zero:.2g}" for name, zero in zip(names, predictive.cdf(0), strict=True)]
+        if family.greatest == 1:
+            names = [f"{name}; P(1) = {one:.2g}" for name, one in zip(names, np.exp(predictive.logpdf(1)), strict=True)]
     panel.set_ylim(bottom=0)
     legend_above(figure, handles, names)
     return captioned(figure, f"The distribution is {predictive.method}.", note)
@@ -66,6 +68,7 @@ def _grid(predictive: Predictive) -> Array:
         return np.round(np.linspace(low, high, min(POINTS, int((high - low).max()) + 1)))
     steps = np.linspace(0, 1, POINTS)[:, None] ** (1 if family.support == "real" else 2)
     low = np.where(low == 0, high / 500, low) if family.support == "nonnegative" else low
+    high = np.minimum(high, family.greatest - 0.002)  # where a share has a jump or a pole
     return low + steps * (high - low)
 
 

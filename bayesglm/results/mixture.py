@@ -67,7 +67,7 @@ class Mixture:
     def most(self, trials: Array | None) -> Array | float:
         """The greatest possible response. An exposure bounds a count only by being zero."""
         if trials is None:
-            return np.inf
+            return self.family.greatest
         return np.where(trials > 0, np.inf, 0) if self.family.takes_exposure else trials
 
     @property
@@ -179,7 +179,10 @@ class Mixture:
     def _moments(self, rows: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
         """The mean and variance of t, for each η."""
         family, precision = self.family.for_rows(rows), 1.0 if rows.precision is None else rows.precision
-        mu, variance = family.expectation(eta, aux), family.variance_at(eta, aux) * family.dispersion(aux) / precision
+        mu, variance = (
+            family.expectation(eta, aux),
+            family.row_variance(rows, eta, aux) * family.dispersion(aux) / precision,
+        )
         return scaled(mu, rows.trials), scaled(scaled(variance, rows.trials), rows.trials)
 
     def _from_nodes(self, rows: Observations, nodes: Nodes, aux: Array, q: float) -> tuple[Array, Array]:

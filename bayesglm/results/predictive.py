@@ -158,7 +158,7 @@ class Predictive(Displayed):
                 possible &= values % 1 == 0
             if self._counts_classes:
                 possible = possible.all(axis=1, keepdims=True) & (values.sum(axis=1, keepdims=True) == trials)
-            elif trials is not None:
+            else:
                 possible &= values <= self._mixture.most(trials)
             found = self._mixture.logpdf(np.where(possible, values, float(support == "positive")))
         possible, missing = possible.reshape(found.shape), np.isnan(values)

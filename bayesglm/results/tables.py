@@ -117,9 +117,12 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
     # Each interval is symmetric on the scale where its parameter is unbounded.
     of_groups = np.arange(len(names)) >= (len(names) if exp else len(names) - model.group_scalars)
     is_correlation = of_groups & np.char.startswith(names, "cor(")
-    is_positive = of_groups | ~is_coefficient & (not model.family.absorbs_intercept)
+    is_positive = of_groups | ~is_coefficient & ~np.char.startswith(names, "cutpoint[")
     scales = [np.tanh(np.arctanh(point) + reach / (1 - point**2)), point * np.exp(reach / point)]
     lower, upper = np.select([is_correlation, is_positive], scales, point + reach)
+    for own in (own for own in model.family.parameters if own.name in names[count:]):
+        place = names.index(own.name, count)
+        lower[place], upper[place] = own.around(point[place], reach[:, place])
     columns = {"estimate": point, "se": errors, "lower": lower, "upper": upper}
     if exp:
         columns = {

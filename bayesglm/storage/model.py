@@ -96,7 +96,7 @@ def _read_schema(record: Record, functions: Functions) -> Schema:
 
 
 def _write_family(family: Family) -> Record:
-    built_in = type(family) is families.BUILT_IN.get(family.name)
+    built_in = families.is_built_in(family)
     return {
         "name": family.name,
         "link": family.link.name,
@@ -125,7 +125,7 @@ def _read_family(record: Record, given: Family | None) -> Family:
     if own is None:
         if given is not None:
             raise BayesGLMError(f"it uses the built-in {name} family, which the file records. Leave out family=.")
-        given = families.BUILT_IN[name](**record["arguments"])
+        given = families.built_in(name, record["arguments"])
     elif not isinstance(given, Family):
         raise BayesGLMError(
             f"it uses your own family '{name}', and a file holds no code. "

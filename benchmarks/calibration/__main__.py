@@ -12,7 +12,7 @@ import numpy as np
 import bayesglm as bg
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, calibrate
-from benchmarks.calibration.worlds import FAMILIES, World
+from benchmarks.calibration.worlds import CONSTANTS, FAMILIES, World, ZerosOrShares
 
 FEW, MANY, VERY_MANY = 15, 1_000, 20_000
 FITS, SLOW_FITS = 1_500, 1_000
@@ -57,6 +57,10 @@ PARTS: dict[str, list[Case]] = {
         *((World(name, 32, groups="(1|g)"), SLOW_FITS, {}) for name in ("negative_binomial", "ordinal", "gamma")),
         (World("poisson", 24, groups="(x0|g)"), SLOW_FITS, {}),
         (World("bernoulli", 40, slopes=5, groups="(1|g)", prior="Horseshoe"), SLOW_FITS, {}),
+    ],
+    "zeros-and-shares": [
+        *((ZerosOrShares(name, 40), FITS, {}) for name in CONSTANTS),
+        *((ZerosOrShares(name, 60, groups="(1|g)"), SLOW_FITS, {}) for name in CONSTANTS),
     ],
     "shrinkage": [
         *((world, SLOW_FITS, {}) for world in LEARNED),

@@ -167,3 +167,93 @@ class World:
         }[self.family]()
         underflow = self.family in ("gamma", "inverse_gaussian") and y.min() <= 0
         return None if underflow or not np.ptp(y) else {"y": y, "n": trials}
+
+
+CONSTANTS = {
+    "zero_inflated_poisson": ("zi",),
+    "zero_inflated_negative_binomial": ("theta", "zi"),
+    "zero_inflated_binomial": ("zi",),
+    "hurdle_poisson": ("hu",),
+    "hurdle_negative_binomial": ("theta", "hu"),
+    "hurdle_gamma": ("shape", "hu"),
+    "hurdle_lognormal": ("sigma", "hu"),
+    "beta": ("phi",),
+    "beta_binomial": ("phi",),
+    "ordered_beta": ("phi", "zero", "one"),
+    "tweedie": ("phi", "power"),
+}
+GAMMA_PRIORS = {"theta": (3, 1), "shape": (3, 1), "sigma": (4, 5), "phi": (4, 1), "power": (8, 8)}
+ODDS_SCALE = 0.5
+
+
+@dataclass(frozen=True)
+class ZerosOrShares(World):
+    """A family of `CONSTANTS`. The priors of chances, and of a Tweedie's power less 1, are on their odds."""
+
+    @property
+    def label(self) -> str:
+        return super().label + ", any power" * (self.family == "tweedie")
+
+    @property
+    def formula(self) -> str:
+        counted = self.family in ("zero_inflated_binomial", "beta_binomial")
+        return super().formula.replace("y ~", "cbind(y, n - y) ~") if counted else super().formula
+
+    @property
+    def model(self) -> dict[str, Any]:
+        return {"family": self.family}
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        own = {
+            name: bg.Gamma(*GAMMA_PRIORS[name]) if name in GAMMA_PRIORS else bg.HalfNormal(ODDS_SCALE)
+            for name in CONSTANTS[self.family]
+        }
+        return super().priors | {"aux_prior": own}
+
+    def _attempt(self, rng: np.random.Generator) -> tuple[dict[str, float], pd.DataFrame | None]:
+        x = rng.standard_normal((self.rows, self.slopes))
+        data, truth = pd.DataFrame(x).add_prefix("x"), dict[str, float]()
+        slopes = self._slopes(rng, x.std(axis=0), 1.0, truth)
+        truth |= {"Intercept": rng.normal(*INTERCEPT) - x.mean(axis=0) @ slopes}
+        truth |= {f"x{j}": value for j, value in enumerate(slopes)}
+        eta = truth["Intercept"] + x @ slopes + self._group_effects(rng, data, truth)
+        for name in CONSTANTS[self.family]:
+            if name in GAMMA_PRIORS:
+                value = rng.gamma(GAMMA_PRIORS[name][0]) / GAMMA_PRIORS[name][1]
+                truth[name] = 1 + value / (1 + value) if name == "power" else value
+            else:
+                truth[name] = 1 - 1 / (1 + abs(rng.normal(0, ODDS_SCALE)))
+        if self.family == "ordered_beta":
+            zero, one = truth.pop("zero"), truth.pop("one")
+            truth |= {"cutpoint[1]": special.logit(zero), "cutpoint[2]": -special.logit(one * (1 - zero))}
+        trials = rng.integers(2, 9, self.rows)
+        y = self._response(rng, eta, trials, truth)
+        return truth, data.assign(y=y, n=trials) if np.ptp(y) > 0 else None
+
+    def _response(self, rng: np.random.Generator, eta: np.ndarray, trials: np.ndarray, own: dict[str, float]) -> Any:
+        mu, chance = np.exp(eta), special.expit(eta)
+        if self.family == "tweedie":
+            phi, p = own["phi"], own["power"]
+            count = rng.poisson(mu ** (2 - p) / (phi * (2 - p)))
+            return rng.gamma(count * (2 - p) / (p - 1), phi * (p - 1) * mu ** (p - 1))
+        if "beta" in self.family:
+            share = rng.beta(chance * own["phi"], (1 - chance) * own["phi"])
+            if self.family == "beta_binomial":
+                return rng.binomial(trials, share)
+            share = np.where((share > 0) & (share < 1), share, np.nan)  # one that rounds to an end cannot be fitted
+            if self.family == "beta":
+                return share
+            kind = np.digitize(eta + rng.logistic(size=self.rows), [own["cutpoint[1]"], own["cutpoint[2]"]])
+            return np.choose(kind, [0, share, 1])
+        draw = {
+            "poisson": lambda: rng.poisson(mu),
+            "negative_binomial": lambda: rng.poisson(rng.gamma(own["theta"], mu / own["theta"])),
+            "binomial": lambda: rng.binomial(trials, chance),
+            "gamma": lambda: rng.gamma(own["shape"], mu / own["shape"]),
+            "lognormal": lambda: rng.lognormal(eta, own["sigma"]),
+        }[self.family.removeprefix("zero_inflated_").removeprefix("hurdle_")]
+        y = draw()
+        while "hu" in own and not y.all():
+            y = np.where(y > 0, y, draw())
+        return y * (rng.random(self.rows) > own.get("zi", own.get("hu")))

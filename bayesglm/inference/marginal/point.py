@@ -92,7 +92,10 @@ def _require_maximum(problem: Problem, found: Evaluation) -> None:
 
 def _estimate(problem: Problem, best: Maximum) -> Estimate:
     directions, parameters = directions_at(problem, best), _parameters(problem, best)
-    unbounded = inner_aux(problem.family) == 1 and not np.linalg.norm(directions.aux) < UNBOUNDED_ERROR
+    unbounded = (
+        inner_aux(problem.family) > problem.family.mean_aux_size
+        and not np.linalg.norm(directions.aux) < UNBOUNDED_ERROR
+    )
     estimate = Estimate(
         "map" if problem.model.priors else "mle",
         _algorithm(problem, best),
@@ -102,7 +105,7 @@ def _estimate(problem: Problem, best: Maximum) -> Estimate:
         effect_errors=directions.effect_errors(problem, best),
         growth=directions.growth,
         statistics=_statistics(problem, best, parameters),
-        cautions=unbounded_aux(problem) if unbounded else (),
+        cautions=unbounded_aux(problem, parameters) if unbounded else (),
     )
     return _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
 

@@ -70,7 +70,7 @@ def fit_map(problem: Problem) -> tuple[Problem, Estimate]:
     statistics = replace(statistics, dispersion=float(problem.family.dispersion(point.aux)[0, 0]))
     algorithm = PROXIMAL_NEWTON if kinked or (penalised and penalised.penalty.l1_ratio) else NEWTON
     limited = [bool(own.limit) for own in problem.family.aux_parameters]
-    cautions = unbounded_aux(problem) if (point.aux[0, limited] < VANISHED).any() else ()
+    cautions = unbounded_aux(problem, point) if (point.aux[0, limited] < VANISHED).any() else ()
     return problem, Estimate("map", algorithm, point, root=solution.root, statistics=statistics, cautions=cautions)
 
 
