@@ -15,6 +15,7 @@ def fitted(name, method="mcmc", rows=600):
 
 def response(name, data):
     columns = {"binomial": "won", "multinomial": ["red", "green", "blue"]}
+    columns |= {"zero_inflated_binomial": "sold", "beta_binomial": "hatched"}
     return data[columns.get(name, MODELS[name][0])]
 
 

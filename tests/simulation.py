@@ -39,7 +39,7 @@ MODELS = {
 def simulate(rows=200, seed=0, group_sd=0.0):
     """Each response follows its family with η = 0.3 + 0.5·x − 0.4·z + 0.4·[g is b], plus its clinic's effect.
 
-    The mean of `catch` is four times as large, so that its extra zeros can be told from its spread.
+    The means of `catch` and `trips` are four times as large, so that their zeros can be told from their spread.
     """
     rng = np.random.default_rng(seed)
     x, z, g, clinic = (
@@ -79,7 +79,7 @@ def simulate(rows=200, seed=0, group_sd=0.0):
         "life": mu * rng.weibull(1.7, rows),
     }
     kept, chance, above = rng.random(rows) > 0.3, special.expit(eta), rng.random(rows)
-    cover, poisson, clumped = rng.beta(6 * chance, 6 - 6 * chance), stats.poisson(mu), stats.nbinom(2, 2 / (2 + mu))
+    cover, poisson, clumped = rng.beta(6 * chance, 6 - 6 * chance), stats.poisson(mu), stats.nbinom(2, 1 / (1 + 2 * mu))
     columns |= {
         "visits": kept * columns["count"],
         "catch": kept * rng.poisson(rng.gamma(2, mu * 2)),

@@ -42,7 +42,7 @@ def test_another_name_is_no_misspelling(typed, known):
         ("cumulative", "ordinal"),
         ("inverse.gaussian", "inverse_gaussian"),
         ("binomial(link='probit')", "link="),
-        ("zero_inflated_poisson", "no family"),
+        ("zip", "zero_inflated_poisson"),
     ],
 )
 def test_other_packages_families_are_pointed_to_ours(name, advice, tmp_path):

@@ -169,7 +169,7 @@ def with_first(column, value):
         ("real ~ xx", DATA, "gaussian", "'xx'"),
         ("rael ~ x", DATA, "gaussian", "'rael'.*'real'"),
         ("real ~ x", DATA, "gausian", "'gausian'.*'gaussian'"),
-        ("loss ~ x", DATA, "tweedie", "needs its power"),
+        ("loss ~ x", DATA, "tweedie(1.5)", "To estimate the power"),
         ("count ~ x", with_first("count", -1), "poisson", "'count' holds '-1'"),
         ("count ~ x", with_first("count", 0.5), "negative_binomial", "'count' holds '0.5'"),
         ("size ~ x", with_first("size", 0), "gamma", "above zero.*'size'"),

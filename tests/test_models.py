@@ -102,7 +102,6 @@ def test_a_file_finds_its_data_beside_it_and_equals_the_call(write, ending, enco
         ('formula = "y ~ x"\nprior = "Rigde(1)"', "Did you mean 'Ridge'"),
         ('formula = "y ~ x"\nprior = "Normal(0, -1)"', "sigma must be a number above zero"),
         ('formula = "y ~ x"\nprior = "Normal(0, 1, 2)"', "It takes 'mu', 'sigma'"),
-        ('formula = "y ~ x"\nfamily = "tweedie"', r"tweedie\(1.5\)"),
         ('formula = "y ~ x"\n[prior]\nx = "Flat"\nseed = 1', r"Put other keys above \[prior\]"),
     ],
 )

@@ -42,7 +42,7 @@ def assert_family_optimal(fit, prior, x, tolerance=1e-8):
     family, point, observed = fit.family, fit._estimate.parameters, fit._design.rows.whole().observed
     coef, aux = point.coef[0], point.aux[0] if inner_aux(family) else np.zeros(family.aux_size)
     eta = coef[..., :1] + coef[..., 1:] @ x.T
-    score = family.score(observed.y, eta, aux) * (1 if observed.mass is None else observed.mass)
+    score = family.weighted_score(observed, eta, aux)
     gradient, weights = -2 * score @ x / len(x), coef[..., 1:]
     if family.predictor_names:
         gradient = np.vstack([-gradient.sum(axis=0), gradient])

@@ -28,7 +28,7 @@ def test_intervals_cover_at_their_rate(name):
     interval = predictive.interval(0.9)
     covered = ((interval["lower"] <= t) & (t <= interval["upper"])).to_numpy().mean()
     assert covered > 0.87
-    assert covered < 0.93 or fitted(name).family.discrete
+    assert covered < 0.93 or fitted(name).family.discrete or (interval["lower"] == 0).mean() > 0.5
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,9 @@ def assert_inverts(predictive, family, levels=(1e-6, 0.05, 0.5, 0.975)):
     for q, t in predictive.quantile(list(levels)).items():
         at_jump = family.discrete | ((t == 0) & (family.support == "nonnegative"))
         below = predictive.cdf(t)
+        if family.greatest == 1:  # floats are coarse at the ends, where a share may also have a jump
+            at_jump |= (t < 1e-300) | (t > 1 - 1e-10)
+            below = below.mask(at_jump, predictive.cdf(t * (1 + 1e-15) + 1e-300))
         assert (below[at_jump] >= q).all()
         np.testing.assert_allclose(below[~at_jump], q, atol=1.5e-4 * min(q, 1 - q))
         if family.discrete and family.support != "classes" and family.name != "bernoulli":
@@ -85,8 +88,8 @@ def test_quantiles_of_draws_are_numpys(count, q, with_gaps):
 def test_inversion_recovers_from_any_guess(mean, q, miss):
     guess = np.array([mean * 10**miss])
     with np.errstate(all="ignore"):
-        (count,) = invert(lambda t, _: stats.poisson.cdf(t, mean), q, "counts", guess, np.sqrt(guess))
-        (amount,) = invert(lambda t, _: stats.gamma.cdf(t, 0.5, scale=mean), q, "positive", guess, guess)
+        (count,) = invert(lambda t, _: stats.poisson.cdf(t, mean), q, bg.families.Poisson(), guess, np.sqrt(guess))
+        (amount,) = invert(lambda t, _: stats.gamma.cdf(t, 0.5, scale=mean), q, bg.families.Gamma(), guess, guess)
     assert stats.poisson.cdf(count - 1, mean) < q <= stats.poisson.cdf(count, mean)
     assert amount == pytest.approx(stats.gamma.ppf(q, 0.5, scale=mean), rel=1e-5)
 

@@ -65,7 +65,7 @@ def test_a_users_own_family_takes_a_chance_of_a_zero(kind, name):
     assert_allclose(fit.predictive(DATA.head()).cdf(1), known.predictive(DATA.head()).cdf(1), rtol=1e-5)
     models = [bg.build("visits ~ x", DATA, family) for family in (kind(own), name)]
     point = {variable.name: np.full([1] * variable.ndim, 0.2) for variable in models[0].value_vars}
-    assert_allclose(*(model.compile_logp(mode=Mode("py", None))(point) for model in models))
+    assert_allclose(*(model.compile_logp(model.observed_RVs, mode=Mode("py", None))(point) for model in models))
 
 
 def test_a_hurdle_draws_above_zero_where_its_base_almost_never_does():
@@ -109,7 +109,7 @@ def test_a_tweedie_by_name_estimates_its_power(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "family", "message"),
     [
-        ("slider ~ x", "beta", "holds 0, 1.*ordered_beta"),
+        ("slider ~ x", "beta", "strictly between.*ordered_beta"),
         ("I(100 * cover) ~ x", "ordered_beta", "Divide percentages by 100"),
         ("hit ~ x", "beta_binomial", "several trials.*bernoulli"),
         ("hit ~ x", "zero_inflated_binomial", "several trials"),

@@ -236,7 +236,8 @@ class _Judge:
         if fixed := known or not family.without_formulas.aux_size:
             rows["dispersion"] = self._dispersion(rng)
         observed = self.evidence.fitted.observed
-        if family.support in ("counts", "nonnegative") and observed.censoring is None and not family.truncated:
+        whole = observed.censoring is None and not family.truncated
+        if family.support in ("counts", "nonnegative") and whole and not family.fits_zeros:
             rows["zeros"] = self._zeros(self.evidence.zeros(rng, spread_is_fitted=not fixed))
         return rows
 

@@ -242,6 +242,10 @@ class Evidence:
             return Outcome(0.0, 1.0, 0.0)
         if self.count - added < 3:
             return Outcome()
+        if self.fitted.family.fits_zeros:
+            # Zeros take the lowest residuals, so the others' squares follow their scores, which the fit has balanced.
+            score = self.fitted.score(self.fitted.observed.y)
+            squares = squares - score * (score @ (squares - squares.mean())) / max(score @ score, 1e-300)
         if added > max(MOST_SPREAD_COLUMNS, self.count / 10):
             # With few rows to a column, the residuals that share one are correlated, and the test fires too often.
             eta = _standardised(self.predictor)

@@ -61,7 +61,7 @@ def with_zeros(family: Family, *, extra: bool) -> list[str]:
     kinds = [kind for name in BUILT_IN if isinstance(kind := built_in(name, {}), wanted)]
     alike = [kind for kind in kinds if (kind.support, kind.greatest) == (family.support, family.greatest)]
     same = [kind for kind in alike if type(kind.base) is type(family)]
-    return sorted((kind.name for kind in same or alike if kind.name != family.name), reverse=True)
+    return sorted((kind.name for kind in same or alike), reverse=True)
 
 
 def get(family: "str | Family", link: str | None = None) -> Family:

@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.links import LINKS, Link
+from bayesglm.families.links import LINKS, LOGIT, Link
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter, by_parameter, joined
 from bayesglm.numerics import Array, log1mexp, product, scaled
@@ -190,6 +190,11 @@ class Family(CheckedArguments):
     def has_dispersion(self) -> bool:
         """Whether the spread has a parameter of its own, be that constant or not."""
         return any(parameter.dispersion for parameter in self.without_formulas.parameters)
+
+    @property
+    def fits_zeros(self) -> bool:
+        """Whether a chance of a zero is one of its parameters."""
+        return any(own.link == LOGIT and own.limit for own in self.without_formulas.parameters)
 
     @property
     def predictor_count(self) -> int:

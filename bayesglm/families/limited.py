@@ -38,6 +38,8 @@ class Limited(Family):
     links = of_base("links")
     limits = of_base("limits")
     least = of_base("least")
+    greatest = of_base("greatest")
+    derived_parameters = of_base("derived_parameters")
     settings = of_base("settings")
     parameters = of_base("parameters")
     aux_size = of_base("aux_size")

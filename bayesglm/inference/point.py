@@ -92,7 +92,7 @@ def require_noise(problem: Problem, mode: Mode) -> Mode:
 def _cautions(problem: Problem, mode: Mode) -> tuple[str, ...]:
     if mode.outcome == "converged":
         return ()
-    x = np.append(mode.x, np.zeros(problem.family.dispersed and not problem.model.priors))
+    x = np.append(mode.x, [0.0] * (problem.family.dispersed and not problem.model.priors))
     return unbounded_aux(problem, problem.parameters(x[None]))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from bayesglm.families.base import Support
+from bayesglm.families import Family
 from bayesglm.numerics import Array
 
 type Cdf = Callable[[Array, Array], Array]
@@ -15,9 +15,9 @@ MOST_STEPS = 200
 TOLERANCE = 1e-8
 
 
-def invert(cdf: Cdf, q: float, support: Support, mean: Array, sd: Array, start: Array | None = None) -> Array:
+def invert(cdf: Cdf, q: float, family: Family, mean: Array, sd: Array, start: Array | None = None) -> Array:
     """The least t with cdf(t) ≥ q. `mean` and `sd` need only be rough: they set the first guess and the first step."""
-    z = special.ndtri(q)
+    z, support = special.ndtri(q), family.support
     if support == "real":
         return _continuous(cdf, z, _or(start, mean + z * sd), sd)
     log_sd = np.sqrt(np.log1p((sd / mean) ** 2))
@@ -27,6 +27,16 @@ def invert(cdf: Cdf, q: float, support: Support, mean: Array, sd: Array, start: 
     rows = np.arange(len(mean))
     if support == "nonnegative":
         rows = rows[~(cdf(np.zeros(len(rows)), rows) >= q)]
+    if family.greatest == 1:
+        found = np.zeros(len(mean))
+        found[rows] = 1
+        rows = rows[~(cdf(np.full(len(rows), np.nextafter(1, 0)), rows) < q)]
+        scale = np.minimum(sd / (mean * (1 - mean)), 3)
+        guess = _or(None if start is None else special.logit(start), special.logit(mean) + z * scale)
+        found[rows] = special.expit(
+            _continuous(lambda s, at: cdf(special.expit(s), rows[at]), z, guess[rows], scale[rows])
+        )
+        return found
     log_guess = _or(None if start is None else np.log(start), log_guess)
     found = np.zeros(len(mean))
     found[rows] = np.exp(_continuous(lambda s, at: cdf(np.exp(s), rows[at]), z, log_guess[rows], log_sd[rows]))

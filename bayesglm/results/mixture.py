@@ -206,10 +206,10 @@ class Mixture:
         mean = nodes.average(means, every)
         sd = np.sqrt(nodes.average(variances + (means - mean) ** 2, every))
         # One node usually finds the right whole number, which leaves all the nodes only to confirm it.
-        start = invert(cdf_at_the_centre, q, support, mean, sd) if self.family.discrete else None
-        t = invert(cdf, q, support, mean, sd, start)
+        start = invert(cdf_at_the_centre, q, self.family, mean, sd) if self.family.discrete else None
+        t = invert(cdf, q, self.family, mean, sd, start)
         # At a jump the answer is exact, so long as the error could not carry the cdf across q.
-        at_jump = self.family.discrete | ((t == 0) & (support == "nonnegative"))
+        at_jump = self.family.discrete | (((t == 0) | (t == self.family.greatest)) & (support == "nonnegative"))
         return t, ~(np.isfinite(t) & np.where(at_jump, clear, error + gap < RELATIVE_TOLERANCE * min(q, 1 - q)))
 
     def _from_draws(self, rows: Observations, eta: Array, q: float, start: Array) -> Array:
@@ -223,7 +223,7 @@ class Mixture:
         means, variances = self._moments(rows, eta[few], aux[few])
         low, middle, high = draw_quantiles(means, np.array([0.16, 0.5, 0.84]))
         sd = np.sqrt(draw_quantiles(variances, np.array([0.5]))[0] + (high - low) ** 2 / 4)
-        return invert(cdf, q, self.family.support, middle, sd, start)
+        return invert(cdf, q, self.family, middle, sd, start)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def score(result: Result, new: Any, weights: Any, frequency: Any, groups: KeptGr
 
 
 def latent(result: Result, new: Any, n: int, seed: Any, groups: KeptGroups) -> Array:
-    if result.family.support != "binary" or not result.family.link.is_cdf:
+    if result.family.support != "binary" or not result.family.link.is_cdf or result.family.deviance_is_relative:
         raise BayesGLMError(
             "A latent score needs a binary response with a logit, probit or cloglog link, "
             f"not the {result.family.name} family with the {result.family.link.name} link."

@@ -21,17 +21,24 @@ def scores(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Seri
     if not total:
         raise BayesGLMError("There is no complete row, with its response, to score.")
     if family.levels:
-        return _of_classes(_chances(family, parameters, rows), by_class(family.shares(observed.y)), observed, total)
+        found = _of_classes(_chances(family, parameters, rows), by_class(family.shares(observed.y)), observed, total)
+        if family.has_trials and family.deviance_is_relative:  # the trials are not independent
+            found["deviance"] = _deviance(family, parameters, rows, posterior_mean(family, parameters, rows))
+        return found
     if observed.censoring is not None:
         return _of_censored(family, parameters, rows)
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
-    point, errors = parameters.average(), observed.y - mu
-    eta = predictor_at(family, point, rows, mu)
+    errors = observed.y - mu
     squared, absolute = weighted_sum(np.stack([errors**2, np.abs(errors)]), observed.mass)
-    deviance = weighted_sum(family.deviance(observed, eta, point.aux[0]), observed.frequency)
-    mse = squared / total
+    mse, deviance = squared / total, _deviance(family, parameters, rows, mu)
     return pd.Series({"mse": mse, "rmse": np.sqrt(mse), "mae": absolute / total, "deviance": deviance})
+
+
+def _deviance(family: Family, parameters: Parameters, rows: EncodedRows, mu: Array) -> Array:
+    observed, point = rows.encoded.observed, parameters.average()
+    eta = predictor_at(family, point, rows, mu)
+    return weighted_sum(family.deviance(observed, eta, point.aux[0]), observed.frequency)
 
 
 def _of_censored(family: Family, parameters: Parameters, rows: EncodedRows) -> pd.Series:
@@ -57,7 +64,7 @@ def _chances(family: Family, parameters: Parameters, rows: EncodedRows) -> Array
     """(classes, rows). A failure's chance is not taken as 1 − μ, which would round a confident miss to impossible."""
     mu = posterior_mean(family, parameters, rows)
     warn_of_undefined(family, mu)
-    if mu.ndim == 2 or not (mu > 1 - 1e-6).any() or family.constrained:
+    if mu.ndim == 2 or not (mu > 1 - 1e-6).any() or family.constrained or not family.mean_is_location:
         return by_class(mu)
 
     def failure(_: Block, eta: Array) -> Array:
