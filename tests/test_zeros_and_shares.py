@@ -31,6 +31,8 @@ def test_each_parameter_at_its_limit_is_named():
         bg.fit("few_zeros ~ x", DATA, "zero_inflated_negative_binomial", method="mle")
     said = " ".join(str(each.message) for each in caught)
     assert "theta grows without bound" in said and "'zi' falls to 0" in said
+    with pytest.warns(bg.BayesGLMWarning, match="power rises to 2"):
+        bg.fit("y ~ x", DATA.assign(y=DATA["size"] * DATA.passage), "tweedie", method="mle")
     with pytest.warns(bg.BayesGLMWarning, match="hu runs to 0 or 1"):
         bg.fit("y ~ x; hu ~ g", DATA.assign(y=DATA.spent * (DATA.g != "a")), "hurdle_gamma", method="mle")
 
@@ -113,6 +115,9 @@ def test_a_tweedie_by_name_estimates_its_power(tmp_path):
         ("I(100 * cover) ~ x", "ordered_beta", "Divide percentages by 100"),
         ("hit ~ x", "beta_binomial", "several trials.*bernoulli"),
         ("hit ~ x", "zero_inflated_binomial", "several trials"),
+        ("I(0 * spent) ~ x", "hurdle_gamma", "some values above zero"),
+        ("hit ~ x", "ordered_beta", "strictly between.*bernoulli"),
+        ("few_zeros ~ 1", "tweedie", "power falls to 1.*poisson"),
         ("real ~ x", "hurdle_gamma", "hurdle_gamma family needs numbers of zero or more"),
         ("spent ~ x", "hurdle_poisson", "hurdle_poisson family needs whole numbers"),
         ("visits ~ x; hu ~ x", "zero_inflated_poisson", "It has 'zi'"),

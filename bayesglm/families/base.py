@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesglm.arguments import CheckedArguments
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.links import LINKS, LOGIT, Link
+from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter, by_parameter, joined
 from bayesglm.numerics import Array, log1mexp, product, scaled
@@ -194,7 +194,7 @@ class Family(CheckedArguments):
     @property
     def fits_zeros(self) -> bool:
         """Whether a chance of a zero is one of its parameters."""
-        return any(own.link == LOGIT and own.limit for own in self.without_formulas.parameters)
+        return any(own.is_chance and own.limit for own in self.without_formulas.parameters)
 
     @property
     def predictor_count(self) -> int:
@@ -304,6 +304,10 @@ class Family(CheckedArguments):
         is_rate = self.support == "counts" and bool((values % 1).any())
         self._require(response, values, invalid(), requirement, RATE_ADVICE * is_rate)
         return Observations(values, None, weights, frequency)
+
+    def informative(self, observed: Observations) -> tuple[Array, str] | None:
+        """If only some rows tell of the main formula or the spread: which, and what to say where there are none."""
+        return None
 
     def _require(self, response: str, values: Array, invalid: Array, requirement: str, advice: str = "") -> None:
         if invalid.any():

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.beta import Beta, shapes
-from bayesglm.families.binomial import Binomial, require_trials
+from bayesglm.families.binomial import Binomial, several_trials
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.saturation import SaturatedBySearch
@@ -30,7 +30,10 @@ class BetaBinomial(SaturatedBySearch):
         return replace(self, levels=Binomial().with_levels(levels, response).levels)
 
     def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
-        return require_trials(self, response, Binomial().observe(response, values, weights, frequency))
+        return Binomial().observe(response, values, weights, frequency)
+
+    def informative(self, observed: Observations) -> tuple[Array, str]:
+        return several_trials(observed)
 
     def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
         (a, b), (hits, trials) = shapes(self.link, eta, aux), _counts(observed)

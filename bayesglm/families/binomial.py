@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families.base import UNLIMITED, Family
+from bayesglm.families.base import UNLIMITED
 from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from bayesglm.families.observations import Observations
@@ -154,11 +154,9 @@ class Binomial(ExponentialFamily):
         return pm.Binomial, {"n": observed.trials.astype(np.int64), **self._pymc_probability(pm, eta)}
 
 
-def require_trials(family: Family, response: str, observed: Observations) -> Observations:
-    """Single trials cannot show how a family differs from the binomial."""
-    if observed.trials is None:
-        raise BayesGLMError(
-            f"The {family.name} family needs several trials in a row, but the response '{response}' has one. Write it "
-            "as cbind(successes, failures), or as a share with the trials as weights; or use family='bernoulli'."
-        )
-    return observed
+def several_trials(observed: Observations) -> tuple[Array, str]:
+    """As `Family.informative`: a single trial cannot show how a family differs from the binomial."""
+    return scaled(np.ones(len(observed.y)), observed.trials) > 1, (
+        "several trials in some rows. Write the response as cbind(successes, failures), or as a share with the trials "
+        "as weights; or use family='bernoulli'"
+    )

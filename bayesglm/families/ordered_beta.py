@@ -43,6 +43,11 @@ class OrderedBeta(SaturatedBySearch):
         require_shares(self, response, values)
         return Observations(values, None, weights, frequency)
 
+    def informative(self, observed: Observations) -> tuple[Array, str]:
+        return _between(observed.y)[
+            0
+        ], "some shares strictly between 0 and 1. For 0 and 1 alone, use family='bernoulli'"
+
     def derived_parameters(self, own: dict[str, Any], xp: Any) -> dict[str, Any]:
         zero, one = own["zero"], own["one"]
         return {"cutpoint[1]": xp.log(zero / (1 - zero)), "cutpoint[2]": xp.log(1 / (one * (1 - zero)) - 1)}

@@ -37,8 +37,14 @@ class Parameter:
     """Whether the default prior is on √exp(aux), which puts mass near the family's limiting case."""
     limit: str = ""
     """The family that this one becomes as aux falls without bound, as when theta grows or zi vanishes."""
+    spike: str = ""
+    """What to say if aux falls without bound, where the likelihood then grows without bound too."""
     takes_formula: bool = True
     reported: bool = True
+
+    @property
+    def is_chance(self) -> bool:
+        return self.link != LOG and not self.least
 
     def value(self, aux: Array) -> Array:
         found = self.link.mean(self.power * aux)

@@ -16,6 +16,11 @@ from bayesglm.families.power import PowerVariance, links_from
 from bayesglm.families.symbolic import custom_distribution
 from bayesglm.numerics import Array, weighted_sum
 
+LATTICE = (
+    "its values are multiples of one amount, as counts are. Use family='poisson' or 'negative_binomial', or give the "
+    "power, as in bayesglm.families.Tweedie(1.2)"
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Tweedie(PowerVariance):
@@ -87,7 +92,10 @@ class EstimatedTweedie(Family):
     name = Tweedie.name
     support = "nonnegative"
     links = (LOG,)
-    parameters = (PHI, Parameter("power", LOGIT, EVEN_ODDS, typical=1.5, least=1, takes_formula=False))
+    parameters = (
+        PHI,
+        Parameter("power", LOGIT, EVEN_ODDS, typical=1.5, least=1, limit="gamma", spike=LATTICE, takes_formula=False),
+    )
 
     def _normaliser(self, y: Array, phi: Array, power: Array, *, slopes: bool = False) -> Array:
         """Draw by draw, so that the rows share their series' divisors."""

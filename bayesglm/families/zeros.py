@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.families.base import Family, Support
-from bayesglm.families.binomial import Binomial, require_trials
+from bayesglm.families.binomial import Binomial, several_trials
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.links import LOGIT, Link
 from bayesglm.families.lognormal import Lognormal
@@ -81,10 +81,17 @@ class WithZeros(SaturatedBySearch):
 
     def observe(self, response: str, values: Array, weights: Array | None, frequency: Array | None) -> Observations:
         if self.has_trials:
-            return require_trials(self, response, self.inner.observe(response, values, weights, frequency))
+            return self.inner.observe(response, values, weights, frequency)
         observed = super().observe(response, values, weights, frequency)
         self.inner.observe(response, values[values > 0], None, None)
         return observed
+
+    def informative(self, observed: Observations) -> tuple[Array, str] | None:
+        if self.has_trials:
+            return several_trials(observed)
+        if self.base_has_zeros and not self.truncates:
+            return None
+        return observed.y > 0, "some values above zero. Check the response"
 
     def _split(self, aux: Array) -> tuple[Array, Array]:
         """The base's aux, and the log odds of the chance."""

@@ -23,6 +23,7 @@ NOISELESS = 1e-22
 VANISHED = 1e-14
 """Of the other rows' φ: a row's that is smaller still was on its way to zero."""
 MAX_LOG_MEAN = np.log(np.finfo(float).max) / 2
+SPIKE_AUX = -5.0
 SAMPLE_ROWS = 8192
 ROWS_FOR_EACH_COEFFICIENT = 400
 CHEAP_STEPS = 2
@@ -213,11 +214,19 @@ def vanished(problem: Problem, mode: Mode) -> str | None:
 
 
 def require_spread(problem: Problem, mode: Mode, of: str) -> None:
+    family, response = problem.family, problem.design.schema.response
+    for own, aux in zip(family.parameters[::-1], mode.x[::-1], strict=False):
+        if own.spike and aux < SPIKE_AUX:
+            raise BayesGLMError(
+                f"The {of} grows without bound as {own.name} falls to {own.least:g}. For '{response}', {own.spike}."
+            )
     if name := vanished(problem, mode):
+        inverse = any(own.name == name and own.power < 0 for own in family.without_formulas.parameters)
+        fate = "grows without bound" if inverse else "shrinks to zero"
         remedy = "Look for tied responses, and merge or drop a level that has no others"
         raise BayesGLMError(
             f"The {of} has no usable maximum: the model can fit some rows of '{problem.design.schema.response}' "
-            f"exactly, and {name} then shrinks to zero for them. {remedy}."
+            f"exactly, and {name} then {fate} for them. {remedy}."
             + " For a level of a few rows, use method='mcmc'."
             * (problem.model.priors is None)
         )

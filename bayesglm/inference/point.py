@@ -119,17 +119,15 @@ def unbounded_aux(problem: Problem, point: Parameters) -> tuple[str, ...]:
 
 
 def _at_its_limit(own: Parameter, response: str, *, modelled: bool) -> str:
-    if own.link != LOG and modelled:
+    if own.is_chance and modelled:
         return (
             f"The estimate of {own.name} runs to 0 or 1 in some rows, so its coefficients are arbitrary: its formula "
             f"finds rows of '{response}' that need no such zeros, or hold nothing else. Simplify it, or use "
             "method='mcmc'."
         )
     if own.link != LOG:
-        return (
-            f"The estimate of the chance '{own.name}' falls to 0: '{response}' is fitted best by the {own.limit}, "
-            "whose coefficients these are."
-        )
+        fate = f"the chance '{own.name}' falls to 0" if own.is_chance else f"{own.name} rises to {own.least + 1:g}"
+        return f"The estimate of {fate}: '{response}' is fitted best by the {own.limit}, whose coefficients these are."
     where, whose = (
         (" in some rows", "so its coefficients are arbitrary") if modelled else ("", "whose coefficients these are")
     )

@@ -60,6 +60,7 @@ def fit_baseline(design: Design) -> Baseline:
 def _with_constants(design: Design, family: Family) -> Baseline:
     rows = design.rows.without_predictors()
     few = rows.sample(64)
+    _require_information(family, rows, few, design.schema.response)
     additive = (
         family.support == "real" and family.link == IDENTITY and not family.constrained and few.offset is not None
     )
@@ -92,6 +93,13 @@ def _with_constants(design: Design, family: Family) -> Baseline:
         unit = float(np.sqrt(spread / mass + np.sum(own)) / np.abs(family.link.slope(centre)))
     scale = family.root_dispersion_scale(np.asarray(mean), np.asarray(spread / total)) if spread else 0.0
     return Baseline(intercept, aux, unit, scale, float(total), float(saturated))
+
+
+def _require_information(family: Family, rows: Rows, few: Block, response: str) -> None:
+    if (found := family.informative(few.observed)) is None or found[0].any():
+        return
+    if not any(rows.map(lambda block: (family.informative(block.observed) or found)[0].any())):
+        raise BayesGLMError(f"To fit '{response}', the {family.name} family needs {found[1]}.")
 
 
 def _allow_for_offset(family: Family, rows: Rows, intercept: Array, aux: Array) -> Array:

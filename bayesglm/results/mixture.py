@@ -23,6 +23,8 @@ from bayesglm.results.quadrature import Grid, Nodes
 RELATIVE_TOLERANCE = 1e-4
 """Of a quantile's tail probability. Rows that the nodes cannot serve so well are solved on all the draws."""
 ROUNDING = 1e-6
+UNRESOLVED = 2e-4
+"""Beyond this error, the series is far from its sum, and its last terms understate the error."""
 
 
 def average_valid(values: Array) -> Array:
@@ -195,7 +197,7 @@ class Mixture:
             values = self._cdfs(rows.take(at), t, nodes.eta[:, at], aux)
             below = nodes.average(values, at)
             error[at], gap[at] = nodes.error(values, at), np.abs(below - q)
-            clear[at] &= gap[at] > 10 * error[at] + ROUNDING
+            clear[at] &= gap[at] > 10 * error[at] * (1 + error[at] / UNRESOLVED) + ROUNDING
             return below
 
         def cdf_at_the_centre(t: Array, at: Array) -> Array:
