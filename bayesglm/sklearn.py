@@ -25,6 +25,14 @@ from bayesglm.priors import ElasticNet, Prior, Ridge
 __all__ = ["BayesGLMClassifier", "BayesGLMRegressor"]
 
 
+def _is_survival(y: Any) -> bool:
+    """Whether it is a structured array of events and times, as scikit-survival has them."""
+    names = getattr(getattr(y, "dtype", None), "names", None)
+    if names and (len(names) != 2 or y.dtype[0].kind != "b"):
+        raise BayesGLMError("A structured y needs two fields: whether there was an event, as booleans, and the time.")
+    return bool(names)
+
+
 class _Estimator(CheckedArguments, BaseEstimator):
     def __init__(
         self,
@@ -67,18 +75,22 @@ class _Estimator(CheckedArguments, BaseEstimator):
 
     def _fit(self, table: pd.DataFrame, y: Any, sample_weight: Any, family: str | Family) -> Self:
         check_consistent_length(table, y)
-        response = "y"
-        while response in table:
-            response += "_"
+        name = "y"
+        while {name, f"{name}_event"} & set(table):
+            name += "_"
+        response, columns = name, {name: y}
+        if _is_survival(y):
+            event, time = y.dtype.names
+            response, columns = f"Surv({name}, {name}_event)", {name: y[time], f"{name}_event": y[event]}
         formula, weights = f"{response} ~ {self.terms or '.'}", _sample_weights(sample_weight, len(table))
-        are_exposures = families.get(family).support == "counts" and bool((y % 1).any())
+        are_exposures = families.get(family).support == "counts" and bool((columns[name] % 1).any())
         repeats = not (weights % 1).any() and not are_exposures
         if not (repeats or are_exposures) and self.dispersion is None:
             # Otherwise their scale would set how much data there seems to be, and how noisy a new row is.
             weights = weights / weights[weights > 0].mean()
         prior, total = self.prior, float(weights.sum())
         if isinstance(prior, str) and prior == "weak":
-            grouped = self.terms is not None and parse_formula(formula, [response, *table], ()).groups
+            grouped = self.terms is not None and parse_formula(formula, [*columns, *table], ()).groups
             prior = None if self.method == "mle" or grouped else Ridge(1 / (WIDTH**2 * total), standardize=True)
         if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
             # The loss stays a weighted mean, as it is for whole weights.
@@ -86,7 +98,7 @@ class _Estimator(CheckedArguments, BaseEstimator):
         weighting: dict[str, Any] = {} if sample_weight is None else {"frequency" if repeats else "weights": weights}
         self.fit_ = fit(
             formula,
-            table.assign(**{response: y}),
+            table.assign(**columns),
             family,
             link=self.link,
             method=self.method,
@@ -157,7 +169,9 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         family = families.get(self.family or "gaussian")
         if family.support in ("binary", "classes"):
             raise BayesGLMError(f"The {family.name} family is for classes. Use BayesGLMClassifier.")
-        self._fit(self._table(X, reset=True), self._targets(y, "numeric"), sample_weight, family)
+        self._fit(
+            self._table(X, reset=True), y if _is_survival(y) else self._targets(y, "numeric"), sample_weight, family
+        )
         (self.intercept_,), (self.coef_,) = self.intercept_, self.coef_
         return self
 
@@ -165,6 +179,17 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         """E[y|x]."""
         table = self._new_table(X)
         return self.fit_.predict(table).to_numpy(copy=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or the concordance if y is a structured array of events and times."""
+        if not _is_survival(y):
+            return float(super().score(X, y, sample_weight))
+        table, (event, time) = self._new_table(X), (y[name] for name in y.dtype.names)
+        check_consistent_length(table, y)
+        columns = dict(zip(self.fit_._model.schema.formula.response.variables, (time, event), strict=False))
+        if len(columns) < 2:
+            raise BayesGLMError("This estimator was fitted to plain numbers. Fit it to events and times.")
+        return float(self.fit_.score(table.assign(**columns), weights=sample_weight)["concordance"])
 
     def predict_interval(self, X: Any, prob: float = 0.95) -> Array:
         """Where a new response falls: the lower and the upper end for each row."""

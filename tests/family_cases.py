@@ -9,7 +9,11 @@ from bayesglm.families import BUILT_IN, EstimatedTweedie, ExponentialFamily, Fam
 from bayesglm.runtime import numerical_work
 
 LEVELS = {"classes": ("a", "b", "c", "d"), "binary": (0, 1)}
-FAMILIES = {name: kind().with_levels(LEVELS.get(kind.support, ()), "y") for name, kind in BUILT_IN.items()}
+SETTINGS = {"cox": {"knots": (0.05, 0.4, 1.2, 5)}}
+FAMILIES = {
+    name: kind(**SETTINGS.get(name, {})).with_levels(LEVELS.get(kind.support, ()), "y")
+    for name, kind in BUILT_IN.items()
+}
 FAMILIES["tweedie_of_any_power"] = EstimatedTweedie()
 LINKED = {
     f"{name}-{link.name}": family.with_link(link.name) for name, family in FAMILIES.items() for link in family.links

@@ -18,6 +18,7 @@ MODELS = {
     "inverse_gaussian": ("passage", {"family": "inverse_gaussian", "link": "log"}),
     "lognormal": ("income", {"family": "lognormal"}),
     "weibull": ("life", {"family": "weibull"}),
+    "cox": ("life", {"family": bg.families.Cox((0.1, 0.8, 1.7, 6))}),
     "negative_binomial": ("clumped", {"family": "negative_binomial"}),
     "tweedie": ("loss", {"family": bg.families.Tweedie(1.5)}),
     "zero_inflated_poisson": ("visits", {"family": "zero_inflated_poisson"}),

@@ -33,6 +33,7 @@ from bayesglm.results.outcomes import Outcome
 from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.result import Result
+from bayesglm.results.survival import Survival, survival
 from bayesglm.results.targets import By, Scope
 from bayesglm.runtime import Progress, numerical_work
 from bayesglm.storage.atomic import PathLike
@@ -312,7 +313,8 @@ class Fit(Displayed):
         Returns
         -------
         Series
-            Numbers get `mse`, `rmse`, `mae` and `deviance`. Classes get `log_loss`, `accuracy`, `brier`, `deviance` and
+            Numbers get `mse`, `rmse`, `mae` and `deviance`, and censored ones `log_loss`, `concordance` and `deviance`.
+            Classes get `log_loss`, `accuracy`, `brier`, `deviance` and
             `auc`.
         """
         return prediction.score(self._result, new, weights, frequency, groups)
@@ -434,6 +436,42 @@ class Fit(Displayed):
         scope = Scope(new, by, weights, frequency, groups, balanced)
         answer = questions.effects(self._result, scope, name, values, at, outcome, scale, pairwise, between)
         return questions.output(answer, prob, draws)
+
+    def survival(
+        self,
+        new: Any = None,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        times: Any = None,
+        horizon: float | None = None,
+        weights: Any = None,
+        groups: KeptGroups = True,
+        prob: float = 0.95,
+    ) -> Survival:
+        """The share that survives past each time, the median time and the restricted mean, averaged over some rows.
+
+        Parameters
+        ----------
+        by, at, weights
+            As in `means`. For a curve for each row of `new`, name a column that tells them apart as `by`.
+        times
+            At which to give the curves; by default, a few round ones.
+        horizon
+            The time up to which the restricted mean counts; by default, the end of the follow-up.
+        groups
+            As in `predict`.
+
+        Returns
+        -------
+        Survival
+            It prints, and has the tables `curves`, `median` and `restricted_mean`.
+
+        Examples
+        --------
+        >>> fit.survival(at={"treated": [0, 1]}, times=[180, 365], horizon=730).restricted_mean
+        """
+        return survival(self._result, Scope(new, by, weights, None, groups, False), at, times, horizon, prob)
 
     def hypothesis(self, *expressions: str, rope: Rope = None, prob: float = 0.95, draws: bool = False) -> pd.DataFrame:
         """Weigh claims about `params`, such as "a > 2 * b" or "a + `a:b` = 0".
@@ -688,6 +726,28 @@ class Fit(Displayed):
         from bayesglm.plots.replication import plot_ppc
 
         return _drawn(labels, plot_ppc, self._result, data, kind, prob, seed)
+
+    def plot_survival(
+        self,
+        by: By = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        data: Any = None,
+        groups: KeptGroups = True,
+        prob: float = 0.95,
+        labels: Labels = None,
+    ) -> "Figure":
+        """The curves of `survival` with their bands, beside the Kaplan-Meier estimate from the same rows.
+
+        With `at`, or with `data` that has no times, there are no such rows, and the curves stand alone.
+
+        Returns
+        -------
+        Figure
+        """
+        from bayesglm.plots.survival import plot_survival
+
+        return _drawn(labels, plot_survival, self._result, Scope(data, by, None, None, groups, False), at, prob)
 
     def plot_fit(
         self,

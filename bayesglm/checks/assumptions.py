@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.checks.collinearity import MOST_COLUMNS, predictor_vif
+from bayesglm.checks.hazards import Drift, assumes_proportional_hazards, drift
 from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Evidence, Outcome
@@ -29,6 +30,7 @@ LIMITS = {
     "normality": 0.1,
     "dispersion": 0.2,
     "zeros": 0.1,
+    "proportional hazards": 0.1,
 }
 """The size from which a violation matters."""
 LEAST_ROWS = 5
@@ -51,6 +53,8 @@ class Assumptions(Displayed):
     vif: pd.Series | None
     curved: str | None
     """The predictor in which the residuals follow a curve, if there is one."""
+    drifting: str | None = None
+    """The column whose hazard ratio changes most with time, where that is tested."""
 
     @property
     def ok(self) -> bool:
@@ -103,12 +107,16 @@ def check_assumptions(
         "multicollinearity": _multicollinearity(vif, shrunk),
         **judge.distribution(rng),
     }
+    if assumes_proportional_hazards(fitted):
+        rows["proportional hazards"] = judge.proportional_hazards()
     table = pd.DataFrame(rows.values(), list(rows), ["test", "statistic", "p_value", "size", "ok", "advice"])
     several = len(evidence.predictor) > 1
     predictor = fitted.mean[fitted.mean.sum(axis=1).argmax()] if several else evidence.predictor[0]
     panels = {"predictor": predictor, "residual": residuals / (residuals.std() if family.quadratic else 1)}
     if judge.curved:
         panels["curved"] = evidence.numeric_predictors[judge.curved[0]]
+    if drifting := judge.drift if "proportional hazards" in rows else None:
+        panels["hazards"] = np.stack([drifting.progress, drifting.residuals])
     if "zeros" in rows:
         panels["zeros"] = np.array(evidence.zero_counts)
     axis = "Chance of the commonest class" if several else "Fitted value" if family.quadratic else "Linear predictor"
@@ -122,6 +130,7 @@ def check_assumptions(
         panels,
         vif,
         judge.curved[0] if judge.curved else None,
+        drifting.column if drifting else None,
     )
 
 
@@ -224,6 +233,20 @@ class _Judge:
             "covariance=Clustered(column) for the MLE. Rows sorted by the response within groups look so too."
         )
         return self._verdict("independence", "Durbin-Watson", outcome, advice)
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        return drift(self.evidence.fitted)
+
+    def proportional_hazards(self) -> Row:
+        if self.drift is None:
+            return _skipped("This test needs exact or right-censored times, a predictor, and several events a column.")
+        advice = (
+            f"The hazard ratio changes with time, most clearly for '{self.drift.column}', so the one reported is an "
+            "average. Try family='lognormal', a formula for a Weibull's shape, or split the follow-up with "
+            "Surv(start, stop, event) and give each period its own slope."
+        )
+        return self._verdict("proportional hazards", "Grambsch-Therneau", self.drift.outcome, advice)
 
     def distribution(self, rng: np.random.Generator) -> dict[str, Row]:
         family, trials = self.model.family, self.evidence.fitted.observed.trials

@@ -83,7 +83,7 @@ def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
         [scores(fits[name].family, fits[name].estimate.parameters, each) for name, each in rows.items()], list(rows)
     )
     # Each family, and each value of a parameter inside its deviance, measures deviance in its own units.
-    units = {(fit.family.name, *fit.family.settings.values()) for fit in fits.values()}
+    units = {(fit.family.name, str(fit.family.settings)) for fit in fits.values()}
     own_units = any(fit.family.deviance_is_relative and not fit.family.levels for fit in fits.values())
     return table.drop(columns=["rmse", *["deviance"] * (len(units) > 1 or own_units)], errors="ignore")
 

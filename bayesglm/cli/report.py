@@ -101,6 +101,9 @@ def _plots(fit: Fit) -> Iterator[Part]:
         yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MOST_DENSITIES]))
     for name in dict.fromkeys(group.name for group in schema.groups):
         yield f"The effects of each level of {name}", partial(fit.plot_groups, name)
+    if fit.family.follow_up is not None and fit.family.support == "positive":
+        yield "Survival", fit.survival
+        yield "The survival curve, beside that of the times alone", fit.plot_survival
     columns = explanatory(schema)
     which = f" (one of the first {MOST_CURVES} predictors)" * (len(columns) > MOST_CURVES)
     # Left where they are, the points would scatter beyond the bands by the other predictors' effects.

@@ -130,6 +130,7 @@ class Census:
     greatest: float
     times: Array
     """Distinct values at which, or by which, an event happened."""
+    entry: float
     truncated: bool
     shared: tuple[Array, Array] | None
     """The truncation, if it is written as numbers."""
@@ -144,6 +145,7 @@ class Census:
             int(np.isinf(low).sum()),
             float(max(low.max(), times.max(initial=-np.inf))),
             times[np.linspace(0, len(times) - 1, min(len(times), MAX_TIMES)).round().astype(int)],
+            -np.inf if given.seen is None else float(np.min(given.seen[0])),
             given.truncated,
             given.seen if given.truncated and given.seen and not any(map(np.ndim, given.seen)) else None,
         )
@@ -163,7 +165,7 @@ def with_limits(family: Family, response: str, parts: Sequence[Census], rows: in
         )
     times = np.unique(np.concatenate([part.times for part in parts]))
     return limited(
-        family.with_events(response, times, truncated=first.truncated),
+        family.with_events(response, times, min(part.entry for part in parts), truncated=first.truncated),
         censored_rows=sum(part.censored for part in parts),
         follow_up=max(part.greatest for part in parts) if open_above else None,
         truncated=first.truncated,

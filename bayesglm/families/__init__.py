@@ -9,6 +9,7 @@ from bayesglm.families.beta import Beta
 from bayesglm.families.beta_binomial import BetaBinomial
 from bayesglm.families.binomial import Binomial
 from bayesglm.families.categorical import Categorical
+from bayesglm.families.cox import Cox
 from bayesglm.families.custom import from_cumulant
 from bayesglm.families.exponential import Exponential
 from bayesglm.families.exponential_family import ExponentialFamily

@@ -62,6 +62,8 @@ class Family(CheckedArguments):
     heavy_tailed: ClassVar[bool] = False
     """Whether the likelihood may have one mode that follows a cluster of outliers, and another that ignores it."""
     absorbs_intercept: ClassVar[bool] = False
+    absorbed_in: ClassVar[str] = "cutpoint"
+    """The vector that is then reported in the intercept's place."""
     ordered: ClassVar[bool] = False
     min_log_tail: ClassVar[float] = -12.0
     """Below this `log_tail` has lost its digits, as 1 − cdf soon does, and the tail is found from the density."""
@@ -125,8 +127,11 @@ class Family(CheckedArguments):
             )
         return self
 
-    def with_events(self, response: str, times: Array, *, truncated: bool) -> Self:
-        """The family for a censored or truncated response, whose events came at these distinct values."""
+    def with_events(self, response: str, times: Array, entry: float, *, truncated: bool) -> Self:
+        """The family for a censored or truncated response, whose events came at these distinct values.
+
+        `entry` is the least value that any row could have had.
+        """
         return self
 
     @property
@@ -155,6 +160,11 @@ class Family(CheckedArguments):
     @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments."""
+        return {}
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Lines for a printed fit. They stand in for the `settings`, where those are too long for its title."""
         return {}
 
     @property

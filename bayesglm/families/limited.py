@@ -48,6 +48,8 @@ class Limited(Family):
     own_parameters = of_base("own_parameters")
     row_parameters = of_base("row_parameters")
     absorbs_intercept = of_base("absorbs_intercept")
+    absorbed_in = of_base("absorbed_in")
+    facts = of_base("facts")
     heavy_tailed = of_base("heavy_tailed")
     weights_repeat = of_base("weights_repeat")
     observe = of_base("observe")

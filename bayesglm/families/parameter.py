@@ -40,6 +40,8 @@ class Parameter:
     spike: str = ""
     """What to say if aux falls without bound, where the likelihood then grows without bound too."""
     takes_formula: bool = True
+    may_vanish: bool = True
+    """Whether exp(aux) may be estimated near zero, where a normal approximation to aux itself would be absurd."""
     reported: bool = True
 
     @property

@@ -39,8 +39,8 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
             etas[group.predictor] += _group_effects(naming, number, block, built)
         eta = pt.stack(etas, axis=1) if block.others else etas[0]
         if naming.own_dims:
-            cutpoints = model.family.own_parameters(own.get("gaps", pt.zeros(0)), intercept)
-            pm.Deterministic("cutpoint", pt.stack(list(cutpoints.values())), dims="cut")
+            cutpoints = model.family.own_parameters(own.get(model.family.parameters[0].name, pt.zeros(0)), intercept)
+            pm.Deterministic(model.family.absorbed_in, pt.stack(list(cutpoints.values())), dims="cut")
         else:
             for name, value in model.family.derived_parameters(own, pm.math).items():
                 pm.Deterministic(name, value)

@@ -52,7 +52,7 @@ class PriorChoices:
         problems = {
             "intercept_prior was given, but the formula has no intercept.": self.intercept_prior
             and not schema.layout.intercept,
-            f"The {family.name} family's cutpoints stand for the intercept. Remove the 0 or -1 from the formula.": (
+            f"The {family.name} family's {family.absorbed_in}s stand for the intercept. Remove the 0 or -1.": (
                 family.absorbs_intercept and not schema.layout.intercept
             ),
             "A single group_prior is for the main formula, which has no group term. Name the parameter's, as in "

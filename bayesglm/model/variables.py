@@ -137,7 +137,7 @@ class Naming:
             found |= part.variables(Parameters(own_coef, parameters.aux[:, :0]))
         own = model.own_parameters(parameters)
         if self.own_dims:
-            found["cutpoint"] = (("cut",), np.column_stack(list(own.values())))
+            found[model.family.absorbed_in] = (("cut",), np.column_stack(list(own.values())))
         elif priors.aux:
             found |= {name: ((), values) for name, values in own.items()}
         for term, (group, values) in enumerate(zip(model.schema.groups, parameters.groups, strict=True)):

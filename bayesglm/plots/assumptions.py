@@ -108,6 +108,12 @@ def _zeros(panel: Axes, report: Assumptions) -> None:
     panel.set(ylabel="Zeros", ylim=(0, None))
 
 
+def _hazards(panel: Axes, report: Assumptions) -> None:
+    progress, residuals = report.panels["hazards"]
+    _scatter(panel, progress, residuals, 0)
+    panel.set(xlabel="Share that has had the event", ylabel=label(f"Schoenfeld residual of {report.drifting}"))
+
+
 PANELS: dict[str, Callable[[Axes, Assumptions], None]] = {
     "linearity": _linearity,
     "independence": _independence,
@@ -116,4 +122,5 @@ PANELS: dict[str, Callable[[Axes, Assumptions], None]] = {
     "normality": _normality,
     "dispersion": _dispersion,
     "zeros": _zeros,
+    "proportional hazards": _hazards,
 }

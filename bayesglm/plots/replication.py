@@ -16,6 +16,7 @@ from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS
 from bayesglm.plots.decoration import arviz_figure, arviz_options, captioned, label, legend_above, panel_grid, percent
 from bayesglm.plots.observed import some_rows
+from bayesglm.plots.survival import plot_censored_check
 from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.result import Result
@@ -32,6 +33,10 @@ REPLICATES = {"density": 40, "ecdf": 40, "rootogram": 400, "calibration": 1000}
 
 def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -> Figure:
     tail_probabilities(prob)
+    if fit.family.censored_rows:
+        if kind not in (None, "ecdf"):
+            raise BayesGLMError(f"kind='{kind}' would show censored values as observed. Leave kind= out.")
+        return plot_censored_check(fit, data, prob)
     family, rng, every = fit.family, generator(seed), fit.rows(data, response=True).rows
     chosen, total = some_rows(every.encoded.observed, family.weights_repeat, MOST_ROWS, rng)
     rows = subset(every, chosen)

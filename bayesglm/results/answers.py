@@ -124,7 +124,7 @@ def gathered(averager: Averager, found: Mapping[tuple[Any, ...], Array], names: 
     keys, family = list(found), averager.model.family
     if outputs := averager.quantity.outputs:
         keys, names = [(*key, each) for key in keys for each in outputs], [*names, averager.model.schema.response]
-    index = _index(keys, names)
+    index = keyed_index(keys, names)
     values = np.column_stack(list(found.values()))
     undefined = np.isnan(values[: len(averager.estimate.parameters)]).mean(axis=0) > MOST_OUT_OF_RANGE
     if undefined.any():
@@ -137,7 +137,7 @@ def gathered(averager: Averager, found: Mapping[tuple[Any, ...], Array], names: 
     return index, values
 
 
-def _index(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
+def keyed_index(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
     if len(names) == 1:
         return pd.Index([key[0] for key in keys], name=names[0], tupleize_cols=False)
     # Levels numbered in order of appearance keep the index sorted in pandas' eyes, so look-ups do not warn.

@@ -26,6 +26,7 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
     if family.censored_rows:
         reach = "" if family.follow_up is None else f"; the follow-up ends at {family.follow_up:g}"
         facts["Censored"] = f"{family.censored_rows:,} rows{reach}"
+    facts |= family.facts
     if family.support == "binary" and family.levels != (0, 1):
         facts["Success"] = str(schema.outcomes(family)[1])
     elif family.levels and family.support == "classes":
@@ -52,7 +53,7 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
         selected = [name for name, value in summary["estimate"][slopes].items() if value]
         facts["Selected"] = f"{len(selected):,} of {len(slopes):,}" + (f": {listing(selected, 30)}" if selected else "")
         tables[""] = summary[(summary["estimate"] != 0) & ~of_groups]
-    settings = "".join(f" ({name} {value})" for name, value in family.settings.items())
+    settings = "".join(f" ({name} {value})" for name, value in family.settings.items() if not family.facts)
     title = f"{family.name.replace('_', ' ').capitalize()}{settings} GLM, {family.link.name} link"
     title += "".join(f", {own.link.name} link for {own.name}" for own in family.modelled)
     title += f": {'restricted ' * estimate.restricted}{METHODS[estimate.method]}"
@@ -85,7 +86,8 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         else:
             lines.append(f"{part.label} ~ {part.prior}")
     if priors.intercept is not None:
-        centre = "minus the mean cutpoint" if model.family.absorbs_intercept else "intercept"
+        centre = f"{'minus ' * model.family.ordered}the mean {model.family.absorbed_in}"
+        centre = centre if model.family.absorbs_intercept else "intercept"
         lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
     for name, own_priors in priors.parts.items():
         lines += [f"{name}|{part.label} ~ {part.prior}" for part in own_priors.slopes]

@@ -143,14 +143,18 @@ def predictor_at(family: Family, point: Parameters, rows: FormulaRows, mean: Arr
     return eta
 
 
-def warn_of_undefined(family: Family, means: Array) -> None:
-    """Or of means that the data cannot support."""
+def warn_beyond_follow_up(family: Family, means: Array) -> None:
     if family.follow_up is not None and (count := int((means > family.follow_up).sum())):
         warn(
             f"For {count:,} of {means.size:,} rows the mean lies beyond the follow-up, which ends at "
             f"{family.follow_up:g}. It rests on the model's tail, not on the data. survival() gives medians and "
             "restricted means."
         )
+
+
+def warn_of_undefined(family: Family, means: Array) -> None:
+    """Or of means that the data cannot support."""
+    warn_beyond_follow_up(family, means)
     if family.constrained and (count := int(np.isnan(means).sum())):
         warn(
             f"The mean is undefined, and given as NaN, for {count:,} of {means.size:,} rows: under the "

@@ -13,10 +13,11 @@ from bayesglm.results.columns import explanatory, require_predictor
 from bayesglm.results.effects import Effects, across_subgroups
 from bayesglm.results.means import average_predictions
 from bayesglm.results.outcomes import Outcome, quantity_of
+from bayesglm.results.predictors import posterior_mean, warn_beyond_follow_up
 from bayesglm.results.result import Result
 from bayesglm.results.scales import Scale
 from bayesglm.results.tables import tail_probabilities
-from bayesglm.results.targets import Scope, target_of
+from bayesglm.results.targets import Scope, Target, target_of
 from bayesglm.runtime import numerical_work
 
 
@@ -25,6 +26,7 @@ def means(result: Result, scope: Scope, at: Mapping[str, Any] | None, outcome: O
     with numerical_work():
         target = target_of(result, scope, fixed.first)
         quantity, title = quantity_of(result, outcome)
+        _warn_of_extrapolation(result, target, outcome)
         index, values = average_predictions(
             Averager(result.model, result.estimate, quantity, target.population, target.max_levels), target, fixed
         )
@@ -56,6 +58,7 @@ def effects(
     with numerical_work():
         target = target_of(result, scope, fixed.first)
         quantity, what = quantity_of(result, outcome)
+        _warn_of_extrapolation(result, target, outcome)
         averager = Averager(result.model, result.estimate, quantity, target.population, target.max_levels)
         chosen = Scale.of(scale, quantity, sampled=result.method == "mcmc")
         effects = Effects(averager, target, fixed, chosen, pairwise)
@@ -84,3 +87,9 @@ def require_output(result: Result, prob: float, draws: bool) -> None:
 def output(answer: Answer, prob: float, draws: bool) -> pd.DataFrame:
     with numerical_work():
         return answer.draws() if draws else answer.table(prob)
+
+
+def _warn_of_extrapolation(result: Result, target: Target, outcome: Outcome) -> None:
+    if result.family.follow_up is not None and outcome == "response":
+        means = posterior_mean(result.family, result.estimate.parameters.average(), target.new.rows)
+        warn_beyond_follow_up(result.family, means)

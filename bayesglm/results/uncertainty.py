@@ -38,7 +38,7 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
         steps = np.hstack([steps[:, :size] * np.sqrt(ratio), np.log(ratio)])
     elif not model.family.dispersed:
         # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
-        aux = size + np.flatnonzero([not own.dispersion for own in model.family.aux_parameters])
+        aux = size + np.flatnonzero([own.may_vanish and not own.dispersion for own in model.family.aux_parameters])
         steps[:, aux] = 2 * np.log(np.abs(1 + steps[:, aux] / 2))
     if (errors := estimate.effect_errors) is None:
         return displaced(point, steps)
