@@ -43,6 +43,7 @@ def case_for(family: Family, rows=12, *, weighted=False) -> Case:
     )
     aux = rng.uniform(-1.2, -0.4, family.aux_size)
     aux[1:] -= 1.5 * (family.name == "student_t")  # so that it has four moments
+    aux *= -0.3 if family.name == "cox" else 1  # a hazard that keeps falling has too long a tail to simulate
     trials = rng.integers(1, 9, rows).astype(float) if family.has_trials else None
     observed = Observations(family.sample(rng, eta, aux, trials), trials)
     return Case(replace(observed, weights=rng.uniform(0.5, 3, rows)) if weighted else observed, eta, aux)

@@ -220,3 +220,33 @@ def test_dask_and_paths(form):
 def test_bad_input_is_named(response, family, words):
     with pytest.raises(bg.BayesGLMError, match=words):
         bg.fit(f"{response} ~ x", table_for("weibull", FORMS[0]), family, method="mle")
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [(name, FORMS[1]) for name in ("weibull", "exponential", "cox")]
+    + [("gaussian", FORMS[2]), ("lognormal", FORMS[0]), ("weibull", "truncated(y, lower=0)")],
+)
+@numerical_work()
+def test_the_compiled_kernels_are_numpys(name, form):
+    import ctypes
+
+    from bayesglm.compilation import address_of
+    from bayesglm.families.compiled import row_fields, row_kernel
+    from bayesglm.inference.hmc.target import CALLBACK
+
+    fit = bg.fit(f"{form} ~ x", table_for(name, form), method="map", frequency="w", **MODELS[name][1])
+    family, observed, rng = fit.family, fit._design.rows.whole().observed, np.random.default_rng(0)
+    kernel, constants = row_kernel(family, observed)
+    rows, count, gaps = np.vstack([observed.mass, row_fields(family, observed)]), len(observed.y), []
+    for spread in (0.3, 30 if name == "gaussian" else 1):
+        eta, aux, slopes = rng.normal(0, spread, count), rng.normal(0, 0.3, family.aux_size), np.zeros(40)
+        arrays = rows, np.append(eta, np.zeros(2 * count)), np.append(aux, [*constants, 0.0]), slopes
+        pointers = (ctypes.c_void_p(array.ctypes.data) for array in arrays)
+        value = CALLBACK(address_of(kernel))(*pointers, count, 1, len(aux), 1)
+        score, of_aux = family.scores(observed, eta, aux)
+        assert_allclose(
+            np.append(arrays[1][:count], slopes[: len(aux)]), np.append(score, of_aux), rtol=1e-8, atol=1e-9
+        )
+        gaps.append(value - family.kernel_sum(observed, eta, aux))
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-6)

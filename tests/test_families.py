@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -163,7 +164,9 @@ def test_the_cdf_accumulates_the_density(family, log_phi):
         return np.exp(family.log_density(Observations(np.atleast_1d(y).astype(float)), eta, aux))
 
     low, high = family.cdf(Observations(unit * np.array([1.0, 3.0])), eta, aux)
-    between = density([2, 3]).sum() if family.discrete else integrate.fixed_quad(density, unit, 3 * unit, n=800)[0]
+    ends = unit * np.unique(np.clip([1, 3, *getattr(family, "starts", ())], 1, 3))  # smooth between these
+    pieces = (integrate.fixed_quad(density, *piece, n=800)[0] for piece in pairwise(ends))
+    between = density([2, 3]).sum() if family.discrete else sum(pieces)
     assert high - low == pytest.approx(between, rel=1e-7)
     assert_allclose(
         family.cdf(Observations(np.array([-1e4, 1e4]) ** (5 if family.name == "student_t" else 1)), eta, aux),
@@ -186,7 +189,8 @@ def test_deviance_is_zero_at_a_perfect_fit_and_positive_elsewhere(family):
         assert_allclose(family.best_density(rows, case.aux), best, atol=1e-5)
     elif not family.ordered and not family.predictor_names:
         y = np.array([0.25, 0.5]) if family.levels else np.array([1.0, 3.0])
-        assert_allclose(family.saturated_kernel(y, case.aux), family.kernel(y, family.link(y), case.aux), atol=1e-12)
+        best = family.saturating(y, case.aux) if family.absorbs_intercept else family.link(y)
+        assert_allclose(family.saturated_kernel(y, case.aux), family.kernel(y, best, case.aux), atol=1e-12)
 
 
 @pytest.mark.parametrize("method", ["mle", "map"])

@@ -1,6 +1,6 @@
 """Compiled twins of the common kernels, for HMC. A family without one is sampled through its NumPy methods.
 
-Each takes `rows` (the rows' mass, then y), `eta` (a row for each predictor, then two spare ones), `aux` (followed by
+Each takes `rows` (the rows' mass, then `row_fields`), `eta` (a row for each predictor, then two spare ones), `aux` (followed by
 the family's constants) and `slopes` (aux's, then spare room). It overwrites η with mass × score, adds to aux's slopes,
 and returns the summed kernel if that is `wanted`, up to a constant.
 """
@@ -34,6 +34,7 @@ from bayesglm.families import (
     compiled_tweedie,
     compiled_zeros,
 )
+from bayesglm.families.compiled_times import timed_kernel
 from bayesglm.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link, Power
 from bayesglm.families.negative_binomial import LARGE_COUNT
 from bayesglm.families.power import PowerVariance
@@ -61,6 +62,8 @@ WHOLE: Table = {
 
 def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple[float, ...]] | None:
     """With its constants. A user's subclass may change the likelihood, and so has none."""
+    if found := timed_kernel(family, observed):
+        return found[:2]
     link = family.link
     base, modelled = family.without_formulas, [own.name for own in family.modelled]
     if not type(base).__module__.startswith(__package__):
@@ -87,6 +90,11 @@ def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple
     if isinstance(family, Ordinal) and link.symmetric:
         return _ordinal, (float(link == LOGIT),)
     return (_softmax, ()) if isinstance(family, Multinomial) else None
+
+
+def row_fields(family: Family, observed: Observations) -> Array:
+    """What the family's kernel takes after the mass."""
+    return found[2] if (found := timed_kernel(family, observed)) else observed.y
 
 
 def _logit(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.compilation import address_of
-from bayesglm.families.compiled import row_kernel
+from bayesglm.families.compiled import row_fields, row_kernel
 from bayesglm.inference.hmc import priors
 from bayesglm.inference.hmc.density import Target, Work
 from bayesglm.inference.hmc.likelihood import Quadratic, Tiles, add_tiles
@@ -89,7 +89,8 @@ class Compiled:
                 columns, values = _padded_rows(matrix.wide)
                 index, loadings = [*index, places.start + len(matrix.dense) + columns], [*loadings, values]
                 predictors = np.append(predictors, [k] * len(columns))
-        fields = tiled(np.vstack([scaled(np.ones(joint.rows), joint.observed.mass), joint.observed.y]))
+        responses = row_fields(joint.family, joint.observed)
+        fields = tiled(np.vstack([scaled(np.ones(joint.rows), joint.observed.mass), responses]))
         fields[-1:, 0, length - (count * length - rows) :] = 0
         return Tiles(
             address_of(self._kernel) if self._kernel and rows else 0,
