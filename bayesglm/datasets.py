@@ -132,11 +132,21 @@ def schools() -> pd.DataFrame:
     return pd.DataFrame({"school": [f"S{code + 1:02}" for code in school], "homework": homework, "score": score})
 
 
+def relapses() -> pd.DataFrame:
+    """A simulated trial of 240 patients, each followed for up to 48 `months`. The drug halves the hazard of relapse."""
+    random = _random(21)
+    treatment, age = np.resize(["drug", "placebo"], 240), random.randint(35, 81, 240)
+    scale = np.exp(4.4 - 0.02 * age - np.log(2) / 1.4 * (treatment == "placebo"))
+    months, seen = scale * random.weibull(1.4, 240), random.uniform(12, 48, 240)
+    columns = {"treatment": treatment, "age": age, "months": np.ceil(10 * np.minimum(months, seen)) / 10}
+    return pd.DataFrame(columns | {"relapsed": (months <= seen).astype(int)})
+
+
 TABLES = {
     table.__name__: table
     for table in (
         *(advertising, house_prices, sine_wave, sparse_signals, exams),
-        *(commutes, germination, insurance, park_visits, meadows, lifetimes, schools),
+        *(commutes, germination, insurance, park_visits, meadows, lifetimes, schools, relapses),
     )
 }
 """By name, as a model file's `dataset` gives it."""

@@ -47,7 +47,7 @@ def test_recoding_predictors_changes_no_prediction(name, terms, recoded):
     assert_allclose(predicted(name, data, recoded), predicted(name, data, terms), rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "ordinal"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("ordinal", "cox")])
 def test_cell_means_are_the_same_model_as_an_intercept(name):
     assert_allclose(predicted(name, terms="0 + g + x"), predicted(name, terms="g + x"), rtol=1e-5, atol=1e-7)
 

@@ -127,6 +127,8 @@ NEAREST = {
     "te": "For a surface, write cr(x, df=4) * cr(z, df=4).",
     "ln": "For the natural logarithm, write log(x).",
     **dict.fromkeys(("p", "prop", "trials"), "For successes out of trials, write the response as cbind(y, n - y)."),
+    "strata": "For a baseline hazard for each level, use family='weibull' with g in both formulas: '...; shape ~ g'.",
+    "frailty": "Write a group term, as in (1|g).",
     "cut": "Bin the column before fitting, with pandas.cut.",
 }
 """Advice for functions that users know from R or patsy."""

@@ -1,6 +1,6 @@
 """Compiled twins of the common kernels, for HMC. A family without one is sampled through its NumPy methods.
 
-Each takes `rows` (the rows' mass, then `row_fields`), `eta` (a row for each predictor, then two spare ones), `aux` (followed by
+Each takes `rows` (the mass, then `row_fields`), `eta` (a row for each predictor, then two spare ones), `aux` (then
 the family's constants) and `slopes` (aux's, then spare room). It overwrites η with mass × score, adds to aux's slopes,
 and returns the summed kernel if that is `wanted`, up to a constant.
 """

@@ -45,7 +45,7 @@ class Cox(Family):
     name = "cox"
     support = "positive"
     links = (LOG,)
-    parameters = (Parameter("baseline_ratios", prior=LogNormal(0, 1.5), takes_formula=False, may_vanish=False),)
+    parameters = (Parameter("baseline_ratios", prior=LogNormal(0, 2.5), takes_formula=False, may_vanish=False),)
     absorbs_intercept = True
     absorbed_in = "log_baseline"
     min_log_tail = -np.inf
@@ -97,10 +97,6 @@ class Cox(Family):
     @property
     def aux_parameters(self) -> tuple[Parameter, ...]:
         return self.parameters * self.aux_size
-
-    @property
-    def mean_aux_size(self) -> int:
-        return self.aux_size
 
     def row_parameters(self, eta: Array, aux: Array) -> dict[str, Array]:
         return {}

@@ -33,7 +33,13 @@ ADVICE = {
     ),
     "t student studentt scat tfamily robust": "Use family='student_t'.",
     "gaulss": "Use family='gaussian', and give sigma a formula, as in 'y ~ x; sigma ~ x'.",
-    "cox coxph": "There is no survival family. For uncensored times, use family='gamma' with link='log'.",
+    "cox coxph phreg survival": "Use family='cox', with the response Surv(time, event).",
+    "survreg aft weibullaft weibullph": "Use family='weibull' or 'lognormal', with the response Surv(time, event).",
+    "loglogistic": "The nearest is family='lognormal'.",
+    "tobit": "Use family='gaussian', with the response censored(y, lower=0).",
+    "truncatedpoisson ztpoisson pospoisson truncatednbinom2 posnegbinomial": (
+        "Write the response as truncated(y, lower=1), with family='poisson' or 'negative_binomial'."
+    ),
     "zip zipoisson zeroinfl zeroinflated zeroinflatedpoisson": "Use family='zero_inflated_poisson'.",
     "zinb zeroinflatednegbinomial zeroinflatednegativebinomial": "Use family='zero_inflated_negative_binomial'.",
     "zib zibinomial zeroinflatedbinomial": "Use family='zero_inflated_binomial'.",
