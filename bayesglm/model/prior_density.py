@@ -158,6 +158,8 @@ class PriorDensity:
     """For each of the family's constants: its places in aux, its prior, and the power of exp(aux) that this is on."""
     free_aux: int
     bounded: tuple[BoundedRows, ...] = ()
+    on_logs: bool = False
+    """Whether the priors on aux are normal priors on its logarithms, whose mode is then taken on that scale too."""
     jacobian: bool = True
     """Samplers need it. A mode is that of the PyMC model's own variables, as in `pm.find_MAP`, and does not."""
     at_kinks: Literal["exact", "smoothed", "omitted", "unsloped"] = "exact"
@@ -214,8 +216,19 @@ class PriorDensity:
         following = (
             Following(np.vstack([p[0] for p in penalised]), tuple(p[1] for p in penalised)) if penalised else None
         )
+        on_logs = bool(aux) and all(not own.may_vanish and priors.aux.get(own.name) == own.prior for own in entries)
         return PriorDensity(
-            maps, root, target, tuple(students), tuple(others), tuple(kinks), following, aux, free_aux, tuple(bounded)
+            maps,
+            root,
+            target,
+            tuple(students),
+            tuple(others),
+            tuple(kinks),
+            following,
+            aux,
+            free_aux,
+            tuple(bounded),
+            on_logs=on_logs,
         )
 
     @property
@@ -283,7 +296,7 @@ class PriorDensity:
             return total
         for places, prior, power in self.aux:
             logs = power * aux[:, places]
-            total += (prior.log_density(np.exp(logs)) + self.jacobian * logs).sum(axis=1)
+            total += (prior.log_density(np.exp(logs)) + (self.jacobian or self.on_logs) * logs).sum(axis=1)
         if self.following:
             (l1, l2), weights = self.following.rates(np.exp(aux)), x @ self.following.rows.T
             total -= (
@@ -325,7 +338,9 @@ class PriorDensity:
         else:
             for places, prior, power in self.aux:
                 named = np.exp(power * aux[:, places])
-                total[:, -self.free_aux :][:, places] += power * (prior.gradient(named) * named + self.jacobian)
+                total[:, -self.free_aux :][:, places] += power * (
+                    prior.gradient(named) * named + (self.jacobian or self.on_logs)
+                )
         return total
 
     def information(self, x: Array) -> Array:
