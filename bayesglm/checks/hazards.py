@@ -8,7 +8,7 @@ from scipy import special
 from bayesglm.checks.residuals import Fitted
 from bayesglm.checks.statistics import Outcome, explained
 from bayesglm.numerics import Array
-from bayesglm.results.kaplan_meier import at_risk, empirical_survival, is_right_censored
+from bayesglm.results.kaplan_meier import at_risk, empirical_survival, ends_of, is_right_censored
 
 MAX_CELLS, MAX_COLUMNS = 20_000_000, 200
 MIN_EVENTS_FOR_EACH_COLUMN = 3
@@ -53,7 +53,7 @@ def drift(fitted: Fitted) -> Drift | None:
     def information(weights: Array) -> Array:
         """The columns' covariance among those at risk, summed over the times with these weights."""
         sums = np.append(0, (weights / total).cumsum())
-        exposure = sums[np.searchsorted(times, observed.censoring[0], "right")]  # type: ignore[index]
+        exposure = sums[np.searchsorted(times, ends_of(observed)[0], "right")]
         if observed.truncation is not None:
             exposure = exposure - sums[np.searchsorted(times, observed.truncation[0], "right")]
         return (X * (risk * exposure)) @ X.T - (means * weights) @ means.T

@@ -98,6 +98,7 @@ def _finished(figure: Figure, entries: list[Any], responses: Observations | None
         name = "Kaplan-Meier" if is_right_censored(responses) else "Turnbull's estimate"
         entries.append((Line2D([], [], color="black", linewidth=0.9), f"{name} (steps)"))
     figure.axes[0].set_ylim(0, 1.02)
-    legend_above(figure, *zip(*entries, strict=True))
+    handles, names = zip(*entries, strict=True)
+    legend_above(figure, handles, names)
     ticked = any(line.get_marker() == "|" and np.size(line.get_xdata()) for line in figure.axes[0].lines)
     return captioned(figure, note, "Ticks mark censored rows." * ticked)

@@ -174,7 +174,7 @@ def survival(
         times, horizon = _checked_times(times, follow_up if horizon is None else horizon)
         grid = np.unique([*time_grid(result, max(horizon, follow_up or 0)), *times, horizon])
         seen, within, places = grid <= (follow_up or np.inf), grid <= horizon, np.searchsorted(grid, times)
-        curves, medians, areas = {}, {}, {}
+        curves, medians, areas = (dict[Any, Array]() for _ in range(3))
         for key, _, curve in strata.curves(result, grid):
             table = np.vstack([curve.centre, curve.band(ends)])[:, places].T
             curves |= {(*key, time): row for time, row in zip(times.tolist(), table, strict=True)}
@@ -209,16 +209,17 @@ def survival(
 def _checked_times(times: Any, horizon: Any) -> tuple[Array, float]:
     if horizon is None:
         raise BayesGLMError("This fit was saved without its rows, and so does not know their span. Give horizon=.")
-    if not isinstance(horizon, Real) or not 0 < horizon < np.inf:
+    if not isinstance(horizon, Real) or not 0 < float(horizon) < np.inf:
         raise BayesGLMError(f"horizon must be a time above zero, not {horizon!r}.")
+    end = float(horizon)
     if times is None:
-        unit = 10 ** np.floor(np.log10(horizon / 4))
-        step = unit * max(k for k in (1, 2, 5) if k * unit <= horizon / 4 * (1 + 1e-9))
-        return step * np.arange(1, horizon // step + 1), float(horizon)
+        unit = 10 ** np.floor(np.log10(end / 4))
+        step = unit * max(k for k in (1, 2, 5) if k * unit <= end / 4 * (1 + 1e-9))
+        return step * np.arange(1, end // step + 1), end
     given = np.atleast_1d(times)
     if given.ndim > 1 or not given.size or given.dtype.kind not in "fiu" or not ((given >= 0) & (given < np.inf)).all():
         raise BayesGLMError(f"times must be one or more numbers of zero or more, not {times!r:.80}.")
-    return given.astype(float), float(horizon)
+    return given.astype(float), end
 
 
 def _medians(grid: Array, curves: Array) -> Array:
