@@ -29,7 +29,7 @@ def standardised(workload: Workload) -> tuple[Workload, pd.DataFrame]:
     x = x.loc[:, x.std() > 0]
     x = ((x - x.mean()) / x.std(ddof=0)).set_axis([f"z{j}" for j in range(x.shape[1])], axis=1)
     # Group slopes keep their own units: centring them would change a model with independent effects.
-    kept = data.filter([workload.response, workload.trials, *re.findall(r"\w+", workload.groups)])
+    kept = data.filter([workload.response, workload.trials, workload.event, *re.findall(r"\w+", workload.groups)])
     if workload.family == "bernoulli":
         kept[workload.response] = pd.factorize(kept[workload.response], sort=True)[0]
     return replace(workload, predictors=" + ".join(x)), pd.concat([kept, x], axis=1)
@@ -41,6 +41,8 @@ def _bambi_fit(workload: Workload, data: pd.DataFrame, adaptation: str, draws: i
     # Bambi's group effects are always independent, and it writes them with one bar.
     right = workload.formula.partition("~")[2].replace("||", "|")
     left = f"p({workload.response}, {workload.trials})" if workload.trials else workload.response
+    if workload.event:
+        left, data = f"censored({left}, side)", data.assign(side=data[workload.event].map({0: "right", 1: "none"}))
     family = BAMBI_FAMILIES.get(workload.family, workload.family)
     model = bambi.Model(f"{left} ~{right}", data, family=family, link=workload.link)
     return model, model.fit(

@@ -59,7 +59,7 @@ def families() -> Iterator[Race]:
 
 
 def likelihoods() -> Iterator[Race]:
-    for workload in workloads.ZEROS_AND_SHARES:
+    for workload in (*workloads.ZEROS_AND_SHARES, workloads.CENSORED):
         yield _sampling(workload, 20, *BAMBI)
     yield _sampling(workloads.ZEROS_WITH_GROUPS, 10, *BAMBI)
 

@@ -27,10 +27,12 @@ class Workload:
     groups: str = ""
     trials: str | None = None
     prior: str | None = None  # a class in bayesglm, whose scale is learned
+    event: str | None = None  # the column that is 0 where the response is right-censored
 
     @property
     def formula(self) -> str:
         left = f"cbind({self.response}, {self.trials} - {self.response})" if self.trials else self.response
+        left = f"Surv({left}, {self.event})" if self.event else left
         return f"{left} ~ {self.predictors}" + (f" + {self.groups}" if self.groups else "")
 
     def terms(self, data: pd.DataFrame) -> list[str]:
@@ -196,6 +198,9 @@ ZEROS_WITH_GROUPS = Workload(
     "zero_inflated_poisson",
     groups="(1|BROOD)",
 )
+CENSORED = Workload(
+    "veteran-weibull", RTable("survival", "veteran"), "time", "trt + karno + age", "weibull", event="status"
+)
 LASSO = Workload("hitters-lasso", _hitters, "log_Salary", prior="Lasso")
 HORSESHOE = Workload("hitters-horseshoe", _hitters, "log_Salary", prior="Horseshoe")
 CORRELATED_GROUPS = Workload("sleepstudy", _sleepstudy, "Reaction", "Days", groups="(Days|Subject)")
@@ -282,7 +287,7 @@ WORKFLOW_MEMORY = [simulated(family, 100_000, 10) for family in ("gaussian", "po
 WORKLOADS = {
     workload.name: workload
     for workload in [
-        *(*ZEROS_AND_SHARES, ZEROS_WITH_GROUPS),
+        *(*ZEROS_AND_SHARES, ZEROS_WITH_GROUPS, CENSORED),
         *(*POSTERIOR, CARAVAN, *FAMILIES, LASSO, HORSESHOE),
         *(CORRELATED_GROUPS, *GAUSSIAN_GROUPS, *BINARY_GROUPS, INSTEVAL),
         *(*MORE_POSTERIORS, *MORE_GROUPS, *MORE_LEARNED),
