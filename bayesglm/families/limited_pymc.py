@@ -21,6 +21,12 @@ def limited_distribution(
     """To be called as a distribution is, with the variable's name."""
     base, count = family.unlimited, len(observed.y)
     tensors = {name: value for name, value in arguments.items() if isinstance(value, pt.TensorVariable | np.ndarray)}
+    no_cdf = BayesGLMError(
+        f"PyMC has no cdf for the {base.name} family, and so no model of it with censoring or truncation. "
+        "fit() needs none, unless sampler='nuts'."
+    )
+    if not hasattr(distribution, "dist"):  # a custom one, which has only a density and draws
+        raise no_cdf
     fixed = {name: value for name, value in arguments.items() if name not in tensors}
 
     def of_rows(values: tuple[Any, ...], rows: Any) -> dict[str, Any]:
@@ -31,10 +37,7 @@ def limited_distribution(
         try:
             return base.symbolic_log_tail(pm, distribution, of_rows(values, rows), ends.y, upper=upper)
         except NotImplementedError:
-            raise BayesGLMError(
-                f"PyMC has no cdf for the {base.name} family, and so no model of it with censoring or truncation. "
-                "fit() needs none, unless sampler='nuts'."
-            ) from None
+            raise no_cdf from None
 
     def log_probability(values: tuple[Any, ...], ranges: Ranges) -> Any:
         found = pt.zeros(count)

@@ -294,7 +294,8 @@ class ZeroInflated(WithZeros):
     """An extra zero with chance `zi`, and otherwise a draw from `base`, which may be zero too."""
 
     prefix = "zero_inflated_"
-    chance = Parameter("zi", LOGIT, EVEN_ODDS, typical=0.25, limit="family without extra zeros")
+    # Extra zeros are often confined to a corner of the data, which leaves their log odds far out at the means.
+    chance = Parameter("zi", LOGIT, EVEN_ODDS, typical=0.15, width=4, limit="family without extra zeros")
 
 
 @dataclass(frozen=True, repr=False)

@@ -266,9 +266,9 @@ def _parameter_priors(choices: PriorChoices, design: Design, baseline: Baseline)
             intercept = given.pop("Intercept", Normal(centre, own.width))
         typical = replace(baseline, intercept=np.array([centre]), unit=own.width / WIDTH)
         weighted = weighted_geometry(part, geometry)
-        slopes = _slope_components(
-            PriorChoices(given), part, weighted, typical, default_parameter_slopes, f"{own.name}|"
-        )
+        # The likelihood is bounded in a chance, so a t's tails are safe there.
+        default = default_slopes if own.is_chance else default_parameter_slopes
+        slopes = _slope_components(PriorChoices(given), part, weighted, typical, default, f"{own.name}|")
         means = part.rows.basis.to_columns(geometry.sums / geometry.total)
         found[own.name] = PriorSet(tuple(slopes), intercept, means[first:])
     return found
