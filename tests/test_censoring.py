@@ -79,7 +79,7 @@ def test_the_likelihood_is_scipys_and_pymcs(name, form):
 def test_slopes_are_the_likelihoods(name):
     case, base = case_for(FAMILIES[name], 40), FAMILIES[name]
     y, kind, unit = case.observed.y, np.arange(40) % 4, 1.0 if base.discrete else 0.01
-    y = np.where(y > 0, y, unit)
+    y = np.where((y > 0) & (y + unit < base.greatest), y, unit)
     ends = np.select([kind == 0, kind == 1], [y, -np.inf], y), np.select([kind < 2, kind == 2], [y, np.inf], y + unit)
     entry = np.where(np.arange(40) % 3, -np.inf, y / 2 // unit * unit - base.discrete)
     observed = Observations(y, censoring=np.array(ends), truncation=np.array([entry, y + np.inf]))

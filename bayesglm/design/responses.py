@@ -94,7 +94,9 @@ def as_range(family: Family, low: Array, high: Array, *, inclusive: bool) -> Arr
         if family.support == "positive" or (inclusive and not family.discrete)
         else low < family.least
     )
-    return np.stack(np.broadcast_arrays(np.where(is_open, -np.inf, low), high))
+    return np.stack(
+        np.broadcast_arrays(np.where(is_open, -np.inf, low), np.where(high < family.greatest, high, np.inf))
+    )
 
 
 def observe_within(
@@ -102,13 +104,24 @@ def observe_within(
 ) -> Observations:
     """A censored row's `y` is a value in or beside its range, from which searches and default priors take a scale."""
     low, high = np.broadcast_arrays(given.low, given.high)
+    if given.inclusive:
+        high = np.where(low == family.greatest, low, high)
+    elif (beyond := (low >= family.greatest) & (low < high)).any():
+        raise BayesGLMError(
+            f"'{response}' lies above {family.greatest:g}, the most that the {family.name} family allows, in "
+            f"{beyond.sum():,} of the rows. Correct them."
+        )
     exact, censoring, y = low == high, None, high
     if not given.truncated:
         censoring = np.where(exact, high, as_range(family, low, high, inclusive=given.inclusive))
         if family.discrete and (empty := ~exact & (censoring[0] == censoring[1])).any():
             raise BayesGLMError(f"'{response}' holds no whole number in {empty.sum():,} of the rows. Correct them.")
         middle = censoring[1] if family.discrete else censoring.mean(axis=0)
-        y = np.where(np.isinf(high), np.ceil(low) if family.discrete else low, np.where(np.isinf(middle), high, middle))
+        y = np.where(
+            np.isinf(high),
+            np.ceil(low) if family.discrete else low,
+            np.where(np.isinf(middle), np.where(np.isinf(censoring[1]), low, high), middle),
+        )
         y = np.where(exact, high, y)
         if (silent := np.isinf(censoring).all(axis=0) & ~(np.isfinite(low) & (low < family.least))).any():
             y = np.where(silent, 1.0 if silent.all() else y[~silent].min(), y)

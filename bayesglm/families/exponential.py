@@ -20,6 +20,9 @@ class Exponential(Gamma):
     dispersed = False
     formulas = formulas(theta=r"-1/\mu", b=r"-\log(-\theta)", c="0", mean=r"-1/\theta", variance=r"\mu^2")
 
+    def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
+        return [self.predictor_slope(observed, eta, aux)]
+
     def log_tail(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> Array:
         if observed.weights is not None:
             return super().log_tail(observed, eta, aux, upper=upper)
