@@ -62,8 +62,8 @@ WHOLE: Table = {
 
 def row_kernel(family: Family, observed: Observations) -> tuple[RowKernel, tuple[float, ...]] | None:
     """With its constants. A user's subclass may change the likelihood, and so has none."""
-    if found := timed_kernel(family, observed):
-        return found[:2]
+    if timed := timed_kernel(family, observed):
+        return timed[:2]
     link = family.link
     base, modelled = family.without_formulas, [own.name for own in family.modelled]
     if not type(base).__module__.startswith(__package__):

@@ -143,16 +143,15 @@ class Cox(Family):
         np.cumsum(hazards[..., :-1] * np.diff(self.starts), axis=-1, out=sums[..., 1:])
         return sums
 
-    def _integral(self, hazards: Array, t: Array) -> Array:
-        pieces, within = self.locate(t)
+    def _integral(self, hazards: Array, pieces: Array, within: Array) -> Array:
         return self._accumulated(hazards).take(pieces, axis=-1) + hazards.take(pieces, axis=-1) * within
 
     def _cumulative(self, t: Array, eta: Array, aux: Array) -> Array:
-        return np.exp(eta) * self._integral(np.exp(aux @ self.basis), t)
+        return np.exp(eta) * self._integral(np.exp(aux @ self.basis), *self.locate(t))
 
     def _cumulative_slopes(self, t: Array, eta: Array, aux: Array) -> list[Array]:
-        hazards, risk = np.exp(aux @ self.basis), np.exp(eta)
-        return [risk * self._integral(hazards * column, t) for column in (1, *self.basis)]
+        hazards, risk, place = np.exp(aux @ self.basis), np.exp(eta), self.locate(t)
+        return [risk * self._integral(hazards * column, *place) for column in (1, *self.basis)]
 
     def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
         log_hazard = eta + (aux @ self.basis).take(self.locate(observed.y)[0], axis=-1)

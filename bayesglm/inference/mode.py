@@ -287,6 +287,7 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     if not culprits:
         cause = f"'{response}' has the same extreme value in every row"
     elif family.support not in ("binary", "classes"):
-        cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows (a level of zeros?)"
+        level = "a level with every row censored" if family.censored_rows else "a level of zeros"
+        cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows ({level}?)"
     remedy = "method='mcmc' or 'map' with the default prior, or Ridge()"
     raise BayesGLMError(f"The {of} has no maximum: {cause}, so the estimates grow without bound. Use {remedy}.")

@@ -147,8 +147,9 @@ def warn_beyond_follow_up(family: Family, means: Array) -> None:
     if family.follow_up is not None and (count := int((means > family.follow_up).sum())):
         warn(
             f"For {count:,} of {means.size:,} rows the mean lies beyond the follow-up, which ends at "
-            f"{family.follow_up:g}. It rests on the model's tail, not on the data. survival() gives medians and "
-            "restricted means."
+            f"{family.follow_up:g}. It rests on the model's tail, not on the data."
+            + " survival() gives medians and restricted means."
+            * (family.support == "positive")
         )
 
 
