@@ -33,6 +33,13 @@ def test_the_default_prior_allows_a_steep_zi():
     assert ((fits[0].coef - fits[1].coef).abs() < 0.75 * fits[0].se).all()
 
 
+def test_a_hurdle_whose_tail_is_too_long_for_any_theta():
+    data = DATA.assign(y=np.minimum(np.random.default_rng(0).zipf(1.8, len(DATA)), 500) * (DATA.spent > 0))
+    with pytest.raises(bg.BayesGLMError, match="theta and the base family's mean fall to zero"):
+        bg.fit("y ~ x", data, "hurdle_negative_binomial", method="mle")
+    assert bg.fit("y ~ x + (1|clinic)", data, "hurdle_negative_binomial", seed=1).diagnose().ok
+
+
 def test_pymc_has_no_censored_hurdle():
     with pytest.raises(bg.BayesGLMError, match="no cdf for the hurdle_gamma"):
         bg.build("censored(spent, upper=3) ~ x", DATA, "hurdle_gamma")

@@ -286,6 +286,8 @@ def checked(problem: Problem, mode: Mode, of: str) -> Mode:
     cause = f"{listing(culprits)} can predict '{response}' perfectly in some rows (separation)"
     if not culprits:
         cause = f"'{response}' has the same extreme value in every row"
+        if family.fits_zeros and len(aux) > 1 and aux[0] > 0.01:
+            cause = f"it keeps rising as {family.parameters[0].name} and the base family's mean fall to zero together"
     elif family.support not in ("binary", "classes"):
         level = "a level with every row censored" if family.censored_rows else "a level of zeros"
         cause = f"{listing(culprits)} can drive the mean of '{response}' to its limit in some rows ({level}?)"

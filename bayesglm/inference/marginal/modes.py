@@ -11,9 +11,12 @@ from bayesglm.inference.marginal.search import Peak, Surface
 from bayesglm.inference.modes import near_the_prior
 from bayesglm.inference.pilot import Pilot
 from bayesglm.inference.problem import Problem
+from bayesglm.model.kernel import inner_aux
 from bayesglm.model.prior_density import PriorDensity
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress
+
+MAX_POOLED_AUX = 3.0
 
 
 def peaks_of(
@@ -48,7 +51,9 @@ def posterior_peaks(problem: Problem) -> tuple[Surface, list[Peak]]:
 def marginal_pilot(problem: Problem, pooled: Pilot) -> tuple[Pilot, tuple[Peak, ...]]:
     """At the highest peak under flat priors on the coefficients, which `pooled` shows to be safe."""
     prior = problem.posterior.prior.without_coefficients()
-    peaks = peaks_of(problem, problem.pattern, prior, "integrated", pooled.centre)[1]
+    # The search starts aux afresh, so it cannot use coefficients that ran off with aux, as a hurdle's do with theta.
+    start = problem.start if inner_aux(problem.family) and (pooled.aux > MAX_POOLED_AUX).any() else pooled.centre
+    peaks = peaks_of(problem, problem.pattern, prior, "integrated", start)[1]
     found, errors = peaks[0].probe.evaluation, np.sqrt(np.linalg.inv(peaks[0].information).diagonal())
     dof = max(min(placed.term.levels for placed in problem.joint.terms) - 1, 2)
     aux = found.point.aux
