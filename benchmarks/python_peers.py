@@ -17,6 +17,7 @@ WARM_UP_DRAWS = 10
 BAMBI_FAMILIES = {
     "negative_binomial": "negativebinomial",
     "ordinal": "cumulative",
+    "student_t": "t",
     "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
     "hurdle_negative_binomial": "hurdle_negativebinomial",
 }
@@ -44,7 +45,7 @@ def _bambi_fit(workload: Workload, data: pd.DataFrame, adaptation: str, draws: i
     if workload.event:
         left, data = f"censored({left}, side)", data.assign(side=data[workload.event].map({0: "right", 1: "none"}))
     family = BAMBI_FAMILIES.get(workload.family, workload.family)
-    model = bambi.Model(f"{left} ~{right}", data, family=family, link=workload.link)
+    model = bambi.Model(bambi.Formula(*f"{left} ~{right}".split("; ")), data, family=family, link=workload.link)
     return model, model.fit(
         draws=draws,
         tune=min(draws, 400),  # nutpie's own default; Bambi's 1,000 would only slow it

@@ -32,6 +32,10 @@ fit_quadrature <- function(formula, family) fit <<- glmer(as.formula(formula), d
 
 fit_glmmTMB <- function(formula, family) fit <<- glmmTMB(as.formula(formula), dataset, family)
 
+fit_zero_inflated <- function(formula, family) {
+  fit <<- glmmTMB(as.formula(formula), dataset, if (grepl("poisson", family)) poisson else nbinom2, ziformula = ~1)
+}
+
 draws_rstanarm <- function() as.array(fit)
 
 fit_MCMCpack <- function(formula, family, chains, draws, ...) {

@@ -51,9 +51,8 @@ def _with_table(workload: Workload) -> tuple[R, dict[str, Any]]:
 def marginal(workload: Workload, package: str) -> Figures:
     r, model = _with_table(workload)
     fit = partial(r.call, f"fit_{package}", **model)
-    return {
-        "seconds": timed(fit, warm_up=partial(r.call, "library", package="glmmTMB" if "TMB" in package else "lme4"))[0]
-    }
+    library = "lme4" if package in ("lme4", "quadrature") else "glmmTMB"
+    return {"seconds": timed(fit, warm_up=partial(r.call, "library", package=library))[0]}
 
 
 def posterior(workload: Workload, package: str) -> Figures:

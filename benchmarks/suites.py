@@ -59,9 +59,11 @@ def families() -> Iterator[Race]:
 
 
 def likelihoods() -> Iterator[Race]:
-    for workload in (*workloads.ZEROS_AND_SHARES, workloads.CENSORED):
+    for workload in (*workloads.ZEROS_AND_SHARES, workloads.CENSORED, *workloads.SPREADS):
         yield _sampling(workload, 20, *BAMBI)
     yield _sampling(workloads.ZEROS_WITH_GROUPS, 10, *BAMBI)
+    for workload in workloads.ZEROS_MLE:
+        yield Race(Job(ours.mle, workload), SECONDS, {"glmmTMB": Job(r_peers.marginal, workload, "zero_inflated")}, 2)
 
 
 def shrinkage() -> Iterator[Race]:

@@ -28,12 +28,14 @@ class Workload:
     trials: str | None = None
     prior: str | None = None  # a class in bayesglm, whose scale is learned
     event: str | None = None  # the column that is 0 where the response is right-censored
+    spread: bool = False  # whether sigma has the same predictors as the mean
 
     @property
     def formula(self) -> str:
         left = f"cbind({self.response}, {self.trials} - {self.response})" if self.trials else self.response
         left = f"Surv({left}, {self.event})" if self.event else left
-        return f"{left} ~ {self.predictors}" + (f" + {self.groups}" if self.groups else "")
+        main = f"{left} ~ {self.predictors}" + (f" + {self.groups}" if self.groups else "")
+        return main + f"; sigma ~ {self.predictors}" * self.spread
 
     def terms(self, data: pd.DataFrame) -> list[str]:
         """The predictors' columns, for peers that do not read `.`."""
@@ -198,6 +200,13 @@ ZEROS_WITH_GROUPS = Workload(
     "zero_inflated_poisson",
     groups="(1|BROOD)",
 )
+_wages = Workload("wage", RTable("ISLR", "Wage"), "logwage", "age + education + jobclass")
+SPREADS = [replace(_wages, name="wage-student-t", family="student_t"), replace(_wages, name="wage-sigma", spread=True)]
+_visits = Workload("visits", RTable("AER", "DoctorVisits"), "visits", "gender + age + income + illness + reduced")
+ZEROS_MLE = [
+    replace(_visits, name=f"visits-{family.replace('_', '-')}", family=family)
+    for family in ("zero_inflated_poisson", "zero_inflated_negative_binomial")
+]
 CENSORED = Workload(
     "veteran-weibull", RTable("survival", "veteran"), "time", "trt + karno + age", "weibull", event="status"
 )
@@ -287,7 +296,7 @@ WORKFLOW_MEMORY = [simulated(family, 100_000, 10) for family in ("gaussian", "po
 WORKLOADS = {
     workload.name: workload
     for workload in [
-        *(*ZEROS_AND_SHARES, ZEROS_WITH_GROUPS, CENSORED),
+        *(*ZEROS_AND_SHARES, ZEROS_WITH_GROUPS, CENSORED, *SPREADS, *ZEROS_MLE),
         *(*POSTERIOR, CARAVAN, *FAMILIES, LASSO, HORSESHOE),
         *(CORRELATED_GROUPS, *GAUSSIAN_GROUPS, *BINARY_GROUPS, INSTEVAL),
         *(*MORE_POSTERIORS, *MORE_GROUPS, *MORE_LEARNED),

@@ -25,6 +25,7 @@ TRUTHS = {
     "truncated": {"load": -0.02, "make[T.B]": 0.5, "shape": 1},
     "exponential": {"load": -0.02, "make[T.B]": 0.5},
     "gamma": {"log(area)": 0.8, "age": -0.004, "shape": 50},
+    "robust": {"sigma|log(area)": 0.8},
     "zero_inflated": {"bait[T.worm]": 0.5, "zi|Intercept": -1.5, "zi|children": 1},
     "hurdle": {"children": 0.3, "hu|hours": -0.4, "shape": 3},
     "tweedie": {"age": -0.02, "area[T.rural]": -0.5, "power": 4 / 3},

@@ -59,6 +59,17 @@ def fits():
 
     pupils = pupils[pupils["school"] < "S06"]
     yield "groups_mcmc", bg.fit("score ~ homework + (homework | school)", pupils, **SHORT), pupils, True
+    yield "groups_reml", bg.fit("score ~ homework + (homework | school)", pupils, method="reml"), pupils, True
+
+    spread = "price ~ area + age; sigma ~ log(area)"
+    bounded = {"area": bg.Normal(0, 5, lower=0)}
+    yield "student_t_map", bg.fit(spread, houses, "student_t", prior=bounded, method="map"), houses, True
+    yield "imputed_mle", bg.fit("price ~ area + age", houses, missing="impute", method="mle", seed=1), houses, False
+
+    visits = bg.datasets.park_visits().head(120)
+    yield "hurdle_mcmc", bg.fit("spent ~ children; hu ~ hours", visits, "hurdle_gamma", **SHORT), visits, True
+    patients = bg.datasets.relapses().head(120)
+    yield "cox_mle", bg.fit("Surv(months, relapsed) ~ treatment + age", patients, "cox", method="mle"), patients, True
 
 
 def answers(fit, new, has_rows):
