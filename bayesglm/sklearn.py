@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from bayesglm import families
 from bayesglm.api.fitting import fit
 from bayesglm.arguments import CheckedArguments
-from bayesglm.design.formula import mentioned, parse_formula
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
+from bayesglm.formula.parsing import mentioned, parse_formula
 from bayesglm.model.default_prior import WIDTH
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Prior, Ridge

@@ -33,8 +33,8 @@ class World:
         z = rng.normal(size=rows)
         table = pd.DataFrame({"z": z, **self.simulate(rng, z)})
         score = table.pop("score")
-        luck = rng.random(rows)[table["g"] if self.term == "level" else slice(None)]
-        lost, name = luck < special.expit(2 * (score - score.mean()) / score.std() - 1), self.incomplete
+        slack = rng.random(rows)[table["g"] if self.term == "level" else slice(None)]
+        lost, name = slack < special.expit(2 * (score - score.mean()) / score.std() - 1), self.incomplete
         return table, table.assign(**{name: table[name].mask(lost)})
 
     @property

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from bayesglm.api.fitting import design_for, ready_to_sample
 from bayesglm.inference.adaptation import adapted
-from bayesglm.inference.mode import initial_point
-from bayesglm.inference.newton import inverse_root
+from bayesglm.inference.optimize.mode import initial_point
+from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.model.variables import Naming

@@ -99,3 +99,9 @@ def simulate(rows=200, seed=0, group_sd=0.0):
 def fit_family(name, data, terms="x + z + g", **options):
     response, arguments = MODELS[name]
     return bg.fit(f"{response} ~ {terms}", data, **(arguments | {"seed": 1} | options))
+
+
+def regression(rows, columns, seed=0, correlation=0.0):
+    rng = np.random.default_rng(seed)
+    x = np.sqrt(1 - correlation) * rng.normal(size=(rows, columns)) + np.sqrt(correlation) * rng.normal(size=(rows, 1))
+    return pd.DataFrame(x).add_prefix("x").assign(y=1 + x[:, :3] @ [2, -1, 0.5][:columns] + rng.normal(size=rows))

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info
 
 import bayesglm as bg
 from bayesglm import runtime
-from bayesglm.inference import mcmc
+from bayesglm.inference.mcmc import choice as mcmc
 
 
 def peak_bytes(call):

@@ -16,7 +16,7 @@ from bayesglm.runtime import numerical_work
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_FITS_WITH_INTERVALS = 4
+MAX_FITS_WITH_INTERVALS = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +54,7 @@ class Comparison(Displayed):
             return f"{number(value, digits)} [{number(lower, digits)}, {number(upper, digits)}]"
 
         heading, coefficients = "Coefficients", self.coef
-        if self.coef.shape[1] <= MOST_FITS_WITH_INTERVALS:
+        if self.coef.shape[1] <= MAX_FITS_WITH_INTERVALS:
             heading += f", with {100 * self.prob:g}% intervals"
             cells = np.vectorize(cell, otypes=[object])(self.coef, self.lower, self.upper)
             coefficients = pd.DataFrame(cells, self.coef.index, self.coef.columns)

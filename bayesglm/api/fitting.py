@@ -9,17 +9,17 @@ from bayesglm import families
 from bayesglm.api.fitted import Fit, announced
 from bayesglm.api.pooled import fit_imputed, fit_tables, require_tables
 from bayesglm.arguments import explains_arguments
+from bayesglm.data.table import is_dask
 from bayesglm.design.design import Design, Scope, build_design
-from bayesglm.design.functions import Functions
 from bayesglm.design.geometry import with_whitened_parameters
-from bayesglm.design.table import is_dask
 from bayesglm.errors import BayesGLMError, listing, require_count, warn
 from bayesglm.families import Family
+from bayesglm.formula.functions import Functions
 from bayesglm.imputation.gaps import Gaps
 from bayesglm.inference.adaptation import adapted
-from bayesglm.inference.chains import Settings
 from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.mcmc.chains import Settings
 from bayesglm.inference.methods import Procedure, problem_of, ready_to_sample
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import Clustered, with_robust_covariance
@@ -117,7 +117,7 @@ def fit(
         Procedure(method, settings, sampler == "nuts"),
     )
     if optimizer != "newton":
-        from bayesglm.inference.gradient import Ascent
+        from bayesglm.inference.optimize.gradient import Ascent
 
         procedure = replace(procedure, ascent=Ascent(optimizer, learning_rate, epochs, settings.rng))
     source, gaps = tables[0] if tables else data, Gaps(settings.rng) if missing == "impute" else None
@@ -151,7 +151,7 @@ def _problem(design: Design, choices: PriorChoices, procedure: Procedure) -> Pro
                 "give a penalty its lam, as in Lasso(0.1)."
             )
     if procedure.method == "map" and not design.schema.groups:
-        from bayesglm.inference.penalised import with_chosen_penalty
+        from bayesglm.inference.optimize.penalised import with_chosen_penalty
 
         choices = with_chosen_penalty(design, choices, procedure.settings.rng)
     return adapted(Problem.of(design, choices, with_priors=procedure.method in ("mcmc", "map")), choices)

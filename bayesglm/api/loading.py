@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesglm.api.fitted import Fit
 from bayesglm.design.design import Design
-from bayesglm.design.functions import Functions, users_functions
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
+from bayesglm.formula.functions import Functions, users_functions
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.statistics import deviance_and_pearson
 from bayesglm.runtime import numerical_work

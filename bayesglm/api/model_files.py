@@ -13,8 +13,8 @@ from bayesglm.api.fitted import Fit
 from bayesglm.api.fitting import fit
 from bayesglm.api.questions import ARGUMENTS, Question, read_questions
 from bayesglm.arguments import FOREIGN_ARGUMENTS
-from bayesglm.design.formula import formula_text
 from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.formula.parsing import formula_text
 from bayesglm.inference.sandwich import Clustered
 from bayesglm.storage.atomic import PathLike, local_path
 from bayesglm.storage.priors import PUBLIC_ARGUMENTS
@@ -22,7 +22,7 @@ from bayesglm.storage.priors import PUBLIC_ARGUMENTS
 PACKAGE = Path(__file__).parents[1]
 READY_MADE = PACKAGE / "models" if (PACKAGE / "models").is_dir() else PACKAGE.parent / "models"
 """Inside the package once it is installed from a wheel, and beside it in a checkout."""
-MOST_CHARACTERS = 2**20
+MAX_CHARACTERS = 2**20
 
 OPTIONS: dict[str, tuple[type, str]] = {
     "family": (str, "the response's distribution, such as poisson or 'tweedie(1.5)' (default: gaussian)"),
@@ -92,7 +92,7 @@ def read_model_file(model: PathLike) -> ModelFile:
     path = known[model] if isinstance(model, str) and model in known else local_path(model)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            content = file.read(MOST_CHARACTERS + 1)
+            content = file.read(MAX_CHARACTERS + 1)
         return _model_file(path, _keys(content))
     except FileNotFoundError:
         advice = "" if path.suffix else f" {suggestion(model, known)}"
@@ -106,7 +106,7 @@ def read_model_file(model: PathLike) -> ModelFile:
 
 
 def _keys(content: str) -> dict[str, Any]:
-    if len(content) > MOST_CHARACTERS:
+    if len(content) > MAX_CHARACTERS:
         raise BayesGLMError("it is larger than 1 MB, so it is hardly a model. Pass a TOML file.")
     try:
         # Composed accents, as in the headers of data files.

@@ -8,15 +8,15 @@ import pandas as pd
 
 from bayesglm.api.fitting import design_for
 from bayesglm.arguments import explains_arguments
+from bayesglm.data.hints import Hint
+from bayesglm.data.table import aligned, as_pandas, is_dask, require_columns
 from bayesglm.design.design import Design
-from bayesglm.design.formula import mentioned
-from bayesglm.design.functions import Functions
-from bayesglm.design.hints import Hint
-from bayesglm.design.table import aligned, as_pandas, is_dask, require_columns
 from bayesglm.errors import BayesGLMError, warn
 from bayesglm.families import Family
-from bayesglm.inference.penalised.folds import DEFAULT_FOLDS, Folds, LabelledFolds, random_folds
-from bayesglm.inference.penalised.paths import DEFAULT_LAMS, fit_path
+from bayesglm.formula.functions import Functions
+from bayesglm.formula.parsing import mentioned
+from bayesglm.inference.optimize.penalised.folds import DEFAULT_FOLDS, Folds, LabelledFolds, random_folds
+from bayesglm.inference.optimize.penalised.paths import DEFAULT_LAMS, fit_path
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet
@@ -26,7 +26,7 @@ from bayesglm.runtime import generator, numerical_work
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_LAMS = 1_000
+MAX_LAMS = 1_000
 
 
 class Path(PathResult):
@@ -118,13 +118,13 @@ def path(
 
 
 def _read_lams(lams: Any) -> Array | int:
-    if isinstance(lams, Integral) and 2 <= int(lams) <= MOST_LAMS:
+    if isinstance(lams, Integral) and 2 <= int(lams) <= MAX_LAMS:
         return int(lams)
-    if np.ndim(lams) == 1 and 0 < len(lams) <= MOST_LAMS:
+    if np.ndim(lams) == 1 and 0 < len(lams) <= MAX_LAMS:
         values = pd.to_numeric(pd.Series(list(lams)), errors="coerce").to_numpy(float)
         if (np.isfinite(values) & (values > 0)).all():
             return np.unique(values)[::-1].copy()
-    raise BayesGLMError(f"lams must be a count from 2 to {MOST_LAMS:,}, or a list of up to as many numbers above zero.")
+    raise BayesGLMError(f"lams must be a count from 2 to {MAX_LAMS:,}, or a list of up to as many numbers above zero.")
 
 
 def _from_column(formula: str, data: Any, name: str) -> tuple[str, pd.Series]:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from bayesglm.data.table import Frame, is_dask
 from bayesglm.design.design import Design, design_of_frame, new_rows
 from bayesglm.design.geometry import with_whitened_parameters
 from bayesglm.design.learning import informative
-from bayesglm.design.table import Frame, is_dask
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.imputation.chain import Imputer
 from bayesglm.imputation.gaps import Gaps
 from bayesglm.imputation.pooling import Pool
-from bayesglm.inference.chains import Settings
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.mcmc.chains import Settings
 from bayesglm.inference.problem import Problem
 from bayesglm.model.model import Model
 from bayesglm.runtime import Progress

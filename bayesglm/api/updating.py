@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.design.columns import Column, Labels, conform
+from bayesglm.data.columns import Column, Labels, conform
+from bayesglm.data.table import Frame, is_dask
 from bayesglm.design.design import new_rows
 from bayesglm.design.learning import Tally, informative
 from bayesglm.design.schema import Schema, group_labels
-from bayesglm.design.table import Frame, is_dask
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.adaptation import rechecked
-from bayesglm.inference.chains import Settings
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.mcmc.chains import Settings
 from bayesglm.inference.methods import Procedure, problem_on
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sandwich import with_robust_covariance

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from bayesglm.checks.collinearity import MOST_COLUMNS, predictor_vif
+from bayesglm.checks.collinearity import MAX_COLUMNS, predictor_vif
 from bayesglm.checks.hazards import Drift, assumes_proportional_hazards, drift
 from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
@@ -33,8 +33,8 @@ LIMITS = {
     "proportional hazards": 0.1,
 }
 """The size from which a violation matters."""
-LEAST_ROWS = 5
-MOST_OCCURRENCES = 200_000
+MIN_ROWS = 5
+MAX_OCCURRENCES = 200_000
 """Rows that repeat more often than this, in all, are sampled."""
 NOT_ASSUMED, NOT_TESTED = "not assumed", "not tested"
 
@@ -93,13 +93,13 @@ def check_assumptions(
         fitted = replace(fitted, point=draws.take(rng.integers(len(draws), size=1)))
         kind, spent = f"{kind}, at one {'posterior ' * (estimate.method == 'mcmc')}draw", 0
     fitted, repeated, notes = _occurrences(family, fitted, rng)
-    if fitted.rows.count < LEAST_ROWS:
-        raise BayesGLMError(f"Checking assumptions needs at least {LEAST_ROWS} rows, not {fitted.rows.count}.")
+    if fitted.rows.count < MIN_ROWS:
+        raise BayesGLMError(f"Checking assumptions needs at least {MIN_ROWS} rows, not {fitted.rows.count}.")
     residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
     if family.dispersed and np.abs(fitted.observed.y - fitted.mean).max() <= 1e-13 * np.abs(fitted.mean).max():
         raise BayesGLMError(f"The fit gives '{model.schema.response}' exactly, which leaves no residuals to check.")
     evidence = Evidence(fitted, residuals, spent, shrunk)
-    vif = predictor_vif(design, point) if point.coef.shape[-1] <= min(MOST_COLUMNS, design.rows.count) else None
+    vif = predictor_vif(design, point) if point.coef.shape[-1] <= min(MAX_COLUMNS, design.rows.count) else None
     judge = _Judge(model, estimate, evidence, alpha)
     rows = {
         "linearity": judge.linearity(),
@@ -144,7 +144,7 @@ def _occurrences(family: Family, fitted: Fitted, rng: np.random.Generator) -> tu
     if repeats is None:
         return fitted, False, []
     ends = np.cumsum(repeats)
-    count = min(round(ends[-1]), max(MOST_OCCURRENCES, len(repeats)))
+    count = min(round(ends[-1]), max(MAX_OCCURRENCES, len(repeats)))
     chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) * (ends[-1] / max(count, 1)))
     rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
     once = fitted.family.once(rows.encoded.observed)

@@ -12,7 +12,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled
 
-MOST_COLUMNS = 2_000
+MAX_COLUMNS = 2_000
 SINGULAR = 1e-13
 """Of the correlation matrix's largest eigenvalue."""
 
@@ -54,8 +54,8 @@ def predictor_vif(design: Design, point: Parameters) -> pd.Series:
 def _correlation(design: Design, point: Parameters) -> tuple[Array, Array]:
     """The columns that have a VIF, and their correlations under the fit's working weights, as in R's `car::vif`."""
     layout, family = design.schema.layout, design.family
-    if len(layout.names) > MOST_COLUMNS:
-        raise BayesGLMError(f"VIFs are limited to {MOST_COLUMNS:,} columns, and this model has {len(layout.names):,}.")
+    if len(layout.names) > MAX_COLUMNS:
+        raise BayesGLMError(f"VIFs are limited to {MAX_COLUMNS:,} columns, and this model has {len(layout.names):,}.")
     basis = design.rows.basis
     rows = design.rows if basis.triangle is None else design.rows.rebased(replace(basis, triangle=None))
     coef, effects = rows.basis.from_coef(point.coef[0]), [values[0] for values in point.effects]

@@ -6,12 +6,12 @@ import pandas as pd
 
 from bayesglm.checks.prior_influence import DOMINANT, contradicted, prior_influence
 from bayesglm.errors import listing
-from bayesglm.inference.convergence import LEAST_ESS, MOST_R_HAT
+from bayesglm.inference.convergence import MAX_R_HAT, MIN_ESS
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.results.page import Displayed, Page
 
-MOST_SHOWN = 15
+MAX_SHOWN = 15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,12 +37,12 @@ class Diagnosis(Displayed):
         facts, tables, notes, table = {"Algorithm": self.algorithm}, {}, [], self.table
         if len(table):
             ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
-            facts["R-hat"] = f"at most {table['r_hat'].max():.3f} (the limit is {MOST_R_HAT})"
-            facts["Effective draws"] = f"at least {ess.min():,.0f} ({LEAST_ESS} are needed)"
+            facts["R-hat"] = f"at most {table['r_hat'].max():.3f} (the limit is {MAX_R_HAT})"
+            facts["Effective draws"] = f"at least {ess.min():,.0f} ({MIN_ESS} are needed)"
             facts["Divergences"] = f"{self.divergences:,}"
-            worst = table.iloc[(ess * (table["r_hat"] <= MOST_R_HAT)).argsort().iloc[:MOST_SHOWN]]
-            heading = f"The worst {MOST_SHOWN} of {len(table):,} parameters"
-            tables = {heading: worst} if len(table) > MOST_SHOWN else {"": table}
+            worst = table.iloc[(ess * (table["r_hat"] <= MAX_R_HAT)).argsort().iloc[:MAX_SHOWN]]
+            heading = f"The worst {MAX_SHOWN} of {len(table):,} parameters"
+            tables = {heading: worst} if len(table) > MAX_SHOWN else {"": table}
         if len(self.prior) or self.contradicted:
             found = {"dominates": self.dominated, "contradicts the data on": self.contradicted}
             lines = [f"{verb} {listing(names)}" for verb, names in found.items() if names]

@@ -117,7 +117,7 @@ def _log_likelihood(problem: Problem, draws: Parameters, rng: np.random.Generato
     if not draws.groups:
         constant = whole - of_fixed_effects(one)
         return lambda values: of_fixed_effects(values) + constant
-    from bayesglm.inference.marginal.conditional import ConditionalEffects
+    from bayesglm.inference.optimize.marginal.conditional import ConditionalEffects
 
     effects = ConditionalEffects(problem, draws)
     constant = whole - fast.with_normaliser(kernel / family.dispersion(one.aux)[:, 0], one.aux)

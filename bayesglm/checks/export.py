@@ -23,9 +23,9 @@ from bayesglm.results.prior_draws import prior_draws
 from bayesglm.results.sampling import draw_responses
 from bayesglm.results.tree import data_tree, draws_dataset
 
-MOST_VALUES = 50_000_000
+MAX_VALUES = 50_000_000
 """In each of the groups that hold a value for every draw and row."""
-MOST_PRIOR_DRAWS = 1000
+MAX_PRIOR_DRAWS = 1000
 
 
 def full_tree(
@@ -34,10 +34,10 @@ def full_tree(
     estimate = estimate if draws is None else estimate.thinned(require_count("draws", draws))
     family, parameters, observed = model.family, estimate.parameters, rows.encoded.observed
     count = rows.count if observed.frequency is None else round(observed.frequency.sum())
-    if len(parameters) * (each := count * (len(family.predictor_names) + 1)) > MOST_VALUES:
-        most = MOST_VALUES // (each * estimate.chains)
+    if len(parameters) * (each := count * (len(family.predictor_names) + 1)) > MAX_VALUES:
+        most = MAX_VALUES // (each * estimate.chains)
         raise BayesGLMError(
-            f"{len(parameters):,} draws for {count:,} rows pass to_arviz's limit of {MOST_VALUES:,} values a group. "
+            f"{len(parameters):,} draws for {count:,} rows pass to_arviz's limit of {MAX_VALUES:,} values a group. "
             + f"Pass draws={most} to keep that many in each chain. " * (most > 0)
             + "loo() and idata have no such limit."
         )
@@ -62,7 +62,7 @@ def full_tree(
     }
     tree["log_prior"] = xr.Dataset(log_priors, {dim: tree["posterior"][dim] for dim in ("chain", "draw")})
     try:
-        prior = prior_draws(model, design, min(len(parameters), MOST_PRIOR_DRAWS), rng)
+        prior = prior_draws(model, design, min(len(parameters), MAX_PRIOR_DRAWS), rng)
     except BayesGLMError as error:
         tree.attrs["no_prior"] = str(error)
     else:

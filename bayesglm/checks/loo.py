@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 BUDGET = 10.0
 """Seconds of estimated work for refits."""
-LEAST_DRAWS = 100
-MOST_POINTWISE = 10_000_000
+MIN_DRAWS = 100
+MAX_POINTWISE = 10_000_000
 WIDEST_INTERPOLATED = 1.0
 """A range of log φ over which a row's normaliser is a polynomial, to rounding error."""
 
@@ -32,7 +32,7 @@ def log_likelihood(family: Family, aux: Array) -> Callable[[Block, Array], Array
     """From a tile and its η, the log density of one occurrence of each row under each draw."""
     if not family.dispersed or family.quadratic or not 0 < (width := np.ptp(aux)) < WIDEST_INTERPOLATED:
         return lambda tile, eta: family.log_density(tile.observed, eta, aux)
-    # The normaliser can be dear (a Tweedie's is a series), so it is found at a few values of φ, not at every draw.
+    # The normaliser can be costly (a Tweedie's is a series), so it is found at a few values of φ, not at every draw.
     nodes = aux.min() + width * (POINTS[:, None] + 1) / 2
     interpolation = chebyshev.chebvander(2 * (aux[:, 0] - aux.min()) / width - 1, NODES - 1) @ TO_SERIES
 
@@ -68,8 +68,8 @@ class LeftOut:
     @staticmethod
     def of(family: Family, estimate: Estimate, rows: FormulaRows) -> "LeftOut":
         parameters, draws = estimate.parameters, len(estimate.parameters)
-        if draws < LEAST_DRAWS:
-            raise BayesGLMError(f"LOO needs at least {LEAST_DRAWS} draws, and this fit has {draws}. Refit with more.")
+        if draws < MIN_DRAWS:
+            raise BayesGLMError(f"LOO needs at least {MIN_DRAWS} draws, and this fit has {draws}. Refit with more.")
         assert estimate.convergence is not None
         tail = tail_length(draws, estimate.convergence.ess_bulk.mean() / draws)
         density = log_likelihood(family, parameters.aux)
@@ -105,7 +105,7 @@ class LeftOut:
         from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
 
         (elpd, error), count = total_and_error(self.elpd, self.frequency), round(self.frequency.sum())
-        expanded = count <= max(MOST_POINTWISE, len(self.elpd))
+        expanded = count <= max(MAX_POINTWISE, len(self.elpd))
 
         def pointwise(values: Array) -> xr.DataArray:
             values = np.repeat(values, self.frequency.astype(np.intp) if expanded else 1)

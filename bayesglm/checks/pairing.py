@@ -6,8 +6,8 @@ Counts and classes can be equal by accident, as in any two tables sorted by thei
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels
-from bayesglm.design.table import Frame
+from bayesglm.data.columns import Column, Labels
+from bayesglm.data.table import Frame
 from bayesglm.numerics import Array
 
 

@@ -13,10 +13,10 @@ from bayesglm.results.prior_draws import stated_prior_draws
 from bayesglm.results.tables import displaced
 
 PRIOR_DRAWS = 4000
-MOST_PRIOR_VALUES = 4_000_000
+MAX_PRIOR_VALUES = 4_000_000
 DOMINANT = 0.5
 """A share of the posterior's precision."""
-LEAST_LEARNED = 0.05
+MIN_LEARNED = 0.05
 """A smaller fall in variance from prior to posterior is lost in the noise of the draws."""
 
 
@@ -34,7 +34,7 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     priors, point = model.priors, estimate.parameters
     if priors is None or (estimate.method == "map" and estimate.root is None) or np.isnan(point.aux).any():
         return pd.DataFrame({"share": [], "conflict": []})
-    count = int(np.clip(MOST_PRIOR_VALUES // max(point.coef[0].size, 1), 500, PRIOR_DRAWS))
+    count = int(np.clip(MAX_PRIOR_VALUES // max(point.coef[0].size, 1), 500, PRIOR_DRAWS))
     prior = _centred(model, stated_prior_draws(model, count, np.random.default_rng(0), grouped=False))
     values = _centred(model, point)
     mean, variance = values.mean(axis=0), values.var(axis=0)
@@ -43,7 +43,7 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     far_low, low, centre, high, far_high = np.quantile(prior, special.ndtr([-2.5, -1, 0, 1, 2.5]), axis=0)
     # Quantiles, since a prior may have no variance; and far ones for conflict, which a heavy tail is there to avoid.
     sd, reach = (high - low) / 2, np.maximum((high - low) / 2, (far_high - far_low) / 5)
-    conflict = (mean - centre) / np.sqrt(np.maximum(reach**2 - variance, LEAST_LEARNED * reach**2))
+    conflict = (mean - centre) / np.sqrt(np.maximum(reach**2 - variance, MIN_LEARNED * reach**2))
     table = pd.DataFrame({"share": variance / sd**2, "conflict": conflict}, model.coef_names)
     column = np.resize(np.arange(point.coef.shape[-1]), len(table))
     is_slope = (column >= model.schema.layout.intercept) & (column < len(model.schema.layout.names))

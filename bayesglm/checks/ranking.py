@@ -12,8 +12,8 @@ from bayesglm.checks.evidence import evidence
 from bayesglm.checks.loo import total_and_error
 from bayesglm.checks.pairing import mismatch
 from bayesglm.checks.reports import left_out
+from bayesglm.data.table import Frame
 from bayesglm.design.rows import EncodedRows
-from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled

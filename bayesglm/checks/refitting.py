@@ -11,15 +11,15 @@ from scipy import special
 
 from bayesglm.checks.bridge import bridge
 from bayesglm.checks.loo import LeftOut, log_likelihood
-from bayesglm.design.columns import Labels, as_labels, read_column
+from bayesglm.data.columns import Labels, as_labels, read_column
+from bayesglm.data.table import Frame, aligned, is_single
 from bayesglm.design.design import design_of_frame
 from bayesglm.design.rows import FormulaRows
 from bayesglm.design.schema import group_labels
-from bayesglm.design.table import Frame, aligned, is_single
 from bayesglm.errors import BayesGLMError, suggestion, warn
-from bayesglm.inference.chains import DRAWS_TO_JUDGE, Settings
 from bayesglm.inference.estimate import Estimate
-from bayesglm.inference.mcmc import sample_posterior
+from bayesglm.inference.mcmc.chains import DRAWS_TO_JUDGE, Settings
+from bayesglm.inference.mcmc.choice import sample_posterior
 from bayesglm.inference.methods import problem_on
 from bayesglm.model.density import possible
 from bayesglm.model.model import Parameters

@@ -13,7 +13,7 @@ from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled, weighted_sum
 from bayesglm.results.cases import span
 
-LEAST_TAIL = 1e-15
+MIN_TAIL = 1e-15
 """A cdf cannot tell smaller upper tails apart, so quantile residuals stop at about ±8."""
 
 
@@ -108,4 +108,4 @@ class Fitted:
             commonest = weighted_sum(self.mean, self.observed.mass).argmax()
             family, y, eta = Binomial(), y[commonest], special.logit(self.mean[commonest])
         lower, upper = family.cdf_ends(replace(family.once(self.observed), y=y), eta, self.aux)
-        return special.ndtri(np.clip(lower + rng.random(len(upper)) * (upper - lower), LEAST_TAIL, 1 - LEAST_TAIL))
+        return special.ndtri(np.clip(lower + rng.random(len(upper)) * (upper - lower), MIN_TAIL, 1 - MIN_TAIL))

@@ -20,12 +20,12 @@ from bayesglm.inference.leverage import expected_information
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.results.cases import span
 
-MOST_COLUMNS = 1_500
-MOST_SPREAD_COLUMNS = 20
+MAX_COLUMNS = 1_500
+MAX_SPREAD_COLUMNS = 20
 NEGLIGIBLE = 1e-11
 """Of the largest eigenvalue of cross-products that are scaled to a unit diagonal."""
 SIMULATED_VALUES = 200_000
-MOST_REPLICATES = 100
+MAX_REPLICATES = 100
 AUX_STEP = 0.01
 KNOTS = np.array([0.05, 0.275, 0.5, 0.725, 0.95])
 """The quantiles that Harrell advises for a natural spline."""
@@ -96,7 +96,7 @@ class Evidence:
     def _wide(self) -> bool:
         """Whether the columns are too many to regress on, so that η must stand for them."""
         columns = len(self.fitted.rows.layout.names)
-        return columns * len(self.predictor) > MOST_COLUMNS or (self.shrunk and 2 * columns > self.count)
+        return columns * len(self.predictor) > MAX_COLUMNS or (self.shrunk and 2 * columns > self.count)
 
     def _columns(self, block: Block, extra: Array, *, alone: bool = False) -> Matrix:
         """The given columns, a constant, and unless they are to be `alone`, the model's own."""
@@ -141,7 +141,7 @@ class Evidence:
     def reset(self) -> Outcome:
         """Whether η² and η³ would improve the fit. The size is their curve's, over the lesser of noise and signal."""
         fitted, predictors = self.fitted, len(self.predictor)
-        if 3 * predictors**2 > MOST_COLUMNS:
+        if 3 * predictors**2 > MAX_COLUMNS:
             return Outcome()
         # A line through the origin is tested as one, with no constant to take up a shift in η.
         through_origin = fitted.family.quadratic and not fitted.rows.layout.intercept and not self._wide
@@ -170,7 +170,7 @@ class Evidence:
         size = self.fitted.point.coef.size
         alone = self._wide or len(predictors) * size**2 * (10 * size + self.count) > MAX_CURVE_WORK
         stand_ins = _standardised(self.predictor)[: len(self.predictor) * alone]
-        if (len(KNOTS) + len(stand_ins)) * len(self.predictor) > MOST_COLUMNS:
+        if (len(KNOTS) + len(stand_ins)) * len(self.predictor) > MAX_COLUMNS:
             return {}
         for name, values in predictors.items():
             curved = _natural_spline(x := _standardised(values), self._weights.sum(axis=0))
@@ -246,7 +246,7 @@ class Evidence:
             # Zeros take the lowest residuals, so the others' squares follow their scores, which the fit has balanced.
             score = self.fitted.score(self.fitted.observed.y)
             squares = squares - score * (score @ (squares - squares.mean())) / max(score @ score, 1e-300)
-        if added > max(MOST_SPREAD_COLUMNS, self.count / 10):
+        if added > max(MAX_SPREAD_COLUMNS, self.count / 10):
             # With few rows to a column, the residuals that share one are correlated, and the test fires too often.
             eta = _standardised(self.predictor)
             variation, added = explained(eta @ squares, eta @ eta.T)
@@ -282,7 +282,7 @@ class Evidence:
 
     @property
     def _replicates(self) -> int:
-        return min(-(-SIMULATED_VALUES // self.count), MOST_REPLICATES)
+        return min(-(-SIMULATED_VALUES // self.count), MAX_REPLICATES)
 
     def _excess_spread(self, y: Array) -> Array:
         return self.fitted.chi_squares(y) / self.fitted.dispersion - len(self.predictor)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesglm.api.fitted import Fit
 from bayesglm.cli.sources import tables
-from bayesglm.design.columns import PLAIN_NUMBER
+from bayesglm.data.columns import PLAIN_NUMBER
 from bayesglm.design.expectations import new_row_hints
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.results.prediction import classes_of

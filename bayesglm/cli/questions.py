@@ -12,7 +12,7 @@ from bayesglm.api.loading import load
 from bayesglm.api.questions import ARGUMENTS, Question
 from bayesglm.cli.predictions import write_csv
 from bayesglm.cli.streams import require_safe_outputs
-from bayesglm.design.columns import PLAIN_NUMBER
+from bayesglm.data.columns import PLAIN_NUMBER
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.results.answers import in_full
 from bayesglm.results.outcomes import OUTCOMES

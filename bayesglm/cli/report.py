@@ -13,15 +13,15 @@ import pandas as pd
 from bayesglm.api.fitted import Fit
 from bayesglm.errors import BayesGLMError, BayesGLMWarning
 from bayesglm.results.columns import explanatory
-from bayesglm.results.page import MOST_ROWS, Displayed, Page
+from bayesglm.results.page import MAX_ROWS, Displayed, Page
 from bayesglm.runtime import Progress
 
 type Part = tuple[str, Callable[[], Any]]
 """A caption, and what makes the table or figure."""
 
-MOST_CURVES = 6
-MOST_TRACES = 6
-MOST_DENSITIES = 12
+MAX_CURVES = 6
+MAX_TRACES = 6
+MAX_DENSITIES = 12
 DOTS_AN_INCH = 140
 HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -60,8 +60,8 @@ def report(fit: Fit, description: str = "") -> str:
 
 def _summary(fit: Fit) -> Iterator[Part]:
     yield "Summary", lambda: fit
-    if len(fit.params) > MOST_ROWS:
-        table, step = fit.summary(), MOST_ROWS
+    if len(fit.params) > MAX_ROWS:
+        table, step = fit.summary(), MAX_ROWS
         for start in range(0, len(table), step):
             rows = table.iloc[start : start + step]
             yield f"Parameters {start + 1:,} to {start + len(rows):,} of {len(table):,}", partial(rows.copy, False)
@@ -70,9 +70,9 @@ def _summary(fit: Fit) -> Iterator[Part]:
 def _diagnostics(fit: Fit) -> Iterator[Part]:
     yield "Convergence", fit.diagnose
     if fit.method == "mcmc":
-        slowest = fit.summary()["ess_bulk"].nsmallest(MOST_TRACES).index
+        slowest = fit.summary()["ess_bulk"].nsmallest(MAX_TRACES).index
         names = [name for name in fit.params.index if name in slowest]
-        which = ", for the parameters with the fewest effective draws" * (len(fit.params) > MOST_TRACES)
+        which = ", for the parameters with the fewest effective draws" * (len(fit.params) > MAX_TRACES)
         yield f"Each chain's density and path{which}", partial(fit.plot_trace, names)
 
 
@@ -97,18 +97,18 @@ def _plots(fit: Fit) -> Iterator[Part]:
     if fit._model.slope_names:
         yield "The slopes and their intervals", fit.plot_forest
     if fit.method == "mcmc":
-        which = f", of the first {MOST_DENSITIES} parameters" * (len(fit.params) > MOST_DENSITIES)
-        yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MOST_DENSITIES]))
+        which = f", of the first {MAX_DENSITIES} parameters" * (len(fit.params) > MAX_DENSITIES)
+        yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MAX_DENSITIES]))
     for name in dict.fromkeys(group.name for group in schema.groups):
         yield f"The effects of each level of {name}", partial(fit.plot_groups, name)
     if fit.family.follow_up is not None and fit.family.support == "positive":
         yield "Survival", fit.survival
         yield "The survival curve, beside that of the times alone", fit.plot_survival
     columns = explanatory(schema)
-    which = f" (one of the first {MOST_CURVES} predictors)" * (len(columns) > MOST_CURVES)
+    which = f" (one of the first {MAX_CURVES} predictors)" * (len(columns) > MAX_CURVES)
     # Left where they are, the points would scatter beyond the bands by the other predictors' effects.
     adjust = len(columns) > 1 and not fit.family.discrete
-    for name in columns[:MOST_CURVES]:
+    for name in columns[:MAX_CURVES]:
         yield f"The fit against {name}{which}", partial(fit.plot_fit, name, adjust=adjust)
 
 

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesglm.cli.streams import tell
-from bayesglm.design.arrow import from_arrow
-from bayesglm.design.files import PARQUET_SUFFIXES
-from bayesglm.design.files.parquet import data_columns, open_parquet
-from bayesglm.design.formula import mentioned
-from bayesglm.design.hints import Hint
-from bayesglm.design.table import as_pandas, require_columns
+from bayesglm.data.arrow import from_arrow
+from bayesglm.data.files import PARQUET_SUFFIXES
+from bayesglm.data.files.parquet import data_columns, open_parquet
+from bayesglm.data.hints import Hint
+from bayesglm.data.table import as_pandas, require_columns
 from bayesglm.errors import BayesGLMError
+from bayesglm.formula.parsing import mentioned
 from bayesglm.storage.atomic import PathLike, local_path
 
 ROWS_AT_ONCE = 2**17

@@ -1,1 +1,1 @@
-"""Tables and formulas in; blocks of rows, and the schema that new data is held to, out."""
+"""A formula and a table together: blocks of rows, and the schema that new data is held to."""

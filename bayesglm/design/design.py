@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.data.hints import Hint
+from bayesglm.data.table import Frame, Wanted, as_pandas, is_dask, is_single, read_frame, require_columns
 from bayesglm.design.expectations import new_row_hints, training_hints
-from bayesglm.design.expression import callee
-from bayesglm.design.formula import formula_text, mentioned, parse_formula
-from bayesglm.design.functions import Functions, users_functions
-from bayesglm.design.hints import Hint
 from bayesglm.design.layout import Layout
 from bayesglm.design.learning import Tally, informative, learn_schema
 from bayesglm.design.matrix import Basis, Matrix
 from bayesglm.design.rows import Block, EncodedRows, FormulaRows
 from bayesglm.design.schema import KeptGroups, Schema
-from bayesglm.design.table import Frame, Wanted, as_pandas, is_dask, is_single, read_frame, require_columns
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.families import Family, Observations
 from bayesglm.families.distributional import OfParameter, with_formulas
+from bayesglm.formula.expression import callee
+from bayesglm.formula.functions import Functions, users_functions
+from bayesglm.formula.parsing import formula_text, mentioned, parse_formula
 
 ROWS_FOR_THE_SHIFT = 512
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)*|rownames|[Rr]ow\.names|\.\.\.1|__index_level_\d+__")

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from bayesglm.design.formula import Formula, variables_of
-from bayesglm.design.hints import NO_HINT, Hint
+from bayesglm.data.hints import NO_HINT, Hint
 from bayesglm.design.schema import Schema, levels_of_each
 from bayesglm.families import Family
+from bayesglm.formula.parsing import Formula, variables_of
 
 DATE_LEVEL = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 """A level that was a date, which a file may spell in any way."""

@@ -15,7 +15,7 @@ WELL_CONDITIONED = 1e-6
 """The least reciprocal condition number of the scaled cross-products at which they are used as they are."""
 DEPENDENT = 1e-11
 """A column is collinear when the columns before it leave less than this share of its length."""
-MOST_COEFFICIENTS = 6_000
+MAX_COEFFICIENTS = 6_000
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ def with_whitened_parameters(design: Design) -> Design:
 def _conditioned(design: Design, *, always: bool = False) -> tuple[Design, Geometry]:
     """The design in coordinates where Cholesky factors are accurate, which takes a QR pass only for hard cases."""
     rows, names = design.rows, design.schema.layout.names
-    if len(names) * design.family.predictor_count > MOST_COEFFICIENTS:
+    if len(names) * design.family.predictor_count > MAX_COEFFICIENTS:
         raise BayesGLMError(
-            f"{widest(design)} Beyond {MOST_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
+            f"{widest(design)} Beyond {MAX_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
             "or path(), can fit the model."
         )
     geometry = measure(rows)

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from bayesglm.design.formula import Term, Terms, term_name
 from bayesglm.design.matrix import Basis, Matrix
 from bayesglm.errors import BayesGLMError, listing, suggestion
+from bayesglm.formula.parsing import Term, Terms, term_name
 from bayesglm.numerics import Array
 
 SPARSE_FROM = 48
 """Levels from which a factor's columns are sparse. Below it, expanding codes in cache is faster."""
-MOST_COLUMNS_IN_A_TERM = 5_000
-MOST_COLUMNS = 100_000
-MOST_FACTORS_IN_A_TERM = 7
+MAX_COLUMNS_IN_A_TERM = 5_000
+MAX_COLUMNS = 100_000
+MAX_FACTORS_IN_A_TERM = 7
 
 
 @dataclass(frozen=True)
@@ -180,8 +180,8 @@ def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str,
             parts = tuple([_part(key, factors[key], reduced, contrasts.get(key)) for key, reduced in scope])
             pieces.append(Piece(name, parts, all(key in categorical or factors[key].two_valued for key, _ in scope)))
     layout = Layout(tuple(pieces))
-    if sum(math.prod([len(part.labels) for part in piece.parts]) for piece in pieces) > MOST_COLUMNS:
-        raise BayesGLMError(f"The formula makes more than {MOST_COLUMNS:,} columns, which is the limit.")
+    if sum(math.prod([len(part.labels) for part in piece.parts]) for piece in pieces) > MAX_COLUMNS:
+        raise BayesGLMError(f"The formula makes more than {MAX_COLUMNS:,} columns, which is the limit.")
     if len(set(layout.names)) < len(layout.names):
         names = pd.Index(layout.names)
         raise BayesGLMError(f"Two columns would both be called {listing(names[names.duplicated()], 3)}. Rename one.")
@@ -190,9 +190,9 @@ def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str,
 
 def _require_room(term: Term, factors: Mapping[str, Factor]) -> None:
     width = math.prod(factors[factor.name].width for factor in term)
-    if width > MOST_COLUMNS_IN_A_TERM:
+    if width > MAX_COLUMNS_IN_A_TERM:
         raise BayesGLMError(
-            f"The term '{term_name(term)}' would make {width:,} columns, and the limit is {MOST_COLUMNS_IN_A_TERM:,}. "
+            f"The term '{term_name(term)}' would make {width:,} columns, and the limit is {MAX_COLUMNS_IN_A_TERM:,}. "
             "Leave out a column that only identifies rows; for many real levels, use a group term such as (1|g)."
         )
 
@@ -204,9 +204,9 @@ def margins_of(terms: Terms, categorical: set[str]) -> Iterator[tuple[Term, list
     for term in terms.terms:
         names = [factor.name for factor in term]
         numeric, crossed = frozenset(names) - categorical, [name for name in names if name in categorical]
-        if len(crossed) > MOST_FACTORS_IN_A_TERM:
+        if len(crossed) > MAX_FACTORS_IN_A_TERM:
             raise BayesGLMError(
-                f"The term '{term_name(term)}' crosses more than {MOST_FACTORS_IN_A_TERM} factors, which is the limit. "
+                f"The term '{term_name(term)}' crosses more than {MAX_FACTORS_IN_A_TERM} factors, which is the limit. "
                 "Use fewer interactions."
             )
         margins = {

@@ -9,24 +9,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesglm.design.columns import Kind, Labels, as_labels, in_order, kind_of
-from bayesglm.design.disguises import refuse_disguised_numbers
-from bayesglm.design.expression import Evaluator, Expression, callee
-from bayesglm.design.formula import term_name
-from bayesglm.design.functions import Columns
+from bayesglm.data.columns import Kind, Labels, as_labels, in_order, kind_of
+from bayesglm.data.disguises import refuse_disguised_numbers
+from bayesglm.data.table import Frame
 from bayesglm.design.layout import Factor, reference_level
 from bayesglm.design.margins import lacking_a_margin, uncentred_splines
-from bayesglm.design.responses import Census, Limits, with_limits
 from bayesglm.design.schema import Schema, group_labels
 from bayesglm.design.spellings import refuse_respellings
-from bayesglm.design.table import Frame
-from bayesglm.design.tokens import quoted
-from bayesglm.design.transforms import TRANSFORMS, Transform
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
+from bayesglm.formula.expression import Evaluator, Expression, callee
+from bayesglm.formula.functions import Columns
+from bayesglm.formula.parsing import term_name
+from bayesglm.formula.responses import Census, Limits, with_limits
+from bayesglm.formula.tokens import quoted
+from bayesglm.formula.transforms import TRANSFORMS, Transform
 from bayesglm.numerics import Array
 
-MOST_SATURATED = 500
+MAX_SATURATED = 500
 """Rows up to which a factor may have a level for each, as in a saturated model of counts."""
 
 
@@ -268,7 +268,7 @@ def _merge_factor(factor: Expression, seen: list[_Seen]) -> Factor:
     levels = _merge_levels(seen)
     if not seen[0].labels.declared:
         refuse_disguised_numbers(name, *_levels_and_rows(seen), factor.written)
-    if len(levels) > MOST_SATURATED and len(levels) == sum(sum(part.counts) for part in seen):
+    if len(levels) > MAX_SATURATED and len(levels) == sum(sum(part.counts) for part in seen):
         raise BayesGLMError(
             f"The factor '{name}' has another level in each of the {len(levels):,} rows, so it only identifies them. "
             "Leave it out."

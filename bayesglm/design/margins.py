@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Collection, Mapping
 
-from bayesglm.design.expression import Expression, callee
-from bayesglm.design.formula import Formula, Term, Terms
 from bayesglm.design.layout import Factor, margins_of
+from bayesglm.formula.expression import Expression, callee
+from bayesglm.formula.parsing import Formula, Term, Terms
 
 CENTRED_SPLINES = ("cr", "cc")
 

@@ -8,12 +8,12 @@ from typing import Any
 import dask
 import numpy as np
 
+from bayesglm.data.table import Frame, read_frame
 from bayesglm.design.layout import Layout
 from bayesglm.design.learning import informative
 from bayesglm.design.matrix import Basis
 from bayesglm.design.rows import Block, EncodedRows, FormulaRows, add_up
 from bayesglm.design.schema import Schema
-from bayesglm.design.table import Frame, read_frame
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.runtime import Progress, numerical_work, on_this_thread

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.design.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
-from bayesglm.design.expression import Evaluator, Expression, callee
-from bayesglm.design.formula import Formula, GroupTerm, Term, term_name, variables_of
-from bayesglm.design.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
+from bayesglm.data.columns import Kind, Labels, as_labels, as_numbers, conform, spelling
+from bayesglm.data.table import Frame
 from bayesglm.design.layout import Factor, Layout, lay_out
-from bayesglm.design.responses import RESPONSE_FORMS, as_range, observe_within
 from bayesglm.design.rows import Encoded, Membership
 from bayesglm.design.spellings import as_known
-from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family, Observations
+from bayesglm.formula.expression import Evaluator, Expression, callee
+from bayesglm.formula.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
+from bayesglm.formula.parsing import Formula, GroupTerm, Term, term_name, variables_of
+from bayesglm.formula.responses import RESPONSE_FORMS, as_range, observe_within
 from bayesglm.numerics import Array
 
-MOST_GROUP_EFFECTS = 50
+MAX_GROUP_EFFECTS = 50
 
 type KeptGroups = bool | str | Collection[str]
 """The grouping factors whose effects count: all, none, or those named. The others' effects are zero."""
@@ -157,10 +157,10 @@ class Schema:
         groups = []
         for term in self.formula.groups:
             name, layout = term_name(term.by), lay_out(term.effects, self.factors, self._contrasts)
-            if len(layout.names) > MOST_GROUP_EFFECTS:
+            if len(layout.names) > MAX_GROUP_EFFECTS:
                 raise BayesGLMError(
                     f"The group term of '{name}' has {len(layout.names):,} effects ({listing(layout.names, 3)}), and "
-                    f"the limit is {MOST_GROUP_EFFECTS}. The grouping factor goes after the bar, as in (1 + x|g)."
+                    f"the limit is {MAX_GROUP_EFFECTS}. The grouping factor goes after the bar, as in (1 + x|g)."
                 )
             groups.append(Group(name, term.by, self.group_levels[name], layout, term.correlated, term.predictor))
         return tuple(groups)

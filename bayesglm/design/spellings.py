@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.design.columns import Labels, by_number
-from bayesglm.design.expression import Expression
+from bayesglm.data.columns import Labels, by_number
 from bayesglm.errors import BayesGLMError, listing
+from bayesglm.formula.expression import Expression
 
 WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
 

@@ -11,7 +11,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.exponential_family import ExponentialFamily, formulas
 from bayesglm.numerics import Array
 
-MOST_CLASSES = 200
+MAX_CLASSES = 200
 
 
 def with_reference(theta: Array, axis: int) -> Array:
@@ -62,9 +62,9 @@ class Classes(ExponentialFamily):
         return self.a(phi) * mu[..., None] * (np.eye(mu.shape[-1]) - mu[..., None, :])
 
     def with_levels(self, levels: tuple[Any, ...], response: str) -> Self:
-        if not 2 <= len(levels) <= MOST_CLASSES:
+        if not 2 <= len(levels) <= MAX_CLASSES:
             raise BayesGLMError(
-                f"The {self.name} family needs from 2 to {MOST_CLASSES} classes, but the response '{response}' has "
+                f"The {self.name} family needs from 2 to {MAX_CLASSES} classes, but the response '{response}' has "
                 f"{len(levels):,} ({listing(levels, 4)})."
             )
         return replace(self, levels=levels)

@@ -87,7 +87,7 @@ def by_parameter(aux: Array, count: int) -> list[Array]:
     """Each parameter's part of aux, shaped to broadcast over rows."""
     if not count:
         return []
-    # One that is the same in every row may be dear to evaluate in each, as in log Γ(nu).
+    # One that is the same in every row may be costly to evaluate in each, as in log Γ(nu).
     return [part[..., :1] if (part == part[..., :1]).all() else part for part in np.split(aux, count, axis=-1)]
 
 

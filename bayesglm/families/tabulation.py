@@ -9,7 +9,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 
 POINTS = 201
-MOST_COUNTS = 200_000
+MAX_COUNTS = 200_000
 
 type Density = Callable[[Array], Array]
 
@@ -23,9 +23,9 @@ def widths(support: str, mu: Array, sd: Array) -> Array:
     """The columns that each row needs."""
     if support != "counts":
         return np.full(len(mu), POINTS)
-    if ((found := _count_range(mu, sd)[1]) > MOST_COUNTS).any():
+    if ((found := _count_range(mu, sd)[1]) > MAX_COUNTS).any():
         raise BayesGLMError(
-            f"A family made by from_cumulant gets its cdf and draws by summing up to {MOST_COUNTS:,} probabilities, "
+            f"A family made by from_cumulant gets its cdf and draws by summing up to {MAX_COUNTS:,} probabilities, "
             f"and counts with a mean of {mu[found.argmax()]:.3g} spread wider. Use predict(), or a built-in family."
         )
     return found

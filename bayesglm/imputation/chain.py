@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.design.columns import Column, Labels, as_labels, as_numbers
+from bayesglm.data.columns import Column, Labels, as_labels, as_numbers
+from bayesglm.data.table import Frame
 from bayesglm.design.design import Design
-from bayesglm.design.expression import callee
-from bayesglm.design.functions import FACTOR_FUNCTIONS
 from bayesglm.design.rows import Block, EncodedRows
-from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError
+from bayesglm.formula.expression import callee
+from bayesglm.formula.functions import FACTOR_FUNCTIONS
 from bayesglm.imputation.covariates import Linear, Scale, Softmax
 from bayesglm.inference.adaptation import adapted
-from bayesglm.inference.chains import Settings
+from bayesglm.inference.mcmc.chains import Settings
 from bayesglm.inference.methods import Procedure, problem_on
 from bayesglm.inference.problem import Problem
 from bayesglm.model.density import possible

@@ -8,8 +8,8 @@ from scipy import special
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Block, StoredRows
 from bayesglm.families import Categorical, Observations
-from bayesglm.inference.mode import ROUGH
-from bayesglm.inference.newton import inverse_root, maximise
+from bayesglm.inference.optimize.mode import ROUGH
+from bayesglm.inference.optimize.newton import inverse_root, maximise
 from bayesglm.model.density import Adjusted, Likelihood
 from bayesglm.model.kernel import RowKernel
 from bayesglm.model.normaliser import Normaliser

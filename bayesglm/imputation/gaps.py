@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import kind_of, read_column
+from bayesglm.data.columns import kind_of, read_column
+from bayesglm.data.table import Frame
 from bayesglm.design.schema import Schema
-from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 

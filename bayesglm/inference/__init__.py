@@ -1,1 +1,1 @@
-"""A file for each algorithm, and the choice among them."""
+"""From a model and its rows to an `Estimate`, by any method."""

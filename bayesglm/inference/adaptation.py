@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayesglm.inference.conflict import contradicted
-from bayesglm.inference.pilot import Pilot, fit_pilot
+from bayesglm.inference.optimize.pilot import Pilot, fit_pilot
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.widening import widened
 from bayesglm.model.kernel import inner_aux
@@ -48,7 +48,7 @@ def _beside_the_likelihood(problem: Problem, change: Callable[..., Problem], *, 
     if pilot.drifting.size:
         # Pooling the groups understates the standard errors, which would raise false alarms.
         return change(pilot, problem, check=False)
-    from bayesglm.inference.marginal.modes import marginal_pilot
+    from bayesglm.inference.optimize.marginal.modes import marginal_pilot
 
     pilot, peaks = marginal_pilot(problem, pilot)
     return change(pilot, problem.with_peaks(peaks), check=check)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.errors import listing
-from bayesglm.inference.pilot import Pilot
+from bayesglm.inference.optimize.pilot import Pilot
 from bayesglm.model.model import Model
 from bayesglm.model.prior_density import Coordinates
 from bayesglm.priors.distributions import Distribution, Flat

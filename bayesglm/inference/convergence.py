@@ -12,10 +12,10 @@ from scipy import special
 
 from bayesglm.numerics import Array
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
-MOST_PARETO_K = 0.7
-LEAST_DRAWS = 8
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_PARETO_K = 0.7
+MIN_DRAWS = 8
 PARAMETERS_AT_ONCE = 16
 FIRST_LAGS = 16
 
@@ -33,14 +33,14 @@ class Convergence:
     @property
     def problems(self) -> list[str]:
         found = []
-        if not (self.r_hat <= MOST_R_HAT).all():
+        if not (self.r_hat <= MAX_R_HAT).all():
             worst = int(np.argmax(self.r_hat))
             found.append(
-                f"R-hat is {self.r_hat[worst]:.3f} for '{self.names[worst]}' (it should be at most {MOST_R_HAT})"
+                f"R-hat is {self.r_hat[worst]:.3f} for '{self.names[worst]}' (it should be at most {MAX_R_HAT})"
             )
-        if not (ess := np.minimum(self.ess_bulk, self.ess_tail)).min() >= LEAST_ESS:
+        if not (ess := np.minimum(self.ess_bulk, self.ess_tail)).min() >= MIN_ESS:
             worst = int(np.argmin(ess))
-            found.append(f"'{self.names[worst]}' has {ess[worst]:.0f} effective draws (it needs {LEAST_ESS})")
+            found.append(f"'{self.names[worst]}' has {ess[worst]:.0f} effective draws (it needs {MIN_ESS})")
         if self.divergences:
             found.append(f"{self.divergences:,} transitions diverged")
         return found + ([self.objection] if self.objection else [])
@@ -52,7 +52,7 @@ class Convergence:
 
 def measure(draws: Array) -> Array:
     """R-hat, bulk ESS and tail ESS, as three rows, of draws shaped (chains, draws, parameters)."""
-    if draws.shape[1] < LEAST_DRAWS:
+    if draws.shape[1] < MIN_DRAWS:
         return np.outer([np.inf, 0, 0], np.ones(draws.shape[-1]))
     starts = range(0, draws.shape[-1], PARAMETERS_AT_ONCE)
     return np.hstack([_measure_some(draws[..., start : start + PARAMETERS_AT_ONCE]) for start in starts])
@@ -134,4 +134,4 @@ def missed_tail(log_weights: Array) -> str | None:
     from arviz_stats.base import array_stats
 
     k = float(array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right"))
-    return None if k <= MOST_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"
+    return None if k <= MAX_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"

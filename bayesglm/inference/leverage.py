@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesglm.design.rows import Block, Rows
 from bayesglm.families import Family
-from bayesglm.inference.newton import inverse_root
+from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.model.kernel import block_curvature
 from bayesglm.numerics import Array
 

@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bayesglm.data.table import Frame
 from bayesglm.design.design import Design, design_of_frame
 from bayesglm.design.geometry import conditioned, with_whitened_parameters
 from bayesglm.design.learning import Tally
-from bayesglm.design.table import Frame
 from bayesglm.errors import BayesGLMError
-from bayesglm.inference.active_bounds import maximise_within_bounds
-from bayesglm.inference.chains import Settings
 from bayesglm.inference.estimate import Estimate
-from bayesglm.inference.mcmc import sample_posterior
-from bayesglm.inference.point import fit_mle
+from bayesglm.inference.mcmc.chains import Settings
+from bayesglm.inference.mcmc.choice import sample_posterior
+from bayesglm.inference.optimize.active_bounds import maximise_within_bounds
+from bayesglm.inference.optimize.point import fit_mle
 from bayesglm.inference.problem import Problem
 from bayesglm.model.baseline import fit_baseline
 from bayesglm.model.model import Model
 from bayesglm.priors.resolved import Penalised
 
 if TYPE_CHECKING:
-    from bayesglm.inference.gradient import Ascent
+    from bayesglm.inference.optimize.gradient import Ascent
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Procedure:
 
     def _maximise(self, problem: Problem) -> tuple[Problem, Estimate]:
         if problem.design.schema.groups:
-            from bayesglm.inference.marginal.point import fit_marginal
+            from bayesglm.inference.optimize.marginal.point import fit_marginal
 
             return problem, fit_marginal(problem, restricted=self.method == "reml")
         if (
@@ -58,11 +58,11 @@ class Procedure:
         ):
             raise BayesGLMError("A penalty on some terms only needs optimizer='newton'.")
         if self.ascent:
-            from bayesglm.inference.gradient import fit_by_gradient
+            from bayesglm.inference.optimize.gradient import fit_by_gradient
 
             return fit_by_gradient(problem, self.ascent)
         if self.method == "map":
-            from bayesglm.inference.penalised import fit_map
+            from bayesglm.inference.optimize.penalised import fit_map
 
             return fit_map(problem)
         return problem, fit_mle(problem)
@@ -72,7 +72,7 @@ def ready_to_sample(problem: Problem) -> Problem:
     """A penalised fit that pooled the groups would overstate φ, so with group terms it is estimated."""
     if not problem.model.penalty or problem.design.schema.groups:
         return problem
-    from bayesglm.inference.penalised import with_plug_in_dispersion
+    from bayesglm.inference.optimize.penalised import with_plug_in_dispersion
 
     return with_plug_in_dispersion(problem)
 

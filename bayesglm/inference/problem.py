@@ -24,9 +24,9 @@ from bayesglm.priors import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import PriorSet, Shrinkage
 
 if TYPE_CHECKING:
-    from bayesglm.inference.marginal.pattern import Pattern
-    from bayesglm.inference.marginal.search import Peak
+    from bayesglm.inference.optimize.marginal.search import Peak
     from bayesglm.model.joint import Joint
+    from bayesglm.model.pattern import Pattern
 
 MAX_TAIL, MAX_UPDATES = 1500, 1e7
 """Beyond these, a rough mode is found sooner by conjugate gradients than by a complete factor."""
@@ -142,7 +142,7 @@ class Problem:
 
     @cached_property
     def pattern(self) -> "Pattern":
-        from bayesglm.inference.marginal.pattern import pattern_of
+        from bayesglm.model.pattern import pattern_of
 
         return pattern_of(self.joint, MAX_TAIL, MAX_UPDATES, dense_tail=True)
 

@@ -8,15 +8,15 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from bayesglm.arguments import CheckedArguments
-from bayesglm.design.columns import as_labels
-from bayesglm.design.hints import Hint
+from bayesglm.data.columns import as_labels
+from bayesglm.data.hints import Hint
+from bayesglm.data.table import Frame, as_pandas, read_extra
 from bayesglm.design.rows import Block, Rows
-from bayesglm.design.table import Frame, as_pandas, read_extra
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
-from bayesglm.inference.newton import inverse_root
+from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.inference.problem import Problem
 from bayesglm.model.kernel import DIFFERENCE, shaped
 from bayesglm.numerics import Array, scaled

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.families import Family
-from bayesglm.inference.pilot import Pilot
+from bayesglm.inference.optimize.pilot import Pilot
 from bayesglm.model.prior_density import Coordinates, StudentRows
 from bayesglm.numerics import Array, times_sparse
 from bayesglm.priors.distributions import Exponential, StudentT

@@ -12,7 +12,7 @@ from bayesglm.families.links import IDENTITY
 from bayesglm.model.kernel import RowKernel
 from bayesglm.numerics import Array, weighted_sum
 
-MOST_STEPS = 50
+MAX_STEPS = 50
 SAMPLE_ROWS = 4096
 
 
@@ -110,7 +110,7 @@ def _allow_for_offset(family: Family, rows: Rows, intercept: Array, aux: Array) 
         options = intercept + offsets.mean() - np.array([[offsets.mean()], [offsets.min()], [offsets.max()]])
         options = np.vstack([intercept, options])
         return options[np.argmax(np.nan_to_num(kernel.value(options, np.tile(aux, (4, 1))), nan=-np.inf))]
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         _, gradient, information = kernel.curvature(intercept, aux, expected=True)
         size = len(intercept)
         step = np.linalg.lstsq(np.nan_to_num(information[:size, :size]), np.nan_to_num(gradient[:size]))[0]

@@ -15,8 +15,8 @@ from bayesglm.families import Family, Observations
 from bayesglm.numerics import Array, Multiplier
 
 DIFFERENCE = 1e-5
-LEAST_COST_FOR_SINGLE = 800
-MOST_SINGLE_CELLS = 2**25
+MIN_COST_FOR_SINGLE = 800
+MAX_SINGLE_CELLS = 2**25
 
 
 class Kernel(Protocol):
@@ -162,8 +162,8 @@ class RowKernel:
         return SumKernel(QuadraticKernel(at, whole[0] - height, whole[1] - slope, whole[2] - information), exact)
 
     def rough(self) -> Kernel:
-        fits = self.rows.in_memory and self.rows.count * self.columns <= MOST_SINGLE_CELLS
-        if not fits or self.cost < LEAST_COST_FOR_SINGLE or self.family.dispersed or not self.family.linear_in_weights:
+        fits = self.rows.in_memory and self.rows.count * self.columns <= MAX_SINGLE_CELLS
+        if not fits or self.cost < MIN_COST_FOR_SINGLE or self.family.dispersed or not self.family.linear_in_weights:
             return self
         return replace(self, rows=StoredRows(Block.concatenate(list(self.rows.map(_single_precision)))), single=True)
 

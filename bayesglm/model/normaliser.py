@@ -1,6 +1,6 @@
 """The part of the log likelihood that depends on the family's own parameter alone, summed over rows.
 
-It is one smooth function of one number, and can be dear (a series for each row, in a Tweedie). So it is held as
+It is one smooth function of one number, and can be costly (a series for each row, in a Tweedie). So it is held as
 Chebyshev series that match it to rounding error, each built by one pass when a sampler first reaches its range.
 """
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayesglm.design.columns import spelling
+from bayesglm.data.columns import spelling
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.plots.canvas import COLOURS, new_figure
 from bayesglm.plots.decoration import (

@@ -14,8 +14,8 @@ from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
 from bayesglm.plots.decoration import FAINT, captioned, label, panel_grid
 from bayesglm.results.page import number
 
-MOST_POINTS = 2000
-MOST_BARS = 12
+MAX_POINTS = 2000
+MAX_BARS = 12
 LINE, FAILING = COLOURS[:2]
 
 
@@ -35,16 +35,16 @@ def plot_assumptions(report: Assumptions) -> Figure:
     return captioned(
         figure,
         f"Residuals: {report.residual_kind}. Blue marks are averages over all rows, ± 2 standard errors.",
-        f"{MOST_POINTS:,} of {count:,} points are drawn, with the most extreme." * (count > MOST_POINTS),
+        f"{MAX_POINTS:,} of {count:,} points are drawn, with the most extreme." * (count > MAX_POINTS),
     )
 
 
 def _scatter(panel: Axes, x: Array, y: Array, expected: float) -> None:
     """The points, and their averages in bins of equal count."""
     shown = np.arange(len(y))
-    if len(y) > MOST_POINTS:
+    if len(y) > MAX_POINTS:
         extreme = np.argpartition(np.abs(y), -20)[-20:]
-        shown = np.union1d(np.random.default_rng(0).choice(shown, MOST_POINTS - 20, replace=False), extreme)
+        shown = np.union1d(np.random.default_rng(0).choice(shown, MAX_POINTS - 20, replace=False), extreme)
     panel.scatter(x[shown], y[shown], s=9, color=DATA_COLOUR, alpha=0.5 if len(y) < 500 else 0.2, linewidths=0)
     edges = np.unique(np.quantile(x, np.linspace(0, 1, int(np.clip(np.sqrt(len(x)) / 1.5, 2, 20)) + 1)[1:-1]))
     bins = pd.DataFrame({"x": x, "y": y}).groupby(np.searchsorted(edges, x))
@@ -65,7 +65,7 @@ def _independence(panel: Axes, report: Assumptions) -> None:
 
 def _multicollinearity(panel: Axes, report: Assumptions) -> None:
     assert report.vif is not None
-    vif, limit = report.vif.nlargest(MOST_BARS), LIMITS["multicollinearity"]
+    vif, limit = report.vif.nlargest(MAX_BARS), LIMITS["multicollinearity"]
     most = max(2 * limit, 1.5 * np.max(vif[np.isfinite(vif)].to_numpy(), initial=0))
     panel.barh(range(len(vif)), vif.clip(upper=most), 0.6, color=[FAILING if v > limit else LINE for v in vif])
     panel.axvline(limit, color=FAINT, linewidth=0.8, linestyle="--")
@@ -85,7 +85,7 @@ def _normality(panel: Axes, report: Assumptions) -> None:
     ordered = np.sort(report.panels["residual"])
     normal = special.ndtri((np.arange(len(ordered)) + 0.625) / (len(ordered) + 0.25))
     # Evenly spaced along the axis, which keeps every point in the tails.
-    shown = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], MOST_POINTS)))
+    shown = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], MAX_POINTS)))
     panel.scatter(normal[shown], ordered[shown], s=9, color=DATA_COLOUR, alpha=0.6, linewidths=0)
     low, high = np.quantile(ordered, special.ndtr([-1, 1]))
     panel.axline((-1, low), (1, high), color=LINE, linewidth=1)

@@ -19,7 +19,7 @@ from bayesglm.results.uncertainty import evenly, uncertain_parameters
 from bayesglm.runtime import numerical_work
 
 SIDE = 100
-MOST_DRAWS = 1000
+MAX_DRAWS = 1000
 MARKERS = "os^DvP*X"
 
 
@@ -35,12 +35,12 @@ def plot_boundary(scene: Scene, x: str, y: str, prob: float) -> Figure:
     across, up = np.meshgrid(scene.sweep(x, SIDE), scene.sweep(y, SIDE))
     rows = scene.rows({x: across.ravel(), y: up.ravel()})
     with numerical_work():
-        chances = posterior_mean(family, evenly(fit.estimate.parameters, MOST_DRAWS), rows)
+        chances = posterior_mean(family, evenly(fit.estimate.parameters, MAX_DRAWS), rows)
     figure, (panel,) = new_figure(size=(6.4, 5.2))
     if binary := chances.ndim == 1:
         chances = np.stack([1 - chances, chances])
         with numerical_work():
-            parameters = evenly(uncertain_parameters(fit.model, fit.estimate), MOST_DRAWS)
+            parameters = evenly(uncertain_parameters(fit.model, fit.estimate), MAX_DRAWS)
             for end in Mixture(family, parameters, rows).mean_quantiles(ends):
                 _zero_line(panel, across, up, end - 0.5, linestyles="--", linewidths=0.8)
     tint = np.nan_to_num(chances).T @ np.array([to_rgb(shade) for shade in COLOURS[: len(chances)]])

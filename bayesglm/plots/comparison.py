@@ -11,7 +11,7 @@ from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.plots.canvas import DATA_COLOUR, new_figure
 from bayesglm.plots.decoration import FAINT, captioned, colour, label, percent
 
-MOST_SHOWN = 25
+MAX_SHOWN = 25
 MARKERS = "osD^v<>P"
 WIDEST_RATIO = 30
 """Of the coefficients' ranges, beyond which the small ones would vanish on a shared axis."""
@@ -30,9 +30,9 @@ def plot_comparison(
     for name in (name for name in chosen or [""] if name not in coef.index):
         raise BayesGLMError(f"No fit has a coefficient '{name}'. {suggestion(name, coef.index)}")
     notes = [f"Lines are {percent(prob)} intervals."]
-    if names is None and len(chosen) > MOST_SHOWN:
-        clearest = (coef.abs() / (upper - lower)).mean(axis=1).fillna(0)[chosen].nlargest(MOST_SHOWN).index
-        notes.append(f"The {MOST_SHOWN} of {len(chosen):,} slopes that are furthest from zero, for their intervals.")
+    if names is None and len(chosen) > MAX_SHOWN:
+        clearest = (coef.abs() / (upper - lower)).mean(axis=1).fillna(0)[chosen].nlargest(MAX_SHOWN).index
+        notes.append(f"The {MAX_SHOWN} of {len(chosen):,} slopes that are furthest from zero, for their intervals.")
         chosen = [name for name in chosen if name in clearest]
     reach = pd.concat([coef, lower, upper], axis=1).loc[chosen].abs().max(axis=1)
     reach = reach.where(reach > 0, reach.max())

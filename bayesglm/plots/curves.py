@@ -28,8 +28,8 @@ from bayesglm.results.uncertainty import evenly, source
 from bayesglm.runtime import numerical_work
 
 CURVE_POINTS = 120
-MOST_LEVELS = 60
-MOST_PANELS = 48
+MAX_LEVELS = 60
+MAX_PANELS = 48
 MAX_CURVES = 1000
 RARE_COUNT = 1.0
 """Counts with a lower mean are mostly 0 and 1, and are pooled as classes are."""
@@ -62,8 +62,8 @@ def plot_fit(
     predictor = explanatory(schema)[0] if predictor is None else predictor
     require_predictor(schema, predictor, explanatory(schema))
     levels, splits = scene.levels(predictor), _splits(scene, predictor, by)
-    if levels and len(levels) > MOST_LEVELS:
-        raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MOST_LEVELS}.")
+    if levels and len(levels) > MAX_LEVELS:
+        raise BayesGLMError(f"'{predictor}' has {len(levels):,} levels, and this plot has room for {MAX_LEVELS}.")
     if levels and (span is not None or count):
         raise BayesGLMError(f"span= and curves= need a number or a date, but '{predictor}' has levels.")
     grid = levels or scene.sweep(predictor, CURVE_POINTS, span)
@@ -125,9 +125,9 @@ def _splits(scene: Scene, predictor: str, by: str | None) -> list[dict[str, Any]
         raise BayesGLMError(f"by= needs a second predictor, other than '{by}'.")
     values = pd.Series(scene.values(by))
     levels = scene.levels(by) or (None if by in explanatory(schema) else sorted(values.unique().tolist()))
-    if levels and len(levels) > MOST_PANELS:
+    if levels and len(levels) > MAX_PANELS:
         raise BayesGLMError(
-            f"'{by}' has {len(levels):,} levels ({listing(levels, 3)}), and this plot has room for {MOST_PANELS}. "
+            f"'{by}' has {len(levels):,} levels ({listing(levels, 3)}), and this plot has room for {MAX_PANELS}. "
             "Choose one level with at=."
         )
     return [{by: value} for value in levels or values.quantile([0.25, 0.5, 0.75], "nearest").drop_duplicates()]

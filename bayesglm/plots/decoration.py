@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayesglm.design.columns import spelling
+from bayesglm.data.columns import spelling
 from bayesglm.errors import BayesGLMError
 from bayesglm.plots.canvas import COLOURS, finished, literal
 from bayesglm.results.page import number

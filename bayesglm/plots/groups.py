@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesglm.design.columns import spelling
+from bayesglm.data.columns import spelling
 from bayesglm.errors import BayesGLMError, require_count, suggestion
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
 from bayesglm.plots.decoration import FAINT, captioned, label, panel_grid, percent, plain_log_ticks

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Kind, Labels, conform, kind_of, read_column, to_pandas
+from bayesglm.data.columns import Column, Kind, Labels, conform, kind_of, read_column, to_pandas
 from bayesglm.design.design import NewRows
 from bayesglm.design.rows import EncodedRows, Membership
 from bayesglm.errors import BayesGLMError
@@ -19,7 +19,7 @@ from bayesglm.results.columns import explanatory, levels_of, require_predictor
 from bayesglm.results.result import Result
 from bayesglm.results.scores import by_class
 
-MOST_POINTS = 3000
+MAX_POINTS = 3000
 
 
 def some_rows(observed: Observations, weights_repeat: bool, most: int, rng: np.random.Generator) -> tuple[Array, int]:
@@ -68,7 +68,7 @@ class Scene:
 
     @cached_property
     def _points_and_total(self) -> tuple[Array, int]:
-        return some_rows(self.observed, self.fit.family.weights_repeat, MOST_POINTS, np.random.default_rng(0))
+        return some_rows(self.observed, self.fit.family.weights_repeat, MAX_POINTS, np.random.default_rng(0))
 
     @property
     def points(self) -> Array:

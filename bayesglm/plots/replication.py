@@ -25,9 +25,9 @@ from bayesglm.results.tables import tail_probabilities
 from bayesglm.results.uncertainty import source
 from bayesglm.runtime import generator, numerical_work
 
-MOST_ROWS = 5000
-MOST_PANELS = 12
-MOST_BARS = 30
+MAX_ROWS = 5000
+MAX_PANELS = 12
+MAX_BARS = 30
 REPLICATES = {"density": 40, "ecdf": 40, "rootogram": 400, "calibration": 1000}
 
 
@@ -38,7 +38,7 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
             raise BayesGLMError(f"kind='{kind}' would show censored values as observed. Leave kind= out.")
         return plot_censored_check(fit, data, prob)
     family, rng, every = fit.family, generator(seed), fit.rows(data, response=True).rows
-    chosen, total = some_rows(every.encoded.observed, family.weights_repeat, MOST_ROWS, rng)
+    chosen, total = some_rows(every.encoded.observed, family.weights_repeat, MAX_ROWS, rng)
     rows = subset(every, chosen)
     observed = family.as_observed(rows.encoded.observed)
     suitable = _suitable_kinds(family, rows.encoded.observed, observed)
@@ -48,7 +48,7 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
         mixture, _ = mixture_of(fit.model, fit.estimate, with_observed(rows, family.once(rows.encoded.observed)))
         simulated = responses(mixture, REPLICATES[kind], rng)
     panels = _panels(fit, kind, observed, simulated)
-    figure = _draw(family, kind, dict(list(panels.items())[:MOST_PANELS]), prob)
+    figure = _draw(family, kind, dict(list(panels.items())[:MAX_PANELS]), prob)
     origin = source(fit.model, fit.estimate)
     notes = {
         "rootogram": f"Bars span {percent(prob)} of {REPLICATES[kind]} data sets simulated from {origin}.",
@@ -58,7 +58,7 @@ def plot_ppc(fit: Result, data: Any, kind: str | None, prob: float, seed: Any) -
         figure,
         notes.get(kind, f"{REPLICATES[kind]} data sets simulated from {origin}."),
         f"A random {len(chosen):,} of {total:,} rows." * (len(chosen) < total),
-        f"The first {MOST_PANELS} classes only." * (len(panels) > MOST_PANELS),
+        f"The first {MAX_PANELS} classes only." * (len(panels) > MAX_PANELS),
     )
 
 
@@ -67,7 +67,7 @@ def _suitable_kinds(family: Family, rows: Observations, observed: Array) -> list
     if family.levels and rows.trials is None:
         return ["calibration"]
     if family.discrete:
-        return ["rootogram", "ecdf"] if np.quantile(observed, 0.9) <= MOST_BARS else ["ecdf"]
+        return ["rootogram", "ecdf"] if np.quantile(observed, 0.9) <= MAX_BARS else ["ecdf"]
     return ["ecdf"] if family.support == "nonnegative" or not np.ptp(observed) else ["density", "ecdf"]
 
 
@@ -87,7 +87,7 @@ def _panels(fit: Result, kind: str, observed: Array, simulated: Array) -> dict[s
 def _draw(family: Family, kind: str, panels: dict[str, tuple[Array, Array]], prob: float) -> Figure:
     observed, simulated = (np.stack(values).astype(float) for values in zip(*panels.values(), strict=True))
     skewed = family.support != "real" and observed.max() > 8 * np.median(observed[observed > 0].tolist() or [1])
-    pattern, top = "{}", int(min(observed.max(), MOST_BARS))
+    pattern, top = "{}", int(min(observed.max(), MAX_BARS))
     if kind == "rootogram":
         observed, simulated = (np.minimum(values, top + 1).astype(int) for values in (observed, simulated))
     elif skewed and kind != "calibration":

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import special
 
 from bayesglm.design.design import Design, design_of_frame
-from bayesglm.design.formula import Term, Terms, term_name
 from bayesglm.errors import BayesGLMError
-from bayesglm.inference.point import fit_mle
+from bayesglm.formula.parsing import Term, Terms, term_name
+from bayesglm.inference.optimize.point import fit_mle
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.statistics import Statistics, fit_statistics
 from bayesglm.model.resolution import PriorChoices
@@ -66,7 +66,7 @@ def refitted(result: Result, design: Design) -> Statistics:
     """Of the maximum likelihood fit to these rows and terms."""
     problem = Problem.of(design, PriorChoices(None, None, None, None, result.model.dispersion), with_priors=False)
     if design.schema.groups:
-        from bayesglm.inference.marginal.point import fit_marginal
+        from bayesglm.inference.optimize.marginal.point import fit_marginal
 
         statistics = fit_marginal(problem).statistics
     else:

@@ -17,8 +17,8 @@ from bayesglm.printing import printable
 from bayesglm.results.averages import Averager
 from bayesglm.results.estimates import draw_index
 from bayesglm.results.mixture import draw_quantiles
-from bayesglm.results.page import MOST_ROWS, WIDTH
-from bayesglm.results.predictors import MOST_OUT_OF_RANGE
+from bayesglm.results.page import MAX_ROWS, WIDTH
+from bayesglm.results.predictors import MAX_OUT_OF_RANGE
 from bayesglm.results.result import Result
 from bayesglm.results.scales import Scale
 from bayesglm.results.tables import posterior_sd, tail_probabilities, wald_freedom
@@ -37,7 +37,7 @@ class Table(pd.DataFrame):
 
     def __repr__(self) -> str:
         # pandas would hide the interval's columns to make room for a long label.
-        whole = len(self.columns) <= MAX_COLUMNS and len(self) <= MOST_ROWS
+        whole = len(self.columns) <= MAX_COLUMNS and len(self) <= MAX_ROWS
         return in_full(self) if whole else _with_note(super().__repr__(), self)
 
     def _repr_html_(self) -> str | None:
@@ -126,7 +126,7 @@ def gathered(averager: Averager, found: Mapping[tuple[Any, ...], Array], names: 
         keys, names = [(*key, each) for key in keys for each in outputs], [*names, averager.model.schema.response]
     index = keyed_index(keys, names)
     values = np.column_stack(list(found.values()))
-    undefined = np.isnan(values[: len(averager.estimate.parameters)]).mean(axis=0) > MOST_OUT_OF_RANGE
+    undefined = np.isnan(values[: len(averager.estimate.parameters)]).mean(axis=0) > MAX_OUT_OF_RANGE
     if undefined.any():
         warn(
             f"The answer for '{index[undefined][0]}' is undefined, and given as NaN: under the {family.link.name} "

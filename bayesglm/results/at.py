@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import spelling
+from bayesglm.data.columns import spelling
 from bayesglm.design.schema import KeptGroups, Schema
 from bayesglm.errors import BayesGLMError, suggestion
 

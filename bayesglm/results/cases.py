@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import as_numbers
+from bayesglm.data.columns import as_numbers
+from bayesglm.data.table import read_extra, read_frame
 from bayesglm.design.design import NewRows
 from bayesglm.design.rows import Block, Encoded, EncodedRows
-from bayesglm.design.table import read_extra, read_frame
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Observations
 from bayesglm.model.model import Model

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels, as_labels, kind_of
-from bayesglm.design.expression import Expression, callee
-from bayesglm.design.functions import FACTOR_FUNCTIONS
+from bayesglm.data.columns import Column, Labels, as_labels, kind_of
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.formula.expression import Expression, callee
+from bayesglm.formula.functions import FACTOR_FUNCTIONS
 
 
 def explanatory(schema: Schema) -> list[str]:

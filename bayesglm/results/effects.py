@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, as_numbers, kind_of, spelling
-from bayesglm.design.expression import callee
+from bayesglm.data.columns import Column, as_numbers, kind_of, spelling
 from bayesglm.design.rows import EncodedRows
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError
 from bayesglm.families.links import IDENTITY
+from bayesglm.formula.expression import callee
 from bayesglm.numerics import Array
 from bayesglm.results.answers import require_room
 from bayesglm.results.at import At

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesglm.design.expression import Evaluator, parse_expression
-from bayesglm.design.functions import FACTOR_FUNCTIONS
-from bayesglm.design.tokens import TOKEN, Tokens, is_name, split, tokenize
-from bayesglm.design.transforms import TRANSFORMS
 from bayesglm.errors import BayesGLMError, suggestion
+from bayesglm.formula.expression import Evaluator, parse_expression
+from bayesglm.formula.functions import FACTOR_FUNCTIONS
+from bayesglm.formula.tokens import TOKEN, Tokens, is_name, split, tokenize
+from bayesglm.formula.transforms import TRANSFORMS
 from bayesglm.numerics import Array
 from bayesglm.results.answers import Answer, noted
 from bayesglm.results.result import Result

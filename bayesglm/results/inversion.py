@@ -11,7 +11,7 @@ from bayesglm.numerics import Array
 type Cdf = Callable[[Array, Array], Array]
 """From values, and the positions of their rows, to probabilities."""
 
-MOST_STEPS = 200
+MAX_STEPS = 200
 TOLERANCE = 1e-8
 
 
@@ -53,7 +53,7 @@ def _continuous(cdf: Cdf, z: float, t: Array, scale: Array) -> Array:
     found, rows = np.full(len(t), np.nan), np.arange(len(t))
     scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
     low, high, last_t, last_gap = np.full((4, len(t)), np.array([-np.inf, np.inf, np.nan, np.nan])[:, None])
-    for count in range(MOST_STEPS):
+    for count in range(MAX_STEPS):
         if not len(rows):
             break
         gap = special.ndtri(np.clip(cdf(t, rows), 0, 1)) - z
@@ -78,7 +78,7 @@ def _whole(cdf: Cdf, q: float, t: Array) -> Array:
     """Strides that grow until they bracket the answer, and then bisection."""
     found, rows, t = np.full(len(t), np.nan), np.arange(len(t)), np.maximum(t, 0)
     low, high = np.full(len(t), -1.0), np.full(len(t), np.inf)
-    for count in range(MOST_STEPS):
+    for count in range(MAX_STEPS):
         if not len(rows):
             break
         below = cdf(t, rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 import dask
 
-from bayesglm.design.table import require_columns
+from bayesglm.data.table import require_columns
 from bayesglm.results.result import Result
 from bayesglm.runtime import on_this_thread
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesglm.design.expression import callee
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
+from bayesglm.formula.expression import callee
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 

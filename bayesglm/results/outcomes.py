@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.design.columns import spelling
+from bayesglm.data.columns import spelling
 from bayesglm.errors import BayesGLMError, suggestion
 from bayesglm.numerics import Array
 from bayesglm.results.logged import LoggedResponse

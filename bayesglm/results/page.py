@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesglm.printing import printable
 
-MOST_ROWS = 60
+MAX_ROWS = 60
 WIDTH = 110
 DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "shrinkage": 3, "fmi": 2}
 STYLE = (
@@ -108,7 +108,7 @@ def _cells(table: pd.DataFrame, padding: str) -> list[list[str]]:
     def label(name: Any) -> str:
         return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
-    shown = table if len(table) <= MOST_ROWS else table.iloc[: MOST_ROWS - 10]
+    shown = table if len(table) <= MAX_ROWS else table.iloc[: MAX_ROWS - 10]
     spread = next((shown[name].to_numpy() for name in ("sd", "se") if name in shown), np.full(len(shown), np.nan))
     rows = [[label(table.index.name or ""), *map(label, table.columns)]]
     for name, values, sd in zip(shown.index, shown.to_numpy(object), spread, strict=True):
@@ -124,7 +124,7 @@ def _cells(table: pd.DataFrame, padding: str) -> list[list[str]]:
 def _is_text(table: pd.DataFrame) -> list[bool]:
     return [
         True,
-        *(any(isinstance(value, str) for value in column) for column in table.iloc[:MOST_ROWS].to_numpy(object).T),
+        *(any(isinstance(value, str) for value in column) for column in table.iloc[:MAX_ROWS].to_numpy(object).T),
     ]
 
 

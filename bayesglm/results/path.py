@@ -8,7 +8,7 @@ import pandas as pd
 from bayesglm.design.learning import Tally
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
-from bayesglm.inference.penalised.paths import PathEstimate, Validation
+from bayesglm.inference.optimize.penalised.paths import PathEstimate, Validation
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.data.table import is_dask
 from bayesglm.design.design import NOT_NEEDED, NewRows
 from bayesglm.design.schema import KeptGroups
-from bayesglm.design.table import is_dask
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
 from bayesglm.results.approximate import mixture_of

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import as_labels, as_numbers, read_column
+from bayesglm.data.columns import as_labels, as_numbers, read_column
+from bayesglm.data.table import aligned
 from bayesglm.design.design import NewRows
 from bayesglm.design.rows import Block
 from bayesglm.design.schema import codes_among
-from bayesglm.design.table import aligned
 from bayesglm.errors import BayesGLMError, listing, warn
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
@@ -23,7 +23,7 @@ from bayesglm.results.tables import tail_probabilities
 from bayesglm.runtime import generator, numerical_work
 
 ENDS = ["lower", "upper"]
-LEAST_VALID = 0.02
+MIN_VALID = 0.02
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -135,10 +135,10 @@ class Predictive(Displayed):
         if not self._family.constrained:
             return
         with numerical_work():
-            count = int((self._mixture.valid_draws() < LEAST_VALID * len(self._mixture.parameters)).sum())
+            count = int((self._mixture.valid_draws() < MIN_VALID * len(self._mixture.parameters)).sum())
         if count:
             warn(
-                f"Under the {self._family.link.name} link, fewer than {LEAST_VALID:.0%} of the draws give a valid mean "
+                f"Under the {self._family.link.name} link, fewer than {MIN_VALID:.0%} of the draws give a valid mean "
                 f"for {count:,} of {len(self):,} rows. The model does not reach them: their quantiles rest on those "
                 f"draws, or are NaN. Refit with link='{self._family.free_link}'."
             )

@@ -17,7 +17,7 @@ from bayesglm.numerics import Array
 
 NEW_GROUP_DRAWS = 4000
 """Over which a point estimate averages the effects of a new group."""
-MOST_OUT_OF_RANGE = 0.001
+MAX_OUT_OF_RANGE = 0.001
 """The share of draws that may give a row an invalid mean before its posterior mean counts as undefined."""
 
 
@@ -127,7 +127,7 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         count = valid.sum(axis=0)
         means = np.where(valid, mu, 0).sum(axis=0) / count
         # Many wild draws are a long tail rather than an accident. The plain mean is NaN if any draw is invalid.
-        beyond = count < (1 - MOST_OUT_OF_RANGE) * len(mu)
+        beyond = count < (1 - MAX_OUT_OF_RANGE) * len(mu)
         return np.where(beyond, own.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
     return Predictors(parameters, rows).collect(mean)
@@ -159,6 +159,6 @@ def warn_of_undefined(family: Family, means: Array) -> None:
     if family.constrained and (count := int(np.isnan(means).sum())):
         warn(
             f"The mean is undefined, and given as NaN, for {count:,} of {means.size:,} rows: under the "
-            f"{family.link.name} link, over {MOST_OUT_OF_RANGE:.1%} of the draws (or the estimate itself) put their "
+            f"{family.link.name} link, over {MAX_OUT_OF_RANGE:.1%} of the draws (or the estimate itself) put their "
             f"predictor out of range. Use predictive(new).quantile(), or refit with link='{family.free_link}'."
         )

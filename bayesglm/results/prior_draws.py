@@ -12,7 +12,7 @@ from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Positive, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
 
-MOST_NUMBERS_PROPOSED = 2e8
+MAX_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
 SCREENING_ROWS = 24
 DRAWS_FOR_A_SHARE = 1000
@@ -155,7 +155,7 @@ def _truncated(model: Model, design: Design, count: int, rng: np.random.Generato
     batch, few, proposed = max(NUMBERS_IN_A_BATCH // numbers, 16), rows.sample(SCREENING_ROWS), 0
     found: list[Parameters] = []
     while (accepted := sum(map(len, found))) < count:
-        if proposed * numbers * count > MOST_NUMBERS_PROPOSED * (accepted + 3 * np.sqrt(accepted) + 5):
+        if proposed * numbers * count > MAX_NUMBERS_PROPOSED * (accepted + 3 * np.sqrt(accepted) + 5):
             raise BayesGLMError(
                 f"Under the {family.link.name} link only {accepted:,} of {proposed:,} draws from the prior give every "
                 "training row a valid mean. Ask for fewer draws, or refit with a narrower prior or a link such as "

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.design.columns import Labels
+from bayesglm.data.columns import Labels
+from bayesglm.data.table import is_dask
 from bayesglm.design.design import Design, NewRows, new_rows
 from bayesglm.design.learning import Tally
-from bayesglm.design.table import is_dask
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate

@@ -12,7 +12,7 @@ from bayesglm.numerics import Array
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.predictors import Predictors
 
-MOST_VALUES = 250_000_000
+MAX_VALUES = 250_000_000
 
 
 def responses(mixture: Mixture, n: int, rng: np.random.Generator) -> Array:
@@ -41,9 +41,9 @@ def joint_draws(mixture: Mixture, function: Callable[[Block, Array], Array]) -> 
 
 
 def _require_room(draws: int, rows: int, classes: int) -> None:
-    if draws * rows * classes > MOST_VALUES:
+    if draws * rows * classes > MAX_VALUES:
         raise BayesGLMError(
-            f"{draws:,} draws for {rows:,} rows are more than the {MOST_VALUES:,} values that one call returns. "
+            f"{draws:,} draws for {rows:,} rows are more than the {MAX_VALUES:,} values that one call returns. "
             "Ask for fewer draws or rows; interval(), quantile() and a fit's means() need no draws."
         )
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels, as_numbers, kind_of, read_column, spelling, to_pandas
+from bayesglm.data.columns import Column, Labels, as_numbers, kind_of, read_column, spelling, to_pandas
+from bayesglm.data.table import Frame, aligned, as_pandas, is_dask, require_columns
 from bayesglm.design.design import NewRows
 from bayesglm.design.expectations import new_row_hints
 from bayesglm.design.rows import EncodedRows
 from bayesglm.design.schema import KeptGroups, Schema
-from bayesglm.design.table import Frame, aligned, as_pandas, is_dask, require_columns
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Observations
 from bayesglm.numerics import Array, scaled

@@ -28,7 +28,7 @@ EFFECTS = "posterior/effects_"
 EFFECTS_AXES = 4
 SLAB_BYTES = 2**23
 HEADER_BYTES = 2**16
-MOST_COMPRESSION = 1100
+MAX_COMPRESSION = 1100
 """Deflate's limit. We write no compression, but a netCDF tool may add it."""
 DAMAGED = "the file is damaged or incomplete. Copy it again, or refit the model."
 FOREIGN = "it is not a fit saved by bayesglm. Pass a file that fit.save() or --save wrote."
@@ -186,7 +186,7 @@ def _own(parent: Any, name: str) -> Any:
 
 
 def _numbers(dataset: Any) -> Array:
-    hollow = dataset.nbytes > MOST_COMPRESSION * dataset.id.get_storage_size()
+    hollow = dataset.nbytes > MAX_COMPRESSION * dataset.id.get_storage_size()
     if dataset.external or dataset.is_virtual or dataset.dtype.kind not in "iuf" or hollow:
         raise BayesGLMError(DAMAGED)
     return dataset[()]

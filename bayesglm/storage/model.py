@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from bayesglm import families
-from bayesglm.design.formula import parse_formula
-from bayesglm.design.functions import Functions
 from bayesglm.design.layout import Factor
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.families.distributional import with_formulas
 from bayesglm.families.limited import Limited, limited
+from bayesglm.formula.functions import Functions
+from bayesglm.formula.parsing import parse_formula
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.storage.container import DAMAGED, Record

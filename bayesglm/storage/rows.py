@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.design.columns import Column, Labels, plain
+from bayesglm.data.columns import Column, Labels, plain
+from bayesglm.data.table import Frame
 from bayesglm.design.design import Design, design_of_frame
 from bayesglm.design.geometry import conditioned
 from bayesglm.design.learning import Tally
-from bayesglm.design.table import Frame
 from bayesglm.model.model import Model
 from bayesglm.storage.container import Record
 

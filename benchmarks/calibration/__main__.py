@@ -20,7 +20,7 @@ FITS, SLOW_FITS = 1_500, 1_000
 """Enough to catch an error of 10% in one parameter's posterior sd nearly always, and about four times in five."""
 OTHER_LINKS = [World("bernoulli", FEW, "probit"), World("bernoulli", FEW, "cloglog"), World("gamma", FEW, "inverse")]
 OTHER_PRIORS = [World("poisson", FEW, prior="Laplace"), World("gaussian", FEW, prior="StudentT")]
-WALLED = [World("poisson", FEW, "identity"), World("inverse_gaussian", FEW, "inverse_squared")]
+CONSTRAINED = [World("poisson", FEW, "identity"), World("inverse_gaussian", FEW, "inverse_squared")]
 GROUPS = [
     World("gaussian", 40, groups="(1|g)"),
     World("gaussian", 40, groups="(x0|g)"),
@@ -53,7 +53,7 @@ PARTS: dict[str, list[Case]] = {
     "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("HMC", 4, 250)) for name in FAMILIES],
     "spreads": [(world, SLOW_FITS, {}) for world in spreads.WORLDS],
     "limits": [(world, SLOW_FITS, {}) for world in limits.WORLDS],
-    "walls": [(replace(world, slopes=3), FITS, alone("HMC", 4, 250)) for world in WALLED],
+    "constrained": [(replace(world, slopes=3), FITS, alone("HMC", 4, 250)) for world in CONSTRAINED],
     "subsampling": [(world, FITS, {}) for world in SUBSAMPLED],
     "groups": [
         *((world, SLOW_FITS, {}) for world in GROUPS),

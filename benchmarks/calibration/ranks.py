@@ -17,7 +17,8 @@ import pandas as pd
 from scipy import special
 
 import bayesglm as bg
-from bayesglm.inference import chains, mcmc
+from bayesglm.inference.mcmc import chains
+from bayesglm.inference.mcmc import choice as mcmc
 from benchmarks.calibration.worlds import World
 
 LIMIT = 4.0

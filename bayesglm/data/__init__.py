@@ -1,0 +1,1 @@
+"""Tables of any library, and files, read into columns of numbers, dates or labels."""

@@ -1,0 +1,1 @@
+"""A formula's text, parsed and safely evaluated."""

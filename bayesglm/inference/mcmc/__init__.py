@@ -1,0 +1,1 @@
+"""The samplers, and in `choice` which of them runs."""

@@ -1,0 +1,1 @@
+"""Independence Metropolis, in batches."""

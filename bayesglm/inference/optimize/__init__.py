@@ -1,0 +1,1 @@
+"""The MLE, REML and the MAP."""

@@ -1,5 +1,0 @@
-"""Penalties and Laplace priors: exact modes, paths over λ, and cross-validation."""
-
-from bayesglm.inference.penalised.fitting import fit_map, with_chosen_penalty, with_plug_in_dispersion
-
-__all__ = ["fit_map", "with_chosen_penalty", "with_plug_in_dispersion"]
