@@ -215,7 +215,8 @@ class Cloglog(Link):
 
     def curvatures(self, eta: Array) -> tuple[Array, Array]:
         success, rate = self.hazards(eta)
-        return success * (success - 1 + rate), rate
+        small = np.minimum(rate, 1e-3)  # below this the difference cancels, and two terms of its series are exact
+        return success * np.where(rate < 1e-3, small / 2 + small**2 / 12, success - 1 + rate), rate
 
 
 def _rate(eta: Array) -> Array:

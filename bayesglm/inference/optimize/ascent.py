@@ -12,11 +12,13 @@ from bayesglm.numerics import Array
 from bayesglm.runtime import Progress
 
 NAMES = {"gradient": "gradient ascent", "sgd": "stochastic gradient ascent, variance-reduced"}
-MAX_EPOCHS = {"gradient": 10_000, "sgd": 1_000}
+MAX_EPOCHS = {"gradient": 10_000, "sgd": 3_000}
 LEVEL = 1e-6
 """The length of the gradient at which to stop, in coordinates whose unit is about a standard error."""
 ROUNDING = 1e-14
 MAX_HALVINGS = 60
+MAX_AUX_MOVE = 1.0
+"""In an epoch, on the log scale. A longer move can land on the plateau of a family's limiting case, and stay there."""
 PATIENCE = 10
 """How many epochs in a row a given rate may end below the starting point."""
 
@@ -54,6 +56,8 @@ class Surface:
     l1: Array
     batches: Callable[[np.random.Generator], Iterator[Objective]]
     """A shuffle of the rows, as unbiased estimates of `smooth`."""
+    to_aux: Array
+    """From a move in u to that in the family's own parameters."""
 
     def at(self, u: Array) -> Position:
         value, gradient = (part[0] for part in self.smooth.gradient(u[None]))
@@ -110,7 +114,8 @@ def _epoch(surface: Surface, here: Position, rate: float, ascent: Ascent) -> Pos
 def _adaptive_epoch(surface: Surface, here: Position, rate: float, ascent: Ascent) -> tuple[Position, float]:
     """An epoch that does not descend, or `here` if there is none, and the rate to try next."""
     for _ in range(MAX_HALVINGS):
-        if _no_lower(there := _epoch(surface, here, rate, ascent), here):
+        there = _epoch(surface, here, rate, ascent)
+        if _no_lower(there, here) and (np.abs(surface.to_aux @ (there.u - here.u)) <= MAX_AUX_MOVE).all():
             break
         rate /= 2
     else:

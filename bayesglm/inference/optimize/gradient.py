@@ -44,7 +44,8 @@ def fit_by_gradient(problem: Problem, ascent: Ascent) -> tuple[Problem, Estimate
     problem, newton = fit_map(problem) if problem.model.priors else (problem, fit_mle(problem))
     phi = _dispersion(problem, newton)
     frame = _Frame.of(_with_priors_and_dispersion(problem, phi))
-    surface = Surface(frame.view(frame.posterior), frame.l1, partial(_batches, frame))
+    to_aux = frame.matrix[len(frame.start) - frame.posterior.likelihood.free_aux :]
+    surface = Surface(frame.view(frame.posterior), frame.l1, partial(_batches, frame), to_aux)
     top, heights = climb(surface, surface.at(frame.inward(frame.start)), ascent)
     if problem.model.priors:
         estimate = _map_at(problem, frame.parameters(top.u), newton)
