@@ -33,6 +33,7 @@ from bayesglm.results.outcomes import Outcome
 from bayesglm.results.page import Displayed, Page
 from bayesglm.results.predictive import Predictive
 from bayesglm.results.result import Result
+from bayesglm.results.smooths import smooth_table
 from bayesglm.results.survival import Survival, survival
 from bayesglm.results.targets import By, Scope
 from bayesglm.runtime import Progress, numerical_work
@@ -205,6 +206,11 @@ class Fit(Displayed):
         """
         with Progress("Summarising"):
             return level_effects(self._model, self._estimate, group, prob, exp)
+
+    def smooths(self) -> pd.DataFrame:
+        """For each smooth and monotone effect, its effective degrees of freedom and the most that it could have."""
+        with numerical_work():
+            return smooth_table(self._result)
 
     def page(self) -> Page:
         """What the fit prints and displays."""

@@ -130,7 +130,7 @@ def fit(
 
     with numerical_work("Fitting"):
         design = design_for(formula, source, family, link, weights, frequency, functions, gaps)
-        if design.schema.groups:
+        if design.schema.formula.marginal:
             _require_marginal(method, prior, optimizer, covariance)
         if gaps:
             problem, estimate = fit_imputed(design, gaps, imputations or IMPUTATIONS, dispersion, solve, settings)
@@ -150,7 +150,7 @@ def _problem(design: Design, choices: PriorChoices, procedure: Procedure) -> Pro
                 f"On some terms only, as on '{name}', only method='mcmc' learns the scale of {prior}. For the MAP, "
                 "give a penalty its lam, as in Lasso(0.1)."
             )
-    if procedure.method == "map" and not design.schema.groups:
+    if procedure.method == "map" and not design.schema.formula.marginal:
         from bayesglm.inference.optimize.penalised import with_chosen_penalty
 
         choices = with_chosen_penalty(design, choices, procedure.settings.rng)
@@ -239,14 +239,14 @@ def _require_method(method: str, suitable: tuple[str, ...], arguments: dict[str,
 
 def _require_marginal(method: str, prior: Any, optimizer: str, covariance: Any) -> None:
     if optimizer != "newton":
-        raise BayesGLMError(f"optimizer='{optimizer}' cannot integrate group effects out. Leave optimizer= out.")
+        raise BayesGLMError(f"optimizer='{optimizer}' cannot integrate out group terms or smooths. Leave it out.")
     if covariance is not None:
         raise BayesGLMError(
-            "covariance= is for a model without group terms, whose standard errors already allow for their groups. "
-            "Leave out one or the other."
+            "covariance= is for a model without group terms, smooths or serial correlation, whose standard errors "
+            "come from the marginal likelihood. Leave out one or the other."
         )
     if method == "map" and _is_learned(prior):
         raise BayesGLMError(
-            f"With group terms, only method='mcmc' learns the scale of {prior}. For the MAP, give a penalty its lam, "
-            "as in Ridge(0.1)."
+            f"With group terms or smooths, only method='mcmc' learns the scale of {prior}. For the MAP, give a penalty "
+            "its lam, as in Ridge(0.1)."
         )

@@ -106,10 +106,10 @@ def path(
         formula, folds = _from_column(formula, data, folds)
     with numerical_work():
         design = design_for(formula, data, family, link, weights, frequency, functions)
-        if design.schema.groups:
+        if design.schema.formula.marginal:
             raise BayesGLMError(
-                "path() cannot take group terms such as (1|g). Use fit() with prior=Ridge() or Lasso(), which learns "
-                "the penalty's scale by MCMC."
+                "path() cannot take group terms such as (1|g), or s(), mo() or ar1(). Use fit() with prior=Ridge() or "
+                "Lasso(), which learns the penalty's scale by MCMC."
             )
         estimate = fit_path(design, penalty, grid, None if folds is None else _read_folds(design, folds, rng))
     for caution in estimate.cautions:

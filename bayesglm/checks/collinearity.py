@@ -69,7 +69,9 @@ def _correlation(design: Design, point: Parameters) -> tuple[Array, Array]:
 
     (total, sums, gram), places = rows.sum(moments), np.argsort(basis.order)
     sums, gram = sums[places], gram[np.ix_(places, places)]
-    columns = np.delete(np.arange(len(sums)), _constant(design, sums, total))
+    # A smooth's own prior tells its wiggles from other terms, so only its straight line can be inflated.
+    wiggles = [column for curve in layout.curves if not curve.term.monotone for column in curve.columns]
+    columns = np.delete(np.arange(len(sums)), [*_constant(design, sums, total), *wiggles])
     covariance = (gram - np.outer(sums, sums) / total)[np.ix_(columns, columns)]
     varies = np.diag(covariance) > SINGULAR * np.diag(gram)[columns]
     scale = np.where(varies, np.diag(covariance) ** -0.5, 0.0)

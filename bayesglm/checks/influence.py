@@ -35,10 +35,10 @@ class Influence:
         size = parameters.coef[0].size
         if parameters.groups:
             parameters = uncertain_parameters(self.model, self.estimate)
-        elif self.estimate.method == "mle":
+        elif self.estimate.method == "mle" and not self.model.schema.formula.marginal:
             root = unscaled_root(family, rows, rows.basis.from_coef(parameters.coef[0]), self.fitted.aux)
             return shaped(family, root[:size].T), []
-        elif self.estimate.method == "map":
+        elif self.estimate.method != "mcmc":
             if self.estimate.root is None:
                 raise BayesGLMError("Leverage needs standard errors, and this model is too wide to have them.")
             return rows.basis.from_coef(shaped(family, self.estimate.root[:size].T)) / np.sqrt(self.dispersion), []

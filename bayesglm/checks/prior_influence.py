@@ -48,9 +48,11 @@ def prior_influence(model: Model, estimate: Estimate) -> pd.DataFrame:
     column = np.resize(np.arange(point.coef.shape[-1]), len(table))
     is_slope = (column >= model.schema.layout.intercept) & (column < len(model.schema.layout.names))
     judged = np.isfinite(sd) & (variance > 0)
+    for curve in model.curves:  # of a monotone effect, only the total has a prior to speak of
+        judged[curve.columns[:-1]] = False
     if priors.learned:
         judged[np.flatnonzero(is_slope)[slice(None) if priors.all_classes else priors.learned.places]] = False
-    return table[model.reported][judged[model.reported]]
+    return table.iloc[model.reported[judged[model.reported]]]
 
 
 def contradicted(model: Model, influence: pd.DataFrame) -> list[str]:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 def page(result: Result) -> Page:
     """The printed fit."""
-    plain = describe(result.model, result.estimate, result.tally, summary(result, 0.95, False))
+    plain = describe(result, summary(result, 0.95, False))
     # A penalty is there to pull against the data.
     warned = result.model.priors.contradicted if result.model.priors else ()
     if shrinks(result.model) or warned or not (names := diagnosis(result).contradicted):

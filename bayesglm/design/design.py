@@ -24,6 +24,7 @@ from bayesglm.formula.functions import Functions, users_functions
 from bayesglm.formula.parsing import formula_text, mentioned, parse_formula
 
 ROWS_FOR_THE_SHIFT = 512
+HEAD_ROWS, HEAD_COLUMNS = 500, 60
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)*|rownames|[Rr]ow\.names|\.\.\.1|__index_level_\d+__")
 """What pandas, Polars, R and Arrow call a table's row names once they are a column."""
 NOT_NEEDED: Any = object()
@@ -46,6 +47,11 @@ class Design:
     tally: Tally
     frame: Frame | None
     """The rows used, unless they are in a Dask frame."""
+    head: pd.DataFrame | None = None
+    """The table's first rows, with columns that the model does not use, for advice. It is never saved or pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"head": None}
 
     def require_memory(self, purpose: str) -> None:
         if not self.rows.in_memory:
@@ -53,6 +59,13 @@ class Design:
                 f"{purpose} takes a great many passes over the rows, so it needs them in memory, not in a Dask frame. "
                 "Pass data.compute(), or a sample of the rows."
             )
+
+    @property
+    def unpenalised(self) -> "Design":
+        """As in `Schema`."""
+        schema = self.schema.unpenalised
+        rows = replace(self.rows, layout=schema.layout, basis=self.rows.basis.within(schema.layout.plain_basis))
+        return replace(self, schema=schema, rows=rows)
 
     @property
     def parts(self) -> dict[str, "Design"]:
@@ -111,7 +124,10 @@ def build_design(
     if not is_dask(data):
         frame = read_frame(fill(schema, table) if fill else table, used, weights, frequency, schema.open_ended)
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
-        return design_of_frame(schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally)
+        found = design_of_frame(
+            schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally
+        )
+        return replace(found, head=table.iloc[:HEAD_ROWS, :HEAD_COLUMNS].copy())
     from bayesglm.design.partitioned import DaskPartitions, PartitionedRows
 
     partitions = DaskPartitions(table, used, weights, frequency, schema.open_ended)
@@ -138,7 +154,8 @@ def _shifted(rows: FormulaRows, sample: Block) -> FormulaRows:
     """Roughly centred, so that a timestamp's cross-products lose no digits."""
 
     def centred(layout: Layout, basis: Basis, X: Matrix) -> Basis:
-        continuous = ~layout.discrete[basis.order[: len(X.dense)]]
+        dense = basis.order[: len(X.dense)]
+        continuous = ~layout.discrete[dense] & (dense < layout.plain)
         return replace(basis, shift=np.where(continuous, X.dense.mean(axis=1), 0.0)) if layout.intercept else basis
 
     others = tuple(map(centred, rows.layout.others, rows.basis.others, (other.X for other in sample.others)))

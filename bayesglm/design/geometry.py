@@ -7,6 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from bayesglm.design.design import Design
+from bayesglm.design.layout import Layout
+from bayesglm.design.matrix import Basis
 from bayesglm.design.rows import Block, FormulaRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.numerics import Array, scaled
@@ -26,7 +28,7 @@ class Geometry:
     sums: Array
     gram: Array
     defect: str | None
-    """Why the columns do not have full rank, if they do not."""
+    """Why the unpenalised columns do not have full rank, if they do not."""
     others: tuple["Geometry", ...] = ()
     """Those of the parameters' formulas."""
 
@@ -34,6 +36,12 @@ class Geometry:
     def whole_gram(self) -> Array:
         """Of every formula's coefficients, as if their rows were apart."""
         return linalg.block_diag(self.gram, *(other.gram for other in self.others)) if self.others else self.gram
+
+    def unpenalised(self, layout: Layout, basis: Basis) -> "Geometry":
+        """As in `Schema`."""
+        kept = basis.order < layout.plain
+        others = tuple(map(Geometry.unpenalised, self.others, layout.others, basis.others))
+        return replace(self, sums=self.sums[kept], gram=self.gram[np.ix_(kept, kept)], others=others)
 
     def require_full_rank(self) -> None:
         if self.defect:
@@ -68,6 +76,10 @@ def _conditioned(design: Design, *, always: bool = False) -> tuple[Design, Geome
             f"{widest(design)} Beyond {MAX_COEFFICIENTS:,} coefficients, only a penalty with method='map', "
             "or path(), can fit the model."
         )
+    if design.schema.layout.curves:
+        plain, geometry = _conditioned(design.unpenalised, always=always)
+        rows = rows.rebased(plain.rows.basis.within(rows.basis))
+        return replace(design, rows=rows), replace(measure(rows), defect=geometry.defect)
     geometry = measure(rows)
     if len(names) > rows.count:
         return design, replace(geometry, defect=f"{widest(design)} That is more than the rows used ({rows.count:,}).")

@@ -14,6 +14,7 @@ from scipy import linalg, sparse
 from bayesglm.design.matrix import Basis, Matrix
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.formula.parsing import Term, Terms, term_name
+from bayesglm.formula.special import SmoothTerm
 from bayesglm.numerics import Array
 
 SPARSE_FROM = 48
@@ -104,12 +105,40 @@ class Piece:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """A smooth or a monotone effect, for one level of any factor that it is by."""
+
+    name: str
+    term: SmoothTerm
+    level: int | None
+    columns: Array
+    """Those under its own prior."""
+    lines: Array
+    """The others."""
+    penalties: Array
+    """(sds, columns). A monotone effect has no sd."""
+    predictor: int = 0
+
+    @property
+    def sd_names(self) -> list[str]:
+        if len(self.penalties) < 2:
+            return [f"sd({self.name})"] * len(self.penalties)
+        return [f"sd({self.name}[{argument.name}])" for argument in self.term.arguments]
+
+
+@dataclass(frozen=True)
 class Layout:
     pieces: tuple[Piece, ...]
     others: tuple["Layout", ...] = ()
     """Those of the parameters' formulas. All else here is of this formula alone."""
     offsets: tuple[str, ...] = ()
     """The factors whose sum is the offset of a parameter's formula."""
+    curves: tuple[Curve, ...] = ()
+
+    @cached_property
+    def plain(self) -> int:
+        """How many columns come before those of the `curves`."""
+        return len(self.names) - sum(len(curve.columns) for curve in self.curves)
 
     @staticmethod
     def intercept_only() -> "Layout":
@@ -167,9 +196,11 @@ class Layout:
         return Matrix(dense, sparse.hstack(wide, format="csr") if len(wide) > 1 else wide[0] if wide else None)
 
 
-def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str, Any]) -> Layout:
+def lay_out(
+    terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str, Any], states: Mapping[str, Any]
+) -> Layout:
     categorical = {factor.name for factor in terms.factors if factors[factor.name].levels}
-    for term in terms.terms:
+    for term in (*terms.terms, *(smooth.factors for smooth in terms.smooths)):
         if len(term) > 1 or term[0].name in categorical:
             _require_room(term, factors)
     scopes = _scopes(terms, categorical) if categorical else {}
@@ -179,13 +210,37 @@ def lay_out(terms: Terms, factors: Mapping[str, Factor], contrasts: Mapping[str,
         for scope in scopes[term] if scopes else [[(factor.name, False) for factor in term]]:
             parts = tuple([_part(key, factors[key], reduced, contrasts.get(key)) for key, reduced in scope])
             pieces.append(Piece(name, parts, all(key in categorical or factors[key].two_valued for key, _ in scope)))
-    layout = Layout(tuple(pieces))
+    curves: list[Curve] = []
+    for smooth in terms.smooths:
+        parts = tuple(_part(each.name, factors[each.name], smooth.monotone, None) for each in smooth.factors)
+        pieces.append(Piece(smooth.name, parts, smooth.monotone))
+        curves += _curves(smooth, pieces, factors, states)
+    layout = Layout(tuple(pieces), curves=tuple(curves))
     if sum(math.prod([len(part.labels) for part in piece.parts]) for piece in pieces) > MAX_COLUMNS:
         raise BayesGLMError(f"The formula makes more than {MAX_COLUMNS:,} columns, which is the limit.")
     if len(set(layout.names)) < len(layout.names):
         names = pd.Index(layout.names)
         raise BayesGLMError(f"Two columns would both be called {listing(names[names.duplicated()], 3)}. Rename one.")
     return layout
+
+
+def _curves(
+    smooth: SmoothTerm, pieces: list[Piece], factors: Mapping[str, Factor], states: Mapping[str, Any]
+) -> Iterator[Curve]:
+    """Of the smooth whose own columns are the last of the `pieces`."""
+    starts, lines = np.cumsum([0, *(len(piece.names) for piece in pieces)]), {term_name(line) for line in smooth.lines}
+    levels = factors[smooth.by.name].levels if smooth.by else ()
+    own = np.arange(starts[-2], starts[-1]).reshape(len(levels) or 1, -1)
+    penalties = np.zeros((0, own.shape[1])) if smooth.monotone else states[smooth.basis.name]["penalties"]
+    straight = [(start, piece.parts[-1]) for start, piece in zip(starts, pieces, strict=False) if piece.term in lines]
+    for k, columns in enumerate(own):
+        found = [
+            start + place
+            for start, part in straight
+            for place in (range(len(part.labels)) if part.indicated is None else np.flatnonzero(part.indicated == k))
+        ]
+        name = f"{smooth.name}[{levels[k]}]" if levels else smooth.name
+        yield Curve(name, smooth, k if levels else None, columns, np.array(found, np.intp), penalties)
 
 
 def _require_room(term: Term, factors: Mapping[str, Factor]) -> None:

@@ -18,16 +18,18 @@ from bayesglm.design.schema import Schema, group_labels
 from bayesglm.design.spellings import refuse_respellings
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
-from bayesglm.formula.expression import Evaluator, Expression, callee
+from bayesglm.formula.expression import LEARNED, Evaluator, Expression, callee
 from bayesglm.formula.functions import Columns
 from bayesglm.formula.parsing import term_name
 from bayesglm.formula.responses import Census, Limits, with_limits
+from bayesglm.formula.special import SmoothTerm
 from bayesglm.formula.tokens import quoted
-from bayesglm.formula.transforms import TRANSFORMS, Transform
+from bayesglm.formula.transforms import Transform
 from bayesglm.numerics import Array
 
 MAX_SATURATED = 500
 """Rows up to which a factor may have a level for each, as in a saturated model of counts."""
+MAX_MONOTONE_LEVELS = 100
 
 
 class Partitions(Protocol):
@@ -113,11 +115,14 @@ def _learn(schema: Schema, family: Family, partitions: Partitions, uncentred: se
     first = surveys[0]
     if differing := [name for other in surveys[1:] for name, kind in other.kinds.items() if kind != first.kinds[name]]:
         raise BayesGLMError(f"The column '{differing[0]}' has different types in different partitions.")
+    for smooth in schema.formula.smooths:
+        _require_levels(smooth, surveys)
     factors = {f.name: _merge_factor(f, [survey.factors[f.name] for survey in surveys]) for f in schema.formula.factors}
     truth_values = {
         name for name, seen in first.factors.items() if factors[name].two_valued and isinstance(seen.used[0], bool)
     }
-    for name in lacking_a_margin(schema.formula, factors, truth_values):
+    smoothed_by = truth_values & {smooth.by.name for smooth in schema.formula.smooths if smooth.by}
+    for name in lacking_a_margin(schema.formula, factors, truth_values) | smoothed_by:
         factors[name] = replace(factors[name], levels=(False, True))
     for factor, seen in first.grouping.items():
         if seen.labels is not None and not seen.labels.declared:
@@ -135,6 +140,34 @@ def _learn(schema: Schema, family: Family, partitions: Partitions, uncentred: se
     return replace(schema, kinds=first.kinds, factors=factors, group_levels=groups, years=first.years), family, tally
 
 
+def _require_levels(smooth: SmoothTerm, surveys: list[_Survey]) -> None:
+    """Of a monotone effect, or of the factor that a smooth is by."""
+    factor = smooth.basis if smooth.monotone else smooth.by
+    if factor is None:
+        return
+    seen = [survey.factors[factor.name] for survey in surveys]
+    if seen[0].fields:
+        raise BayesGLMError(f"In '{smooth.name}', by must be one column.")
+    if (labels := seen[0].labels) is None:
+        return
+    used = _merge_levels(seen)
+    if not smooth.monotone and (empty := [level for level in labels.levels if level not in set(used)]):
+        raise BayesGLMError(
+            f"'{smooth.name}' has no rows for the level {listing(empty, 4)}, so it can have no curve there. Remove "
+            "the level from the data, as Series.cat.remove_unused_categories() does."
+        )
+    if smooth.monotone and not labels.ordered and any(isinstance(level, str) for level in used):
+        raise BayesGLMError(
+            f"'{smooth.name}' needs the order of its levels ({listing(used)}), and the alphabet's may be wrong. Make "
+            f"it an ordered categorical, or write mo(C({smooth.arguments[0].written}, levels=[...]))."
+        )
+    if smooth.monotone and len(used) > MAX_MONOTONE_LEVELS:
+        raise BayesGLMError(
+            f"'{smooth.name}' has {len(used):,} distinct values, and the limit is {MAX_MONOTONE_LEVELS}. Bin the "
+            "column, or use s()."
+        )
+
+
 def _why_no_rows(tally: Tally) -> str:
     if not tally.given:
         return "The data has no rows."
@@ -148,10 +181,11 @@ def _transform_rounds(schema: Schema) -> list[dict[str, ast.Call]]:
     """The calls that learn from data, innermost first, since scale(x) must be known before poly(scale(x), 2)."""
 
     def learns(node: ast.AST) -> bool:
-        return callee(node) in TRANSFORMS and callee(node) not in schema.functions
+        return callee(node) in LEARNED and callee(node) not in schema.functions
 
     rounds: dict[int, dict[str, ast.Call]] = {}
-    for expression in schema.formula.expressions:
+    # Smooths come first, since their errors say more than those of their own straight lines.
+    for expression in (*(smooth.basis for smooth in schema.formula.smooths), *schema.formula.expressions):
         for call in filter(learns, expression.calls()):
             rounds.setdefault(sum(map(learns, ast.walk(call))), {})[ast.unparse(call)] = call
     return [rounds[depth] for depth in sorted(rounds)]
@@ -182,7 +216,7 @@ def _learn_state(name: str, summaries: list[_Summary], *, uncentred: bool) -> di
     transform: Any = summaries[0].transform
     learn = (replace(transform, constraints=None) if uncentred else transform).learn
     states = [
-        _naming(name, learn, *map(np.concatenate, zip(*parts, strict=True)))
+        _naming(name, learn, *map(np.hstack, zip(*parts, strict=True)))
         for parts in zip(*(summary.columns for summary in summaries), strict=True)
     ]
     return {"columns": states} if summaries[0].several else states[0]
@@ -206,11 +240,13 @@ def _survey(schema: Schema, classes: bool, complete: Frame) -> _Survey:
         response = response if isinstance(response, Labels) else as_labels(response)
     _require_row_by_row(schema, frame, evaluator)
     kinds = {name: kind_of(column) for name, column in frame.columns.items()}
+    # One row shows a basis's fields.
+    bases = {s.basis: schema.evaluator(frame.take(np.arange(1))) for s in schema.formula.smooths if not s.monotone}
     return _Survey(
         tally,
         kinds,
         _see(response),
-        {factor.name: _see(evaluator.factor(factor)) for factor in schema.formula.factors},
+        {factor.name: _see(bases.get(factor, evaluator).factor(factor)) for factor in schema.formula.factors},
         {term_name(group.by): _see(group_labels(group.by, evaluator)) for group in schema.formula.groups},
         {factor: _see(evaluator.factor(factor)) for group in schema.formula.groups for factor in group.by},
         {name: _middle_year(frame.columns[name]) for name, kind in kinds.items() if kind == "dates"},

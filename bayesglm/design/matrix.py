@@ -121,6 +121,15 @@ class Basis:
     def with_triangle(self, triangle: Array) -> "Basis":
         return replace(self, triangle=triangle)
 
+    def within(self, other: "Basis") -> "Basis":
+        """For the same formulas with more or fewer last columns, as `other` has. Those are left as they are."""
+        size, shared = len(other.shift), min(len(other.shift), len(self.shift))
+        triangle = self.triangle
+        if triangle is not None:
+            triangle = linalg.block_diag(triangle[:shared, :shared], np.eye(size - shared))
+        others = tuple(map(Basis.within, self.others, other.others))
+        return Basis(other.order, np.append(self.shift[:shared], np.zeros(size - shared)), triangle, others)
+
     @cached_property
     def _places(self) -> Array:
         return np.argsort(self.order)

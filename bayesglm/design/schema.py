@@ -18,7 +18,7 @@ from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family, Observations
 from bayesglm.formula.expression import Evaluator, Expression, callee
 from bayesglm.formula.functions import CONSTANTS, FACTOR_FUNCTIONS, FUNCTIONS, Columns
-from bayesglm.formula.parsing import Formula, GroupTerm, Term, term_name, variables_of
+from bayesglm.formula.parsing import Formula, GroupTerm, Term, Terms, term_name, variables_of
 from bayesglm.formula.responses import RESPONSE_FORMS, as_range, observe_within
 from bayesglm.numerics import Array
 
@@ -145,7 +145,22 @@ class Schema:
             for name in (name for name in offsets if self.factors[name].levels or self.factors[name].fields):
                 raise BayesGLMError(f"The offset '{name}' must be one column of numbers.")
             others.append(replace(part.layout, offsets=offsets))
-        return replace(lay_out(self.formula.fixed, self.factors, self._contrasts), others=tuple(others))
+        return replace(lay_out(self._fixed, self.factors, self._contrasts, self.states), others=tuple(others))
+
+    @cached_property
+    def _fixed(self) -> Terms:
+        """A smooth is centred, so it brings the intercept back if nothing else spans a constant."""
+        fixed = self.formula.fixed
+        if fixed.intercept or all(smooth.by for smooth in fixed.smooths):
+            return fixed
+        spanned = any(all(self.factors[factor.name].levels for factor in term) for term in fixed.terms)
+        return replace(fixed, intercept=not spanned)
+
+    @cached_property
+    def unpenalised(self) -> "Schema":
+        """Without the columns that smooths and monotone effects have priors of their own for."""
+        parts = tuple(part.unpenalised.formula for part in self.parts.values())
+        return replace(self, formula=replace(self.formula, fixed=replace(self._fixed, smooths=()), parameters=parts))
 
     @cached_property
     def parts(self) -> dict[str, "Schema"]:
@@ -156,7 +171,7 @@ class Schema:
     def groups(self) -> tuple[Group, ...]:
         groups = []
         for term in self.formula.groups:
-            name, layout = term_name(term.by), lay_out(term.effects, self.factors, self._contrasts)
+            name, layout = term_name(term.by), lay_out(term.effects, self.factors, self._contrasts, {})
             if len(layout.names) > MAX_GROUP_EFFECTS:
                 raise BayesGLMError(
                     f"The group term of '{name}' has {len(layout.names):,} effects ({listing(layout.names, 3)}), and "
@@ -184,7 +199,7 @@ class Schema:
 
     def encode(self, evaluator: Evaluator, observed: Observations, *, groups: KeptGroups = True) -> Encoded:
         factors, kept = self._factors(groups), {term_name(term.by) for term in self._kept(groups)}
-        values = {factor.name: self._values(factor.name, evaluator.factor(factor)) for factor in factors}
+        values = {factor.name: self.values_of(factor, evaluator) for factor in factors}
         offsets = [single_column(offset.name, evaluator.factor(offset)) for offset in self.formula.offsets]
         members = tuple(
             self._membership(group, evaluator, values) if group.name in kept else _no_effect(group, evaluator.rows)
@@ -218,9 +233,10 @@ class Schema:
             values = as_numbers(self.response, value)
         return family.observe(self.response, values, frame.weights, frame.frequency)
 
-    def _values(self, name: str, value: Any) -> Array:
+    def values_of(self, factor: Expression, evaluator: Evaluator) -> Array:
+        name, value = factor.name, evaluator.factor(factor)
         if levels := self.factors[name].levels:
-            return codes_among(name, as_labels(value), levels)
+            return codes_among(name, as_labels(value), levels)  # type: ignore[arg-type]
         return value.values if isinstance(value, Columns) else as_numbers(name, value)
 
     def _membership(self, group: Group, evaluator: Evaluator, values: dict[str, Array]) -> Membership:

@@ -21,6 +21,7 @@ from bayesglm.formula.functions import (
     call_users_function,
 )
 from bayesglm.formula.responses import RESPONSE_FORMS, Limits
+from bayesglm.formula.smooths import SMOOTHS
 from bayesglm.formula.tokens import Tokens, is_name, quoted, spelt
 from bayesglm.formula.transforms import TRANSFORMS, Scale, Transform
 from bayesglm.numerics import Array
@@ -39,6 +40,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 ALLOWED = (ast.Name, ast.Constant, ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List)
 ALLOWED += (ast.Tuple, ast.Load, ast.In, ast.NotIn, *OPERATORS)  # type: ignore[assignment]
 SUMMARIES = {"mean", "std", "sd", "var", "sum", "min", "max", "median", "quantile", "rank", "cumsum", "len", "lag"}
+LEARNED: dict[str, Callable[..., Transform]] = {**SMOOTHS, **TRANSFORMS}
 MAX_TOKENS = 400
 MAX_OPERATORS = 100
 """In one expression, which is evaluated by recursion."""
@@ -60,9 +62,10 @@ class Expression:
     @property
     def column(self) -> str | None:
         """The column, if this is one as it stands or declared a factor, as `C(g)` is."""
-        if isinstance(self.node, ast.Call) and callee(self.node) in FACTOR_FUNCTIONS and self.node.args:
-            return self.node.args[0].id.strip("`") if isinstance(self.node.args[0], ast.Name) else None
-        return self.variables[0] if self.node is None else None
+        node = self.node
+        while isinstance(node, ast.Call) and callee(node) in FACTOR_FUNCTIONS and node.args:
+            node = node.args[0]
+        return self.variables[0] if node is None else node.id.strip("`") if isinstance(node, ast.Name) else None
 
     def calls(self) -> Iterator[ast.Call]:
         return (node for node in ast.walk(self.node) if isinstance(node, ast.Call)) if self.node else iter(())
@@ -118,7 +121,7 @@ def parse_expression(tokens: Tokens, columns: Collection[str], functions: Collec
 
 
 def _require_function(name: str, functions: Collection[str], term: str) -> None:
-    if name in functions or name in FUNCTIONS or name in TRANSFORMS or name in RESPONSE_FORMS:
+    if name in functions or name in FUNCTIONS or name in LEARNED or name in RESPONSE_FORMS:
         return
     if name.rpartition(".")[2] in SUMMARIES:
         raise BayesGLMError(
@@ -127,7 +130,7 @@ def _require_function(name: str, functions: Collection[str], term: str) -> None:
         )
     if name == "offset":
         raise BayesGLMError(f"offset() must be a term of its own, added to the others, not part of '{term}'.")
-    advice = NEAREST.get(name) or suggestion(name, [*functions, *TRANSFORMS, *FUNCTIONS, *RESPONSE_FORMS])
+    advice = NEAREST.get(name) or suggestion(name, [*functions, *LEARNED, *FUNCTIONS, *RESPONSE_FORMS])
     raise BayesGLMError(
         f"Unknown function '{name}' in '{term}'. {advice} In Python, pass your own as functions={{'{name}': ...}}."
     )
@@ -208,13 +211,16 @@ class Evaluator:
         return [self.value(argument) for argument in call.args[skip:]], keywords
 
     def transform(self, call: ast.Call) -> Transform:
-        name, (arguments, keywords) = str(callee(call)).strip("`"), self.arguments(call, skip=1)
+        name = str(callee(call)).strip("`")
+        arguments, keywords = self.arguments(call, skip=len(call.args) if name in SMOOTHS else 1)
         if any(isinstance(argument, np.ndarray | Labels) for argument in arguments):
             raise BayesGLMError(f"'{ast.unparse(call)}' takes one column. Write a term for each, joined by + or *.")
-        return _called(call, TRANSFORMS[name], arguments, keywords)
+        return _called(call, LEARNED[name], arguments, keywords)
 
     def transform_input(self, call: ast.Call) -> Columns:
-        """One column, which has no field, unless the transform scales each of several."""
+        """One column, which has no field, unless the transform scales each of several. A smooth's are one array."""
+        if callee(call) in SMOOTHS:
+            return Columns(np.array([[self._smoothed(call, argument) for argument in call.args]]), ())
         given = self.value(call.args[0]) if call.args else None
         if isinstance(given, np.ndarray | Labels):
             given = Columns(np.atleast_2d(as_numbers(ast.unparse(call.args[0]).strip("`"), given)), ())
@@ -222,6 +228,13 @@ class Evaluator:
             raise BayesGLMError(f"The first argument of '{ast.unparse(call)}' must be a column.")
         require_finite(ast.unparse(call.args[0]), given.values)
         return given
+
+    def _smoothed(self, call: ast.Call, argument: ast.expr) -> Array:
+        try:
+            values = self.numbers(argument) + np.zeros(self.rows)
+        except BayesGLMError as error:
+            raise BayesGLMError(f"In '{ast.unparse(call)}': {error}") from None
+        return require_finite(ast.unparse(argument), values)
 
     def _transformed(self, call: ast.Call) -> Array | Columns:
         transform, given, state = self.transform(call), self.transform_input(call), self.states[ast.unparse(call)]
@@ -255,7 +268,7 @@ class Evaluator:
         name = str(callee(call)).strip("`")
         if name in self.functions:
             return call_users_function(ast.unparse(call), self.functions[name], *self.arguments(call))
-        if name in TRANSFORMS:
+        if name in LEARNED:
             return self._transformed(call)
         if name in RESPONSE_FORMS:
             raise BayesGLMError(f"'{ast.unparse(call)}' can only be the whole response. Put any function inside it.")

@@ -93,7 +93,7 @@ _CONTRASTS: dict[str, Any] = {
     **{name: partial(_contrasts, name.lower()) for name in ("Sum", "Helmert", "Poly", "Diff")},
     **{f"contr.{name}": partial(_contrasts, name) for name in ("treatment", "sum", "helmert", "poly", "diff", "SAS")},
 }
-FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
+FACTOR_FUNCTIONS = ("C", "factor", "as.factor", "mo")
 
 _TAKING_LABELS: dict[str, Any] = {
     "I": lambda value: value,
@@ -119,12 +119,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 NEAREST = {
     "ns": "For a natural spline, write cr(x, df=4).",
-    "s": "For a smooth curve, write cr(x, df=4) or bs(x, df=5).",
     "relevel": "For another reference level, write C(g, Treatment('b')).",
     "Q": "Put odd column names in `back-ticks`.",
     "as.numeric": "Convert the column before fitting.",
     "ordered": "For classes in order, write C(g, levels=['low', 'mid', 'high']).",
-    "te": "For a surface, write cr(x, df=4) * cr(z, df=4).",
+    **dict.fromkeys(("ti", "t2"), "For a surface, write te(x, z). It may stand beside s(x) and s(z)."),
+    **dict.fromkeys(("ar", "corAR1"), "For serial correlation, write ar1(time) or ar1(time, by=g)."),
     "ln": "For the natural logarithm, write log(x).",
     **dict.fromkeys(("p", "prop", "trials"), "For successes out of trials, write the response as cbind(y, n - y)."),
     "strata": "For a baseline hazard for each level, use family='weibull' with g in both formulas: '...; shape ~ g'.",

@@ -7,9 +7,8 @@ from typing import Any
 
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.formula.expression import Expression, column_expression, parse_expression
+from bayesglm.formula.special import SPECIAL, SmoothTerm, Term, is_call_of, parse_smooth, require_alone, with_lines
 from bayesglm.formula.tokens import Tokens, closing, is_name, shortened, spelt, split, tokenize
-
-type Term = tuple[Expression, ...]
 
 MAX_TERMS = 20_000
 """From one product or power. Plain sums and `.` may be longer."""
@@ -24,10 +23,18 @@ def term_name(term: Term) -> str:
 class Terms:
     intercept: bool
     terms: tuple[Term, ...]
+    smooths: tuple[SmoothTerm, ...] = ()
 
     @cached_property
     def factors(self) -> list[Expression]:
-        return list({factor.name: factor for term in self.terms for factor in term}.values())
+        every = (*self.terms, *(smooth.factors for smooth in self.smooths))
+        return list({factor.name: factor for term in every for factor in term}.values())
+
+    @cached_property
+    def reported(self) -> tuple[Term, ...]:
+        """The terms that are no part of a smooth."""
+        lines = {line for smooth in self.smooths for line in smooth.lines}
+        return tuple(term for term in self.terms if term not in lines)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,16 @@ class Formula:
     @property
     def parameter_names(self) -> list[str]:
         return [part.response.name for part in self.parameters]
+
+    @cached_property
+    def smooths(self) -> list[SmoothTerm]:
+        """Those of the `parameters` too."""
+        return [smooth for part in (self, *self.parameters) for smooth in part.fixed.smooths]
+
+    @property
+    def marginal(self) -> bool:
+        """Whether it has terms that only the marginal likelihood, or HMC, can fit."""
+        return bool(self.groups or self.smooths)
 
     @cached_property
     def factors(self) -> list[Expression]:
@@ -122,10 +139,16 @@ def parse_formula(
         parser.dot = [name for name in columns if name not in taken]
         if not parser.dot:
             raise BayesGLMError("'.' stands for the data's other columns, but there are none. Pass a table as data.")
-    fixed = [parser.terms(plain) for plain in plains]
-    if any((response,) in part.terms for part in fixed):
+    fixed = [parser.fixed_terms(plain, own) for plain, own in zip(plains, groups, strict=True)]
+    apart = [
+        response,
+        *(f for part in offsets for f in part),
+        *(f for g in every_group for f in (*g.by, *g.effects.factors)),
+    ]
+    require_alone(apart, functions)
+    if any((response,) in part.terms or any(response in s.arguments for s in part.smooths) for part in fixed):
         raise BayesGLMError(f"The response '{response.name}' is also one of its own predictors.")
-    if any(not part.intercept and not part.terms and not own for part, own in zip(fixed, groups, strict=True)):
+    if any(not part.intercept and not part.factors and not own for part, own in zip(fixed, groups, strict=True)):
         raise BayesGLMError(f"The formula '{shortened(text)}' has no coefficients. Keep the intercept, or add a term.")
     if clashing := parser.computed & {*parser.named, *parser.dot}:
         raise BayesGLMError(f"{listing(clashing)} is both a column's name and a term to compute. Rename the column.")
@@ -186,6 +209,19 @@ class _Parser:
         found = parse_expression(tokens, self.columns, self.functions)
         (self.named if found.node is None else self.computed).add(found.name)
         return found
+
+    def fixed_terms(self, summands: list[tuple[str, Tokens]], groups: tuple[GroupTerm, ...]) -> Terms:
+        special = [each for each in summands if each[0] == "+" and is_call_of(each[1], SPECIAL, self.functions)]
+        plain = self.terms([each for each in summands if each not in special] if special else summands)
+        smooths = list(dict.fromkeys(parse_smooth(tokens, self.expression) for _, tokens in special))
+        require_alone([*plain.factors, *(f for s in smooths for f in (*s.arguments, *s.factors[1:]))], self.functions)
+        if not smooths:
+            return plain
+        grouping = [group.by[0] for group in groups if len(group.by) == 1 and group.effects.intercept]
+        # A `.` is the columns that have no smooth.
+        smoothed = {(each,) for smooth in smooths for each in smooth.arguments if each.name in self.dot}
+        terms, found = with_lines([term for term in plain.terms if term not in smoothed], smooths, grouping)
+        return Terms(plain.intercept, tuple(sorted(terms, key=len)), found)
 
     def terms(self, summands: list[tuple[str, Tokens]]) -> Terms:
         intercept, terms = True, dict[Any, Term]()

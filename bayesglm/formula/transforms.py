@@ -74,7 +74,7 @@ def _tally(x: Array, counts: Array) -> tuple[Array, Array]:
     return values, np.bincount(places, counts)
 
 
-def _whole(name: str, value: Any, lowest: int, highest: int) -> int:
+def whole(name: str, value: Any, lowest: int, highest: int) -> int:
     if not isinstance(value, int | float) or value % 1 or not lowest <= value <= highest:
         raise ValueError(f"{name} must be a whole number from {lowest} to {highest}")
     return int(value)
@@ -108,7 +108,7 @@ class Poly(Transform):
 
     @property
     def _degree(self) -> int:
-        return _whole("the degree", self.degree, 1, HIGHEST_DEGREE)
+        return whole("the degree", self.degree, 1, HIGHEST_DEGREE)
 
     def summarise(self, x: Array, counts: Array) -> tuple[Array, Array]:
         return _quadrature(x, counts, self._degree + 1)
@@ -156,7 +156,7 @@ class BSpline(Spline):
     extrapolation: str = "extend"  # as R does
 
     def learn(self, x: Array, counts: Array) -> State:
-        degree = _whole("the degree", self.degree, 0, HIGHEST_DEGREE)
+        degree = whole("the degree", self.degree, 0, HIGHEST_DEGREE)
         lower = float(x.min() if self.lower_bound is None else self.lower_bound)
         upper = float(x.max() if self.upper_bound is None else self.upper_bound)
         inner = sorted(np.ravel([] if self.knots is None else self.knots).astype(float).tolist())
@@ -165,7 +165,7 @@ class BSpline(Spline):
                 raise ValueError("give df or knots, not both")
             least = degree + self.include_intercept
             values, totals = _tally(x, counts)
-            ranks = np.linspace(0, totals.sum() - 1, _whole("df", self.df, least, MAX_SPLINE_COLUMNS) - least + 2)[1:-1]
+            ranks = np.linspace(0, totals.sum() - 1, whole("df", self.df, least, MAX_SPLINE_COLUMNS) - least + 2)[1:-1]
             below, above = (
                 values[np.searchsorted(np.cumsum(totals), side(ranks), "right")] for side in (np.floor, np.ceil)
             )
@@ -194,7 +194,7 @@ class CubicSpline(Spline):
     def learn(self, x: Array, counts: Array) -> State:
         function = _formulaic().cyclic_cubic_spline if self.cyclic else _formulaic().natural_cubic_spline
         values, totals = _tally(x, counts)
-        df = None if self.df is None else _whole("df", self.df, 2, MAX_SPLINE_COLUMNS) + bool(self.constraints)
+        df = None if self.df is None else whole("df", self.df, 2, MAX_SPLINE_COLUMNS) + bool(self.constraints)
         state: State = {}
         bounds = {"lower_bound": self.lower_bound, "upper_bound": self.upper_bound}
         free = self._evaluate(function, values, state, df=df, knots=self.knots, **bounds).values

@@ -72,6 +72,8 @@ def _rubin(first: Estimate, estimates: list[Estimate]) -> Estimate:
     points, count = Parameters.joined([each.parameters for each in estimates]), len(estimates)
     statistics = Statistics(*np.mean([astuple(each.statistics) for each in estimates if each.statistics], axis=0))
     first, roots = replace(first, parameters=points.average(), statistics=statistics), [e.root for e in estimates]
+    if first.freedom is not None:
+        first = replace(first, freedom=np.mean([each.freedom for each in estimates], axis=0))
     if first.root is None or first.pooling is None or any(root is None for root in roots):
         return replace(first, root=None, effect_errors=None, growth=None)
 
@@ -81,7 +83,8 @@ def _rubin(first: Estimate, estimates: list[Estimate]) -> Estimate:
 
     stacked = np.hstack(roots) / np.sqrt(count)  # type: ignore[arg-type]
     mixing = _like(stacked, first.root)
-    root = np.hstack([stacked @ mixing, spread([points.coef, points.aux, *(g.cholesky for g in points.groups)])])
+    parts = [points.coef, points.aux, *(group.cholesky for group in points.groups), *points.smooth_sds.values()]
+    root = np.hstack([stacked @ mixing, spread(parts)])
     if errors := [each.effect_errors for each in estimates if each.effect_errors]:
         moves = np.hstack([each.moves for each in errors]) / np.sqrt(count) @ mixing
         moves, variances = np.hstack([moves, spread([g.effects for g in points.groups])]), [e.variances for e in errors]

@@ -43,7 +43,7 @@ def rechecked(problem: Problem) -> Problem:
 def _beside_the_likelihood(problem: Problem, change: Callable[..., Problem], *, check: bool) -> Problem:
     if (pilot := fit_pilot(problem, trusted_only=not check)) is None:
         return problem
-    if not problem.design.schema.groups:
+    if not problem.design.schema.formula.marginal:
         return change(pilot, problem, check=check)
     if pilot.drifting.size:
         # Pooling the groups understates the standard errors, which would raise false alarms.

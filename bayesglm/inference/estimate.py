@@ -71,13 +71,15 @@ class Estimate:
     chains: int = 1
     root: Array | None = None
     """For a point estimate: root·rootᵀ is the covariance of the flattened coefficients followed by aux, and then
-    by each group term's flattened Cholesky factor."""
+    by each group term's flattened Cholesky factor, and by any smooths' sds."""
     restricted: bool = False
     """Whether an MLE is REML."""
     effect_errors: EffectErrors | None = None
     growth: Array | None = None
     """(directions, columns, columns), over the first columns of `root`: how the coefficients' covariance changes with a
     standard error of the variances. Satterthwaite's degrees of freedom follow from it."""
+    freedom: Array | None = None
+    """For a point estimate: how much of a degree of freedom each coefficient uses."""
     covariance: str | None = None
     """The name of a robust covariance, if `root` is of one."""
     clusters: int | None = None

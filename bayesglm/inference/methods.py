@@ -46,7 +46,7 @@ class Procedure:
         return self._maximise(problem)
 
     def _maximise(self, problem: Problem) -> tuple[Problem, Estimate]:
-        if problem.design.schema.groups:
+        if problem.design.schema.formula.marginal:
             from bayesglm.inference.optimize.marginal.point import fit_marginal
 
             return problem, fit_marginal(problem, restricted=self.method == "reml")

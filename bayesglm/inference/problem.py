@@ -8,17 +8,19 @@ import numpy as np
 
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry, conditioned
+from bayesglm.design.rows import Block
 from bayesglm.families import Family
 from bayesglm.model.baseline import Baseline, fit_baseline
-from bayesglm.model.compression import compressed_kernel
+from bayesglm.model.compression import as_rows, compressed_kernel
 from bayesglm.model.default_prior import constant_combination
 from bayesglm.model.density import Likelihood, Posterior
 from bayesglm.model.identification import require_identified
-from bayesglm.model.kernel import Kernel, shaped
+from bayesglm.model.kernel import Kernel, QuadraticKernel, shaped
 from bayesglm.model.model import Model, Parameters
 from bayesglm.model.normaliser import Normaliser
 from bayesglm.model.prior_density import PriorDensity
 from bayesglm.model.resolution import PriorChoices, resolve_priors
+from bayesglm.model.smooth_priors import require_few_sds, resolve_with_smooths
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Horseshoe
 from bayesglm.priors.resolved import PriorSet, Shrinkage
@@ -49,10 +51,13 @@ class Problem:
     @staticmethod
     def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
         choices.check(design)
+        smoothed, choices = design.schema.formula.smooths, choices.beside_smooths(design.schema)
+        require_few_sds(Model(design.schema, design.family, None))
         baseline, geometry = fit_baseline(design), None
         if not isinstance(choices.prior, ElasticNet | Horseshoe):
             design, geometry = conditioned(design)
-        priors = resolve_priors(choices, design, geometry, baseline) if with_priors else None
+        resolve: Any = resolve_with_smooths if smoothed else resolve_priors
+        priors = resolve(choices, design, geometry, baseline) if with_priors else None
         dispersion = None if choices.dispersion is None else float(choices.dispersion)
         return Problem(design, baseline, Model(design.schema, design.family, priors, dispersion), geometry)
 
@@ -75,7 +80,7 @@ class Problem:
 
     def _keeping_work(self, **changes: Any) -> "Problem":
         other = replace(self, **changes)
-        kept = vars(self).keys() & {"start", "kernel", "normaliser", "joint", "pattern"}
+        kept = vars(self).keys() & {"start", "kernel", "normaliser", "joint", "pattern", "unpenalised"}
         vars(other).update({name: vars(self)[name] for name in kept})
         return other
 
@@ -95,9 +100,39 @@ class Problem:
         return self.known_geometry
 
     @cached_property
+    def in_x(self) -> Array:
+        """The place of each of the model's coefficients among the working ones."""
+        places = shaped(self.family, np.arange(len(self.model.coef_names)))
+        return self.design.rows.basis.unordered(places).ravel()
+
+    @cached_property
+    def plain(self) -> Array:
+        """Which of the working coefficients are not under the prior of a smooth or a monotone effect."""
+        found = np.ones(len(self.in_x), bool)
+        for curve in self.model.curves:
+            found[self.in_x[curve.columns]] = False
+        return found
+
+    @cached_property
+    def unpenalised(self) -> "Problem":
+        """The likelihood of the `plain` coefficients, which has a maximum to start from."""
+        design, others = self.design.unpenalised, self.baseline.others
+        baseline = replace(self.baseline, others=others[self.plain[len(self.plain) - len(others) :]])
+        geometry = self.geometry.unpenalised(self.design.rows.layout, self.design.rows.basis)
+        return Problem(design, baseline, replace(self.model, schema=design.schema, priors=None), geometry)
+
+    def from_plain(self, values: Array) -> Array:
+        """Along the first axis, with zeros for the other coefficients."""
+        found = np.zeros((len(self.plain), *values.shape[1:]))
+        found[self.plain] = values[: self.plain.sum()]
+        return found
+
+    @cached_property
     def start(self) -> Array:
         """The working coefficients nearest to the intercept-only fit."""
         layout = self.design.schema.layout
+        if self.model.curves:
+            return self.from_plain(self.unpenalised.start)
         if layout.intercept:
             constant = self.design.rows.basis.from_coef(np.eye(1, len(layout.names))[0])
         else:
@@ -133,12 +168,18 @@ class Problem:
 
     @cached_property
     def joint(self) -> "Joint":
-        """For a model with group terms. It loads Numba."""
+        """For a model with group terms or smooths."""
+        if not self.design.schema.groups and isinstance(self.kernel, QuadraticKernel):
+            return self.joint_of(as_rows(self.kernel))
+        self.design.require_memory("A group term" if self.design.schema.groups else "With this family, a smooth")
+        require_identified(self.model, block := self.design.rows.whole())
+        return self.joint_of(block)
+
+    def joint_of(self, block: Block) -> "Joint":
+        """It loads Numba."""
         from bayesglm.model.joint import Joint
 
-        self.design.require_memory("A group term")
-        require_identified(self.model, block := self.design.rows.whole())
-        return Joint(self.model, block, self.posterior.prior.extra if self.model.priors else 0)
+        return Joint(self.model, block, self.posterior.prior.extra if self.model.priors else 0, self.in_x)
 
     @cached_property
     def pattern(self) -> "Pattern":

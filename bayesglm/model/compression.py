@@ -7,6 +7,7 @@ from scipy import linalg
 
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry
+from bayesglm.design.matrix import Matrix
 from bayesglm.design.rows import Block, Rows, StoredRows
 from bayesglm.families import Observations
 from bayesglm.model.kernel import Kernel, QuadraticKernel, RowKernel
@@ -20,7 +21,8 @@ def compressed_kernel(design: Design, geometry: Geometry, start: Array) -> Kerne
     kernel = RowKernel(design.family, rows, columns)
     if design.family.quadratic and columns < rows.count:
         unweighted = rows.sample(1).observed.weights is None
-        return least_squares(kernel, start, geometry.gram if unweighted else None, full_rank=not geometry.defect)
+        full_rank = not geometry.defect and not design.schema.layout.curves
+        return least_squares(kernel, start, geometry.gram if unweighted else None, full_rank=full_rank)
     return (
         replace(kernel, rows=_merged(rows, geometry))
         if rows.count >= 500 and design.family.linear_in_weights
@@ -40,6 +42,17 @@ def least_squares(kernel: Kernel, start: Array, information: Array | None, *, fu
     centre = start + scale * linalg.lu_solve(linalg.lu_factor(correlation, check_finite=False), scale * slope)
     value, gradient = kernel.gradient(centre[None], no_aux)
     return QuadraticKernel(centre, float(value[0]), gradient[0], information)
+
+
+def as_rows(kernel: QuadraticKernel) -> Block:
+    """A Gaussian's rows, no more than one beyond its columns, whose squared errors sum to this kernel."""
+    scale = np.sqrt(np.maximum(kernel.information.diagonal(), 1e-300))
+    sizes, directions = np.linalg.eigh(kernel.information / np.outer(scale, scale))
+    kept = sizes > 1e-14 * sizes.max(initial=0)
+    roots, directions = np.sqrt(sizes[kept]), directions[:, kept]
+    X, errors = np.pad(scale[:, None] * directions * roots, ((0, 0), (0, 1))), kernel.slope / scale @ directions / roots
+    y = np.append(errors, np.sqrt(max(-2 * kernel.height - errors @ errors, 0)))
+    return Block(Matrix(X), Observations(y), -kernel.centre @ X)
 
 
 def _merged(rows: Rows, geometry: Geometry) -> Rows:

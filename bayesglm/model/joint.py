@@ -17,6 +17,8 @@ from bayesglm.families import Family
 from bayesglm.model.model import GroupParameters, Model
 from bayesglm.numerics import Array
 from bayesglm.terms.group import GroupTerm
+from bayesglm.terms.monotone import Monotone
+from bayesglm.terms.smooth import Smooths
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Placed:
 
 
 class Joint:
-    def __init__(self, model: Model, block: Block, extra: int) -> None:
-        """x begins with `extra` values that the likelihood ignores."""
+    def __init__(self, model: Model, block: Block, extra: int, in_x: Array) -> None:
+        """x begins with `extra` values that the likelihood ignores. `in_x` places the coefficients after them."""
         self.family: Family = model.family
         self.observed, self.rows = block.observed, len(block)
         classes = self.family.predictor_count
@@ -55,12 +57,21 @@ class Joint:
         # The most levels first, which is the order of elimination that fills in least.
         self._order = sorted(range(count), key=lambda k: -terms[k].levels)
         terms = [terms[k] for k in self._order]
-        ends = np.cumsum([(0, 0, 0), *((t.size, t.size * t.levels, t.count) for t in terms)], axis=0).tolist()
-        self.terms = [Placed(t, *map(slice, *pair)) for t, pair in zip(terms, pairwise(ends), strict=True)]
+        self.smooths = Smooths.of(model.curves, extra + in_x)
+        self.monotone = Monotone.of(model.curves, extra + in_x, self.coefficients)
+        sizes = [(t.size, t.size * t.levels, t.count) for t in terms] + [(0, 0, 1)] * len(model.smooth_sds)
+        hyperpriors, governed = priors.smooth_sds if priors else {}, np.count_nonzero(self.smooths.penalties, axis=1)
+        sd_terms = map(GroupTerm.of_sd, model.smooth_sds, governed.tolist(), map(hyperpriors.get, model.smooth_sds))
+        ends = np.cumsum([(0, 0, 0), *sizes], axis=0).tolist()
+        self.terms = [
+            Placed(t, *map(slice, *pair)) for t, pair in zip([*terms, *sd_terms], pairwise(ends), strict=True)
+        ]
+        """All that have variance parameters: the `groups`, which have the effects, and then each smooth's sds."""
+        self.groups = self.terms[:count]
         _, self.effects, self.variances = ends[-1]
         self.index = np.vstack(
             [np.zeros((0, self.rows), np.intp)]
-            + [p.effects.start + p.term.codes * p.term.size + np.arange(p.term.size)[:, None] for p in self.terms]
+            + [p.effects.start + p.term.codes * p.term.size + np.arange(p.term.size)[:, None] for p in self.groups]
         )
         self.loadings = np.vstack([np.zeros((0, self.predictors, self.rows)), *(term.loadings for term in terms)])
 
@@ -72,16 +83,20 @@ class Joint:
 
     def group_parameters(self, choleskys: list[Array], u: Array) -> tuple[GroupParameters, ...]:
         """From draws of each term's factor, and of effects that `report` has been through."""
-        pairs = zip(self.terms, choleskys, strict=True)
+        pairs = zip(self.groups, choleskys, strict=False)
         return self.in_formula_order([GroupParameters(p.term.reported_cholesky(c), p.by_level(u)) for p, c in pairs])
+
+    def smooth_sds(self, choleskys: list[Array]) -> dict[str, Array]:
+        pairs = list(zip(self.terms, choleskys, strict=True))[len(self.groups) :]
+        return {placed.term.name: np.abs(each[:, 0, 0]) for placed, each in pairs}
 
     def report(self, u: Array) -> Array:
         """Changes effects, in place, to those of the formula's own columns."""
-        return self.by_terms([placed.term.to_reported.T for placed in self.terms], u)
+        return self.by_terms([placed.term.to_reported.T for placed in self.groups], u)
 
     def by_terms(self, matrices: list[Array], u: Array) -> Array:
         """Multiplies each level's effects, in place and along the last axis, by its term's matrix."""
-        for placed, matrix in zip(self.terms, matrices, strict=True):
+        for placed, matrix in zip(self.groups, matrices, strict=False):
             own = u[..., placed.effects]
             if matrix.size > 1:
                 own[:] = (placed.by_level(u) @ matrix).reshape(own.shape)
@@ -138,7 +153,7 @@ class Joint:
     def cross(self, weighted: Array) -> Array:
         """The information between effects and coefficients, from the loadings times the rows' information."""
         found = np.zeros((self.effects, self.coefficients))
-        for k, (matrix, places) in enumerate(self.matrices):
+        for k, (matrix, places) in enumerate(self.matrices if self.effects else ()):
             incidence = self.incidence(weighted[:, k])
             found[:, places][:, : len(matrix.dense)] = incidence @ self._by_rows[k]
             if matrix.wide is not None:

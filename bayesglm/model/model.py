@@ -1,11 +1,12 @@
 """A model, and the values of its parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from bayesglm.design.layout import Curve
 from bayesglm.design.schema import Group, Schema
 from bayesglm.families import Family
 from bayesglm.families.distributional import OfParameter
@@ -51,10 +52,15 @@ class Parameters:
     """(draws, A), as families take it. A fixed dispersion is included."""
     groups: tuple[GroupParameters, ...] = ()
     hyper: dict[str, Array] = field(default_factory=dict)
-    """Any of `shrinkage` and `local` (a learned prior's scales) and `reference` (the first class's weights)."""
+    """Any of `shrinkage` and `local` (a learned prior's scales) and `reference` (the first class's weights), and
+    each smooth's sd under its reported name."""
 
     def __len__(self) -> int:
         return len(self.coef)
+
+    @property
+    def smooth_sds(self) -> dict[str, Array]:
+        return {name: values for name, values in self.hyper.items() if name.startswith("sd(")}
 
     def take(self, draws: slice | Array) -> "Parameters":
         return self._mapped(lambda values: values[draws])
@@ -113,14 +119,42 @@ class Model:
         others = [f"{name}|{column}" for name, part in self.parts.items() for column in part.coef_names]
         return self.for_each_predictor(self.schema.layout.names) + others
 
-    @property
-    def reported(self) -> slice:
-        """Those of `coef_names` that a fit reports."""
-        return slice(int(self.family.absorbs_intercept), None)
+    @cached_property
+    def reported(self) -> Array:
+        """The places of those that a fit reports. A smooth's mean nothing alone."""
+        hidden = [np.append(curve.columns, curve.lines) for curve in self.curves if not curve.term.monotone]
+        return np.setdiff1d(
+            range(self.family.absorbs_intercept, len(self.coef_names)), np.hstack([[], *hidden])
+        ).astype(int)
+
+    @cached_property
+    def reported_names(self) -> list[str]:
+        return [self.coef_names[place] for place in self.reported]
 
     @property
     def reports_intercept(self) -> bool:
-        return self.schema.layout.intercept and not self.reported.start
+        return self.schema.layout.intercept and not self.family.absorbs_intercept
+
+    @cached_property
+    def own_curves(self) -> list[Curve]:
+        """The main formula's, for each of its predictors, with their places in `coef_names`."""
+        layout, owners = self.schema.layout, self.family.predictor_names
+        owners = (self.schema.response,) if isinstance(self.family, OfParameter) else owners
+        return [
+            _moved(replace(curve, name=f"{owner}|" * bool(owners) + curve.name), k * len(layout.names), k)
+            for k, owner in enumerate(owners or [""])
+            for curve in layout.curves
+        ]
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """Those of every formula."""
+        parts = enumerate(zip(self.parts.values(), self.schema.layout.plain_basis.spans[1:], strict=True), 1)
+        return self.own_curves + [_moved(curve, span.start, k) for k, (part, span) in parts for curve in part.curves]
+
+    @cached_property
+    def smooth_sds(self) -> list[str]:
+        return [name for curve in self.curves for name in curve.sd_names]
 
     @cached_property
     def coef_terms(self) -> list[str]:
@@ -160,9 +194,10 @@ class Model:
         ]
 
     @cached_property
-    def group_scalars(self) -> int:
-        """How many of `scalars`, at their end, are sds and correlations."""
-        return sum(len(self.effect_names(group)) + len(self.pair_names(group)) for group in self.schema.groups)
+    def variance_scalars(self) -> int:
+        """How many of `scalars`, at their end, are sds and correlations: the group terms', and then the smooths'."""
+        of_groups = sum(len(self.effect_names(group)) + len(self.pair_names(group)) for group in self.schema.groups)
+        return of_groups + len(self.smooth_sds)
 
     @cached_property
     def group_keys(self) -> list[str]:
@@ -196,6 +231,11 @@ class Model:
             )
             others |= {f"sd({name}|{by})": values.sd[:, k] for k, name in enumerate(self.effect_names(group))}
             others |= {f"cor({name}|{by})": values.correlations[:, k] for k, name in enumerate(self.pair_names(group))}
-        names = [f"`{name}`" if name in others else name for name in self.coef_names[self.reported]]
+        others |= {name: parameters.hyper[name] for name in self.smooth_sds}
+        names = [f"`{name}`" if name in others else name for name in self.reported_names]
         coef = parameters.coef.reshape(len(parameters), -1)[:, self.reported]
         return [*names, *others], np.column_stack([coef, *others.values()]), len(names)
+
+
+def _moved(curve: Curve, start: int, predictor: int) -> Curve:
+    return replace(curve, columns=curve.columns + start, lines=curve.lines + start, predictor=predictor)

@@ -58,15 +58,15 @@ class Pattern:
 
 def pattern_of(joint: Joint, max_tail: int, max_updates: float, *, dense_tail: bool) -> Pattern:
     """Complete if that is within the limits, on the tail's columns and on the updates made one by one."""
-    count = len(joint.terms)
+    count = len(joint.groups)
     nested = np.eye(count, dtype=bool)
     for a, b in zip(*np.triu_indices(count, 1), strict=True):
-        inner, parent = joint.terms[a].term, np.zeros(joint.terms[a].term.levels, np.intp)
-        parent[inner.codes] = joint.terms[b].term.codes
-        nested[a, b] = (parent[inner.codes] == joint.terms[b].term.codes).all()
+        inner, parent = joint.groups[a].term, np.zeros(joint.groups[a].term.levels, np.intp)
+        parent[inner.codes] = joint.groups[b].term.codes
+        nested[a, b] = (parent[inner.codes] == joint.groups[b].term.codes).all()
     # Eliminating a level links all the later levels that its rows have. Among nested terms, they are linked already.
     first = next((k for k in range(count) if not nested[:k, k].all()), count)
-    tail = joint.terms[first].effects.start if first < count else joint.effects
+    tail = joint.groups[first].effects.start if first < count else joint.effects
     if joint.effects - tail <= max_tail:
         eliminated = tail if dense_tail and joint.effects - tail > MAX_SPARSE_TAIL else joint.effects
         if found := _laid_out(joint, np.ones((count, count), bool), tail, eliminated, max_updates):
@@ -83,7 +83,7 @@ def pattern_of(joint: Joint, max_tail: int, max_updates: float, *, dense_tail: b
 
 
 def _laid_out(joint: Joint, linked: Array, tail: int, eliminated: int, max_updates: float) -> Pattern | None:
-    size, owners = joint.effects, np.repeat(np.arange(len(joint.terms)), [p.term.size for p in joint.terms])
+    size, owners = joint.effects, np.repeat(np.arange(len(joint.groups)), [p.term.size for p in joint.groups])
     pairs = np.array(np.nonzero(np.triu(linked[np.ix_(owners, owners)])))
     wanted = joint.index[pairs[0]] * size + joint.index[pairs[1]]
     dense = np.triu_indices(size - tail)

@@ -15,7 +15,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Model
 from bayesglm.model.variables import CENTRED, ROW, ROW_DATA, Naming
 from bayesglm.priors.distributions import Distribution, Prior
-from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shares, Shrinkage, Smoothed
 
 
 def build_pymc_model(model: Model, design: Design) -> pm.Model:
@@ -118,7 +118,7 @@ def _fixed_effects(naming: Naming, block: Block, phi: Any) -> tuple[Any, Any]:
 def _slopes(naming: Naming, phi: Any) -> Any:
     priors, dims = naming.priors, (*naming.by_class, f"{naming.prefix}coef")
     shape = [len(naming.coords[dim]) for dim in naming.weight_dims]
-    parts = []
+    parts: list[Any] = []
     for number, component in enumerate(priors.slopes):
         name, part_dims = naming.component(number)
         own_shape = [len(naming.coords[dim]) for dim in part_dims]
@@ -126,6 +126,13 @@ def _slopes(naming: Naming, phi: Any) -> Any:
             parts.append(_penalised(name, component.prior, phi, own_shape, part_dims))
         elif isinstance(component.prior, Shrinkage):
             parts.append(_shrunk(name, component.prior, phi, own_shape, part_dims))
+        elif isinstance(component.prior, Smoothed):
+            sds = _variable(f"sd_{name}", component.prior.hyperprior, (f"{part_dims[0]}_sd",), positive=True)
+            standard = pm.Normal(f"z_{name}", dims=part_dims)
+            parts.append(pm.Deterministic(name, standard * component.prior.scales(sds), dims=part_dims))
+        elif isinstance(component.prior, Shares):
+            shares = pm.Dirichlet(f"shares_{name}", np.ones(own_shape[0] + 1), dims=f"{part_dims[0]}_step")
+            parts.append(pm.Deterministic(name, parts[-1][0] * pt.cumsum(shares)[:-1], dims=part_dims))
         else:
             parts.append(_variable(name, component.prior, part_dims))
     if priors.all_classes:

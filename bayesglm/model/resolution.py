@@ -11,9 +11,10 @@ import numpy as np
 from bayesglm.design.design import Design
 from bayesglm.design.geometry import Geometry, measure, widest
 from bayesglm.design.rows import Block
-from bayesglm.design.schema import Group
+from bayesglm.design.schema import Group, Schema
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family
+from bayesglm.formula.parsing import term_name
 from bayesglm.model.baseline import Baseline
 from bayesglm.model.default_prior import (
     NU,
@@ -75,6 +76,20 @@ class PriorChoices:
         for message in (message for message, found in problems.items() if found):
             raise BayesGLMError(message)
 
+    def beside_smooths(self, schema: Schema) -> "PriorChoices":
+        """One prior for all the slopes leaves a smooth alone, so that its column's units still do not matter."""
+        fixed, prior = schema.formula.fixed, self.prior
+        if not schema.formula.smooths or not isinstance(prior, Prior):
+            return self
+        names = [term_name(term) for term in (fixed.terms if isinstance(prior, Flat) else fixed.reported)]
+        names += [smooth.name for smooth in fixed.smooths if smooth.monotone and isinstance(prior, Distribution)]
+        if fixed.smooths and not names and not isinstance(prior, Flat):
+            raise BayesGLMError(
+                f"prior={prior} is for slopes, and this formula has only '{fixed.smooths[0].name}', which has a prior "
+                f"of its own. To choose that, name it, as in prior={{'{fixed.smooths[0].name}': HalfNormal(1)}}."
+            )
+        return replace(self, prior=dict.fromkeys(names, prior))
+
     def _check_aux_prior(self, family: Family) -> None:
         constants, modelled = [own.name for own in family.aux_parameters], [own.name for own in family.modelled]
         if not isinstance(self.aux_prior, Mapping):
@@ -118,7 +133,7 @@ class PriorChoices:
         if isinstance(self.group_prior, Mapping):
             given = {f"group_prior['{name}']": prior for name, prior in self.group_prior.items()}
             for name in self.group_prior:
-                if factors and _plainly(name) not in map(_plainly, factors):
+                if factors and plainly(name) not in map(plainly, factors):
                     raise BayesGLMError(
                         f"group_prior names '{name}', which is not a grouping factor of the model. "
                         f"{suggestion(name, factors)}"
@@ -132,7 +147,7 @@ class PriorChoices:
         """The prior given for a grouping factor's sds, if any."""
         if not isinstance(self.group_prior, Mapping):
             return None if "|" in factor else self.group_prior
-        return next((prior for name, prior in self.group_prior.items() if _plainly(name) == _plainly(factor)), None)
+        return next((prior for name, prior in self.group_prior.items() if plainly(name) == plainly(factor)), None)
 
 
 def _group_key(family: Family, group: Group) -> str:
@@ -303,9 +318,9 @@ def _slope_components(
     owners = np.full(len(spellings[0]), "slopes" if isinstance(prior, Prior) else "", object)
     for spelling in spellings:  # the most specific name wins
         for name in given:
-            owners[np.array([_plainly(known) == _plainly(name) for known in spelling], bool)] = name
+            owners[np.array([plainly(known) == plainly(name) for known in spelling], bool)] = name
     known = list(dict.fromkeys(np.concatenate(spellings)))
-    for name in (name for name in given if _plainly(name) not in map(_plainly, known)):
+    for name in (name for name in given if plainly(name) not in map(plainly, known)):
         advice = (
             "Use intercept_prior."
             if prefix + str(name) == "Intercept"
@@ -333,7 +348,7 @@ def _slope_components(
     return components
 
 
-def _plainly(name: Any) -> str:
+def plainly(name: Any) -> str:
     return str(name).replace(" ", "").replace("`", "").replace("^", "**")
 
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from bayesglm.model.model import GroupParameters, Model, Parameters
+from bayesglm.model.smooth_priors import monotone_shares
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import LOG_2PI, Array
 from bayesglm.priors.distributions import Distribution, HalfCauchy, Laplace, Normal, Prior
-from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shares, Shrinkage, Smoothed
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,15 @@ def _of_coefficients(model: Model, values: Parameters) -> Array:
             total += ((Laplace() if prior.name == "lasso" else Normal()).logpdf(own / scales) - np.log(scales)).sum(1)
             total += _of_logarithms(prior.hyperprior, np.log(shrinkage))
             total += 0 if local is None else _of_logarithms(HalfCauchy(), np.log(local))
+        elif isinstance(prior, Smoothed):
+            scales = prior.scales(sds := prior.sds(values.hyper))
+            total += (Normal().logpdf(own / scales) - np.log(scales)).sum(1) + _of_logarithms(
+                prior.hyperprior, np.log(sds)
+            )
+        elif isinstance(prior, Shares):
+            flat, steps = weights.reshape(count, -1), len(part.places)
+            inside = special.gammaln(steps + 1) - steps * np.log(np.abs(flat[:, part.places[-1] + 1]))
+            total += np.where((monotone_shares(flat, part) >= 0).all(axis=1), inside, -np.inf)
         else:
             total += _log_density(prior, own)
     parts = zip(model.parts.values(), others, strict=True)

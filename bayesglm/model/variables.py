@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesglm.families import Parameter
 from bayesglm.model.model import GroupParameters, Model, Parameters
+from bayesglm.model.smooth_priors import curve_components, monotone_shares
 from bayesglm.numerics import Array, lower_factor
 from bayesglm.priors.distributions import Distribution, Flat
-from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, PriorSet, Shrinkage
+from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, PriorSet, Shares, Shrinkage, Smoothed
 
 CENTRED = "Intercept_centered"
 ROW = "row"
@@ -37,13 +38,13 @@ class Naming:
         """Without any, as for the MLE, they are flat."""
         if self.model.priors:
             return self.model.priors
-        slopes, family = self.model.slope_names, self.model.family
-        places = np.arange(len(slopes) * family.predictor_count)
+        slopes, family, own = self.model.slope_names, self.model.family, curve_components(self.model, lambda _: Flat())
+        places = np.delete(np.arange(len(slopes) * family.predictor_count), [k for part in own for k in part.places])
         aux: dict[str, Distribution] = {
             own.name: Flat() for own in family.aux_parameters if self.model.dispersion is None
         }
         return PriorSet(
-            slopes=(Component(places, Flat(), "slopes"),) if slopes else (),
+            slopes=(Component(places, Flat(), "slopes"),) * (len(places) > 0) + own,
             intercept=Flat() if self.model.schema.layout.intercept else None,
             means=np.zeros(len(slopes)),
             aux=aux,
@@ -80,9 +81,8 @@ class Naming:
     def component(self, number: int) -> tuple[str, tuple[str, ...]]:
         """The variable that a prior on slopes is placed on, and its dimensions."""
         components = self.priors.slopes
-        if len(components) == 1 and not (
-            self.by_class and isinstance(components[0].prior, JointNormal | JointStudentT)
-        ):
+        joint = self.by_class and isinstance(components[0].prior, JointNormal | JointStudentT)
+        if len(components) == 1 and not joint and not self.model.curves:
             return "weights" if self.priors.all_classes else f"{self.prefix}beta", self.weight_dims
         return f"{self.prefix}beta_{number + 1}", (f"{self.prefix}coef_{number + 1}",)
 
@@ -96,7 +96,9 @@ class Naming:
         return (
             name
             if name not in taken
-            and not name.startswith(("beta_", "sd_", "cor_", "effects_", "z_", *(part.prefix for part in self.parts)))
+            and not name.startswith(
+                ("beta_", "sd_", "cor_", "effects_", "z_", "shares_", *(part.prefix for part in self.parts))
+            )
             else f"{name}_"
         )
 
@@ -114,6 +116,10 @@ class Naming:
             if (dims := self.component(number)[1]) != self.weight_dims:
                 names = model.for_each_predictor(model.slope_names)
                 coords[dims[0]] = [names[place] for place in component.places]
+            if isinstance(component.prior, Smoothed):
+                coords[f"{dims[0]}_sd"] = list(component.prior.names)
+            elif isinstance(component.prior, Shares):
+                coords[f"{dims[0]}_step"] = [*coords[dims[0]], names[component.places[-1] + 1]]
         for key, group in zip(model.group_keys, model.schema.groups, strict=True):
             coords |= {
                 f"{key}_level": [str(level) for level in group.levels],
@@ -134,7 +140,7 @@ class Naming:
         if model.slope_names:
             found[f"{self.prefix}beta"] = ((*self.by_class, f"{self.prefix}coef"), slopes)
         for part, own_coef in zip(self.parts, others, strict=True):
-            found |= part.variables(Parameters(own_coef, parameters.aux[:, :0]))
+            found |= part.variables(Parameters(own_coef, parameters.aux[:, :0], hyper=parameters.hyper))
         own = model.own_parameters(parameters)
         if self.own_dims:
             found[model.family.absorbed_in] = (("cut",), np.column_stack(list(own.values())))
@@ -155,7 +161,12 @@ class Naming:
                 dims,
                 weights if dims == self.weight_dims else weights.reshape(draws, -1)[:, component.places],
             )
-            if isinstance(component.prior, Shrinkage) and "shrinkage" in parameters.hyper:
+            if isinstance(component.prior, Smoothed):
+                found[f"sd_{name}"] = ((f"{dims[0]}_sd",), sds := component.prior.sds(parameters.hyper))
+                found[f"z_{name}"] = (dims, found[name][1] / component.prior.scales(sds))
+            elif isinstance(component.prior, Shares):
+                found[f"shares_{name}"] = ((f"{dims[0]}_step",), monotone_shares(weights.reshape(draws, -1), component))
+            elif isinstance(component.prior, Shrinkage) and "shrinkage" in parameters.hyper:
                 shrinkage, local, shrunk = parameters.hyper["shrinkage"], parameters.hyper.get("local"), found[name][1]
                 scales = component.prior.scales(shrinkage[:, None], model.family.dispersion(parameters.aux), local)
                 found["shrinkage"] = ((), shrinkage)
@@ -171,9 +182,14 @@ class Naming:
         coef = values.get(f"{self.prefix}beta", np.zeros((*shape, 0)))
         if model.schema.layout.intercept:
             coef = np.concatenate([(values[self.prefix + CENTRED] - coef @ priors.means)[..., None], coef], axis=-1)
+        hyper: dict[str, Array] = {}
+        for number, component in enumerate(priors.slopes):
+            if isinstance(component.prior, Smoothed):
+                hyper |= dict(zip(component.prior.names, values[f"sd_{self.component(number)[0]}"].T, strict=True))
         if self.prefix:
-            return Parameters(coef, np.zeros((draws, 0)))
-        coef = np.concatenate([coef, *(part.parameters(values).coef for part in self.parts)], axis=-1)
+            return Parameters(coef, np.zeros((draws, 0)), hyper=hyper)
+        for part in (part.parameters(values) for part in self.parts):
+            coef, hyper = np.concatenate([coef, part.coef], axis=-1), hyper | part.hyper
         aux = np.full((draws, model.family.aux_size), np.log(priors.dispersion or 1.0))
         for own, name, power in self.free_own:
             aux[:, self.places_of(own)] = np.log(values[name]) / power
@@ -185,7 +201,7 @@ class Naming:
                 cholesky[(slice(None), *np.tril_indices(sd.shape[-1]))] = values[f"cholesky_{key}"]
                 cholesky = lower_factor(priors.from_origin(term) @ cholesky)
             groups.append(GroupParameters(cholesky, values[f"effects_{key}"]))
-        hyper = {"shrinkage": values["shrinkage"]} if "shrinkage" in values else {}
+        hyper |= {"shrinkage": values["shrinkage"]} if "shrinkage" in values else {}
         hyper |= {"local": values["local"].reshape(draws, -1)} if "local" in values else {}
         hyper |= {"reference": values["weights"][:, 0]} if priors.all_classes else {}
         return Parameters(coef, aux, tuple(groups), hyper)

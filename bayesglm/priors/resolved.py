@@ -130,6 +130,34 @@ class Shrinkage(Prior):
         return f"{self.kind}, with the shared scale learned: shrinkage ~ {self.hyperprior}"
 
 
+@dataclass(frozen=True, repr=False)
+class Smoothed(Prior):
+    """Independent normals about zero, whose precisions are Σ penalties / sd². Each sd is learned."""
+
+    penalties: Array
+    names: tuple[str, ...]
+    """Of the sds."""
+    hyperprior: Distribution
+
+    def scales(self, sds: Any) -> Any:
+        """In NumPy or PyTensor."""
+        return ((sds**2 + 1e-200) ** -1 @ self.penalties) ** -0.5
+
+    def sds(self, hyper: dict[str, Array]) -> Array:
+        return np.column_stack([hyper[name] for name in self.names])
+
+    def __repr__(self) -> str:
+        return f"Normal, by its wiggliness, with sd ~ {self.hyperprior}"
+
+
+@dataclass(frozen=True, repr=False)
+class Shares(Prior):
+    """For a monotone effect's inner levels: steps are uniform shares of its total, the weight that follows them."""
+
+    def __repr__(self) -> str:
+        return "Dirichlet(1) shares of that total"
+
+
 @dataclass(frozen=True)
 class Component:
     places: Array
@@ -180,6 +208,12 @@ class PriorSet:
     def learned(self) -> Component | None:
         """The slopes that share a learned scale."""
         return next((part for part in self.slopes if isinstance(part.prior, Shrinkage)), None)
+
+    @property
+    def smooth_sds(self) -> dict[str, Distribution]:
+        """The prior of each, in every formula."""
+        smoothed = [prior for prior in self.on_coefficients if isinstance(prior, Smoothed)]
+        return {name: prior.hyperprior for prior in smoothed for name in prior.names}
 
     @property
     def bounded(self) -> bool:

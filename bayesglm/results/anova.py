@@ -30,7 +30,7 @@ def anova(result: Result) -> pd.DataFrame:
             f"anova() tests maximum likelihood fits, but this one used method='{result.method}'. Refit with "
             "method='mle', or set fits with and without a term side by side with compare()."
         )
-    terms, robust = result.model.schema.formula.fixed.terms, result.estimate.covariance
+    terms, robust = result.model.schema.formula.fixed.reported, result.estimate.covariance
     pooling = result.estimate.pooling
     if not terms:
         raise BayesGLMError("This model has no terms to test.")
@@ -65,7 +65,7 @@ def anova(result: Result) -> pd.DataFrame:
 def refitted(result: Result, design: Design) -> Statistics:
     """Of the maximum likelihood fit to these rows and terms."""
     problem = Problem.of(design, PriorChoices(None, None, None, None, result.model.dispersion), with_priors=False)
-    if design.schema.groups:
+    if design.schema.formula.marginal:
         from bayesglm.inference.optimize.marginal.point import fit_marginal
 
         statistics = fit_marginal(problem).statistics
@@ -86,8 +86,8 @@ def _likelihood_ratio(result: Result) -> Loss:
         if not dropped:
             return 0.0, 0
         fixed = model.schema.formula.fixed
-        terms = Terms(fixed.intercept, tuple(term for term in fixed.terms if term not in dropped))
-        if terms.intercept or terms.terms or model.schema.groups:
+        terms = replace(fixed, terms=tuple(term for term in fixed.terms if term not in dropped))
+        if terms.intercept or terms.terms or model.schema.formula.marginal:
             smaller = _with_terms(design, terms)
             found, columns = refitted(result, smaller), len(replace(model, schema=smaller.schema).coef_names)
         else:

@@ -10,8 +10,10 @@ from bayesglm.families import Family
 from bayesglm.inference.conflict import conflict_warnings
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
-from bayesglm.priors.resolved import Penalised
+from bayesglm.priors.resolved import Penalised, Smoothed
 from bayesglm.results.page import Page, number
+from bayesglm.results.result import Result
+from bayesglm.results.smooths import smooth_notes, smooth_table
 
 METHODS = {"mcmc": "posterior", "map": "posterior mode (MAP)", "mle": "maximum likelihood"}
 LONGEST_FORMULA = 300
@@ -37,16 +39,16 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
     return facts
 
 
-def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFrame) -> Page:
-    family = model.family
-    facts = opening_facts(model.schema, family, tally)
+def describe(result: Result, summary: pd.DataFrame) -> Page:
+    model, estimate, family = result.model, result.estimate, result.family
+    facts = opening_facts(model.schema, family, result.tally)
     if pooling := estimate.pooling:
         counts = ", ".join(f"{name}: {count:,}" for name, count in pooling.imputed.items())
         facts["Imputed"] = f"{pooling.tables} times ({counts})" if counts else f"elsewhere, in {pooling.tables} tables"
     facts |= _priors(model, estimate)
-    facts |= _algorithm(estimate)
-    of_groups = np.arange(len(summary)) >= len(summary) - model.group_scalars
-    summary = summary.drop(columns=["median", "ess_tail"], errors="ignore")
+    facts |= _algorithm(model, estimate)
+    of_groups = np.arange(len(summary) - len(model.smooth_sds)) >= len(summary) - model.variance_scalars
+    summary = summary.iloc[: len(of_groups)].drop(columns=["median", "ess_tail"], errors="ignore")
     tables = {"": summary[~of_groups]}
     if model.penalty and model.penalty.penalty.l1_ratio and estimate.method == "map":
         slopes = [name for name in model.for_each_predictor(model.slope_names) if name in summary.index]
@@ -60,6 +62,11 @@ def describe(model: Model, estimate: Estimate, tally: Tally, summary: pd.DataFra
     if of_groups.any():
         tables["Variation between groups"] = summary[of_groups].dropna(axis=1, how="all")
     notes = _notes(model, estimate) + _boundary_notes(model, estimate) + _pooling_notes(estimate)
+    if model.curves:
+        smooths = smooth_table(result)
+        notes += smooth_notes(result, smooths)
+        if len(smooths := smooths[[not curve.term.monotone for curve in model.curves]]):
+            tables["Smooths, by their effective degrees of freedom"] = smooths
     return Page(title, facts, tables, notes, [*estimate.cautions, *conflict_warnings(model)])
 
 
@@ -79,7 +86,7 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
     fixed = {} if model.dispersion is None else {"Dispersion": f"φ = {number(model.dispersion)}, held fixed ({source})"}
     if priors is None:
         return fixed
-    for part in priors.slopes:
+    for part in (part for part in priors.slopes if not isinstance(part.prior, Smoothed)):
         phi = model.dispersion if model.family.dispersed else 1.0
         if isinstance(part.prior, Penalised):
             lines.append(f"{part.label} ~ " * priors.by_term + part.prior.describe(phi))
@@ -90,7 +97,8 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         centre = centre if model.family.absorbs_intercept else "intercept"
         lines.append(f"{centre}{" at the predictors' means" * bool(model.slope_names)} ~ {priors.intercept}")
     for name, own_priors in priors.parts.items():
-        lines += [f"{name}|{part.label} ~ {part.prior}" for part in own_priors.slopes]
+        plain = [part for part in own_priors.slopes if not isinstance(part.prior, Smoothed)]
+        lines += [f"{name}|{part.label.removeprefix(f'{name}|')} ~ {part.prior}" for part in plain]
         if own_priors.intercept is not None:
             lines.append(
                 f"{name}|intercept{" at the predictors' means" * bool(own_priors.slopes)} ~ {own_priors.intercept}"
@@ -103,12 +111,13 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         named = zip(model.effect_names(group), places, sds, strict=True)
         lines += [f"sd({name}|{group.name}){place} ~ {prior}" for name, place, prior in named]
         lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
+    lines += [f"{name} ~ {prior}" for name, prior in priors.smooth_sds.items()]
     if priors.widened:
         lines.append(f"widened from the default to suit the data: {', '.join(priors.widened)}")
     return {"Priors": "\n".join(lines)} | fixed
 
 
-def _algorithm(estimate: Estimate) -> dict[str, str]:
+def _algorithm(model: Model, estimate: Estimate) -> dict[str, str]:
     if (checks := estimate.convergence) is not None:
         chains = estimate.chains
         size = f"{chains} chain{'s' * (chains > 1)} of {len(estimate.parameters) // chains:,} draws"
@@ -124,7 +133,7 @@ def _algorithm(estimate: Estimate) -> dict[str, str]:
     fit = f"deviance {number(found.deviance, 6)} on {found.residual_dof:,.1f} degrees of freedom".replace(
         ".0 deg", " deg"
     )
-    if estimate.parameters.groups:
+    if estimate.parameters.groups or model.smooth_sds or estimate.restricted:
         kind = "restricted" if estimate.restricted else "marginal"
         fit = f"{kind} log likelihood {number(found.loglik, 6)}, AIC {number(found.aic, 6)}"
     elif estimate.method == "mle":

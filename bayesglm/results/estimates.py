@@ -27,7 +27,7 @@ def se(result: Result) -> pd.Series:
 
 
 def _by_coefficient(result: Result, values: Array) -> pd.Series:
-    return pd.Series(values[: result.scalars[2]], result.model.coef_names[result.model.reported])
+    return pd.Series(values[: result.scalars[2]], result.model.reported_names)
 
 
 def draws(result: Result) -> pd.DataFrame:
@@ -50,7 +50,7 @@ def cov(result: Result) -> pd.DataFrame:
     elif root is None:
         raise BayesGLMError("This fit has no standard errors, and so no covariance. Refit with method='mcmc'.")
     else:
-        root = root[: result.estimate.parameters.coef.size][-count or len(root) :]
+        root = root[result.model.reported]
     known = np.where(errors.isna(), np.nan, 1)
     return pd.DataFrame(root @ root.T * np.outer(known, known), errors.index, errors.index)
 

@@ -13,7 +13,7 @@ from bayesglm.printing import printable
 
 MAX_ROWS = 60
 WIDTH = 110
-DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "shrinkage": 3, "fmi": 2}
+DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "shrinkage": 3, "fmi": 2, "edf": 1}
 STYLE = (
     "<style>.bayesglm table{border-collapse:collapse;margin:.3em 0 .9em;font-variant-numeric:tabular-nums}"
     ".bayesglm th,.bayesglm td{padding:.15em .7em;text-align:right;vertical-align:top}"

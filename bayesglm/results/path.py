@@ -47,7 +47,7 @@ class PathResult(Displayed):
     def coef(self) -> pd.DataFrame:
         """A row for each λ, and a column for each of a fit's `coef`, on the predictors' own scales."""
         reported, values = self._model.reported, self._estimate.parameters.coef
-        names = self._model.coef_names[reported]
+        names = self._model.reported_names
         return pd.DataFrame(values.reshape(len(values), -1)[:, reported], self._index, names, copy=True)
 
     @property

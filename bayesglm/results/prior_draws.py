@@ -10,7 +10,7 @@ from bayesglm.model.model import GroupParameters, Model, Parameters
 from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Positive, Prior, StudentT
-from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shares, Shrinkage, Smoothed
 
 MAX_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
@@ -58,7 +58,14 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator, *, gr
         if isinstance(part.prior, Penalised):
             weights[:, part.places] = _penalised(part.prior, family.dispersion(aux), shape, rng)
         elif isinstance(part.prior, Shrinkage):
-            weights[:, part.places], hyper = _shrunk(part.prior, family.dispersion(aux), shape, rng)
+            weights[:, part.places], scales = _shrunk(part.prior, family.dispersion(aux), shape, rng)
+            hyper |= scales
+        elif isinstance(part.prior, Smoothed):
+            sds = _draw(part.prior.hyperprior, (count, len(part.prior.names)), rng)
+            weights[:, part.places] = rng.standard_normal(shape) * part.prior.scales(sds)
+            hyper |= dict(zip(part.prior.names, sds.T, strict=True))
+        elif isinstance(part.prior, Shares):
+            weights[:, part.places] = weights[:, part.places[-1:] + 1] * np.sort(rng.random(shape))
         else:
             weights[:, part.places] = _draw(part.prior, shape, rng)
     if priors.all_classes:
@@ -68,9 +75,8 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator, *, gr
     if priors.intercept is not None:
         centred = _draw(priors.intercept, (count, *predictors), rng)
         coef = np.concatenate([(centred - coef @ priors.means)[..., None], coef], axis=-1)
-    coef = np.concatenate(
-        [coef, *(stated_prior_draws(part, count, rng).coef for part in model.parts.values())], axis=-1
-    )
+    for own_draws in [stated_prior_draws(part, count, rng) for part in model.parts.values()]:
+        coef, hyper = np.concatenate([coef, own_draws.coef], axis=-1), hyper | own_draws.hyper
     groups = tuple(
         _group(priors.groups[term], len(group.levels), group.correlated, count, rng).changed(priors.from_origin(term))
         for term, group in enumerate(model.schema.groups if grouped else ())

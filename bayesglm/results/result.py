@@ -46,7 +46,13 @@ class Result:
         design, point = self.training("Goodness of fit"), self.estimate.parameters.average()
         with numerical_work():
             nobs = design.rows.without_predictors().sum(lambda b: weighted_sum(np.ones(len(b)), b.observed.frequency))
-            return fit_statistics(design, self.model, point, float(nobs), np.nan if point.groups else point.coef.size)
+            return fit_statistics(
+                design,
+                self.model,
+                point,
+                float(nobs),
+                np.nan if self.model.schema.formula.marginal else point.coef.size,
+            )
 
     def rows(self, new: Any, **options: Any) -> NewRows:
         """Of `new`, or of the training data if it is None. The options are those of `new_rows`."""

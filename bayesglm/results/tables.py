@@ -1,6 +1,5 @@
 """The summary table of a posterior, or of a point estimate."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -25,13 +24,15 @@ def tail_probabilities(prob: float) -> Array:
 
 def displaced(point: Parameters, steps: Array) -> Parameters:
     """A point estimate plus each row of `steps`, which are changes in what `Estimate.root` has a row for."""
-    parts = [point.coef, point.aux, *(group.cholesky for group in point.groups)]
+    sds = point.smooth_sds
+    parts = [point.coef, point.aux, *(group.cholesky for group in point.groups), *sds.values()]
     pieces = np.split(steps, np.cumsum([part.size for part in parts])[:-1], axis=1)
-    coef, aux, *choleskys = (
+    coef, aux, *rest = (
         part + piece.reshape(len(steps), *part.shape[1:]) for part, piece in zip(parts, pieces, strict=True)
     )
-    groups = tuple(map(GroupParameters, choleskys, (group.effects for group in point.repeated(len(steps)).groups)))
-    return replace(point.repeated(len(steps)), coef=coef, aux=aux, groups=groups)
+    many = point.repeated(len(steps))
+    groups = tuple(map(GroupParameters, rest, (group.effects for group in many.groups)))
+    return Parameters(coef, aux, groups, many.hyper | dict(zip(sds, map(np.abs, rest[len(groups) :]), strict=True)))
 
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:
@@ -39,22 +40,25 @@ def standard_errors(model: Model, estimate: Estimate) -> Array:
     names, values, count = model.scalars(estimate.parameters)
     if estimate.root is None:
         return np.full(len(names), np.nan)
-    size = estimate.parameters.coef.size
-    errors = np.linalg.norm(estimate.root[size - count : size], axis=1)
+    errors = np.linalg.norm(estimate.root[model.reported], axis=1)
     if count < len(names):
         above, below = (
             model.scalars(displaced(estimate.parameters, step * estimate.root.T))[1][:, count:]
             for step in (NUDGE, -NUDGE)
         )
         errors = np.append(errors, np.linalg.norm(above - below, axis=0) / (2 * NUDGE))
-    held = (np.arange(len(names)) >= len(names) - model.group_scalars) | (estimate.method == "map")
+    held = (np.arange(len(names)) >= len(names) - model.variance_scalars) | (estimate.method == "map")
     return np.where(held & ((errors == 0) | (np.abs(np.abs(values[0]) - 1) + errors < 1e-9)), np.nan, errors)
 
 
 def degrees_of_freedom(model: Model, estimate: Estimate) -> float:
     """Of a point estimate's t distribution: infinite unless the MLE had to estimate φ."""
     estimated = estimate.method == "mle" and model.family.dispersed and model.dispersion is None
-    return estimate.statistics.residual_dof if estimated and estimate.statistics and not model.schema.groups else np.inf
+    return (
+        estimate.statistics.residual_dof
+        if estimated and estimate.statistics and not model.schema.formula.marginal
+        else np.inf
+    )
 
 
 def wald_freedom(model: Model, estimate: Estimate, directions: Array | None = None) -> Any:
@@ -109,13 +113,13 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
         columns |= {name: getattr(checks, name)[: len(names)] for name in ("r_hat", "ess_bulk", "ess_tail")}
         return pd.DataFrame(columns | lost, names)
     point, errors = values[0], standard_errors(model, estimate)[: len(names)]
-    is_coefficient, size = np.arange(len(names)) < count, estimate.parameters.coef.size
+    is_coefficient = np.arange(len(names)) < count
     dof = np.full(len(names), wald_freedom(model, estimate), float)
     if estimate.root is not None:
-        dof[:count] = wald_freedom(model, estimate, estimate.root[size - count : size].T)
+        dof[:count] = wald_freedom(model, estimate, estimate.root[model.reported].T)
     reach = special.stdtrit(dof, ends[:, None]) * errors
     # Each interval is symmetric on the scale where its parameter is unbounded.
-    of_groups = np.arange(len(names)) >= (len(names) if exp else len(names) - model.group_scalars)
+    of_groups = np.arange(len(names)) >= (len(names) if exp else len(names) - model.variance_scalars)
     is_correlation = of_groups & np.char.startswith(names, "cor(")
     is_positive = of_groups | ~is_coefficient & ~np.char.startswith(names, "cutpoint[")
     scales = [np.tanh(np.arctanh(point) + reach / (1 - point**2)), point * np.exp(reach / point)]

@@ -6,7 +6,16 @@ from bayesglm import priors
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.priors.distributions import BOUNDS
-from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Penalised, PriorSet, Shrinkage
+from bayesglm.priors.resolved import (
+    Component,
+    JointNormal,
+    JointStudentT,
+    Penalised,
+    PriorSet,
+    Shares,
+    Shrinkage,
+    Smoothed,
+)
 from bayesglm.storage.container import Record
 
 PUBLIC_ARGUMENTS = {
@@ -86,6 +95,11 @@ def _write(prior: priors.Prior | None) -> Record | None:
         case Shrinkage():
             parts = {"shrinks_like": _write(prior.kind), "hyperprior": _write(prior.hyperprior)}
             return {"kind": "learned_scale", **parts, "spread": prior.spread, "unit": prior.unit, "slab": prior.slab}
+        case Smoothed():
+            parts = {"hyperprior": _write(prior.hyperprior)}
+            return {"kind": "smoothed", **parts, "penalties": prior.penalties, "sds": prior.names}
+        case Shares():
+            return {"kind": "shares"}
     kind = type(prior).__name__
     if type(prior) is not getattr(priors, kind, None):
         raise BayesGLMError(f"Cannot save a prior of your own class, {kind}. Pickle the fit instead.")
@@ -105,5 +119,9 @@ def _read(record: Record | None) -> Any:
         case "learned_scale":
             like, hyperprior = _read(record["shrinks_like"]), _read(record["hyperprior"])
             return Shrinkage(like, record["spread"], hyperprior, record["unit"], record["slab"])
+        case "smoothed":
+            return Smoothed(record["penalties"], tuple(record["sds"]), _read(record["hyperprior"]))
+        case "shares":
+            return Shares()
     arguments = {name: record[name] for name in PUBLIC_ARGUMENTS[kind] if name not in BOUNDS or name in record}
     return getattr(priors, kind)(**arguments)

@@ -73,6 +73,11 @@ class GroupTerm:
             rows,
         )
 
+    @staticmethod
+    def of_sd(name: str, count: int, prior: Distribution | None) -> "GroupTerm":
+        """One sd, for so many coefficients that are held elsewhere."""
+        return GroupTerm(name, np.zeros(0), count, np.zeros((1, 0, 0)), False, np.eye(1), np.eye(1), encoded(prior))
+
     @property
     def size(self) -> int:
         return len(self.loadings)

@@ -118,8 +118,11 @@ def _run_until_converged(model: Model, sampler: Sampler, settings: Settings) -> 
 
 
 def assess(model: Model, parameters: Parameters, chains: int, statistics: Trace, objection: str | None) -> Convergence:
-    """Of every reported scalar, and of every level's effects."""
+    """Of every reported scalar, and of every smooth's coefficients and level's effects."""
     names, values, _ = model.scalars(parameters)
+    if len(hidden := np.setdiff1d(range(model.family.absorbs_intercept, len(model.coef_names)), model.reported)):
+        names += [model.coef_names[place] for place in hidden]
+        values = np.hstack([values, parameters.coef.reshape(len(values), -1)[:, hidden]])
     found = [measure(values.reshape(chains, len(values) // chains, -1))]
     if parameters.groups:
         from bayesglm.inference.mcmc.level_checks import measure_many

@@ -34,7 +34,7 @@ def sample_posterior(problem: Problem, settings: Settings, *, nuts_only: bool = 
         problem.design.require_memory(reason)
     problem = problem.with_geometry()
     settings.require_room(len(problem.start) + sum(len(g.levels) * len(problem.model.effect_names(g)) for g in groups))
-    if groups or shrinkage:
+    if problem.design.schema.formula.marginal or shrinkage:
         samplers = _with_variances(problem, shrinkage, settings, nuts_only)
     else:
         samplers = _with_fixed_priors(problem, settings, nuts_only)
@@ -79,20 +79,20 @@ def _with_variances(
 
 
 def _variance_samplers(problem: Problem, prior: Shrinkage | None, settings: Settings) -> Iterator[Sampler]:
-    """For group terms, a learned scale, or both."""
-    from bayesglm.inference.mcmc.hmc.setup import hmc_with_groups, hmc_without_groups, with_ridge
+    """For group terms, smooths or a learned scale."""
+    from bayesglm.inference.mcmc.hmc.setup import hmc_with_variances, hmc_without_groups, with_ridge
 
     assert problem.model.priors is not None
-    groups, weights = problem.design.schema.groups, len(prior.spread) if prior else 0
-    wide, sweepable = 2 * weights > problem.baseline.total, prior and problem.family.quadratic and not groups
+    marginal, weights = problem.design.schema.formula.marginal, len(prior.spread) if prior else 0
+    wide, sweepable = 2 * weights > problem.baseline.total, prior and problem.family.quadratic and not marginal
     sweepable = sweepable and not problem.model.priors.by_term and not problem.model.priors.bounded
     if not (sweepable and (wide or weights > MAX_HMC_WEIGHTS)):
         # This also refuses a posterior that separation makes improper.
-        needed = not groups or (problem.model.priors.flat_coefficients and not problem.peaks)
-        modes = [laplace_approximation(with_ridge(problem))] if needed else []
+        needed = not marginal or (problem.model.priors.flat_coefficients and not problem.peaks)
+        modes = [laplace_approximation(with_ridge(problem, on_curves=True))] if needed else []
         for centred in (not wide, wide) if prior and not sweepable else (True,):
-            if groups:
-                yield hmc_with_groups(problem, settings, centred=centred)
+            if marginal:
+                yield hmc_with_variances(problem, settings, centred=centred)
             else:
                 yield hmc_without_groups(problem, modes, settings, centred=centred)
     if prior and sweepable:

@@ -51,6 +51,19 @@ def inverse_root(information: Array) -> Array:
     return scale[:, None] * linalg.lapack.dtrtri(triangle)[0]
 
 
+def binding_pulls(whitened: Array, gaps: Array, low: Array, high: Array) -> Array:
+    """The multipliers of kinks or bounds on some rows of x, which a Newton step leaves at `gaps`.
+
+    `whitened` is those rows times the covariance's root. Each multiplier lies between its `low` and `high`.
+    """
+    from scipy.optimize import lsq_linear
+
+    lengths = np.linalg.norm(whitened, axis=1)
+    unit = whitened / lengths[:, None]
+    target = np.linalg.lstsq(unit, gaps / lengths)[0]
+    return lsq_linear(unit.T, target, (low * lengths, high * lengths), "bvls", tol=1e-14).x / lengths
+
+
 def maximise(
     objective: Objective,
     start: Array,

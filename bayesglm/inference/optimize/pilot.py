@@ -1,6 +1,6 @@
 """What the likelihood alone says, which default priors are widened to suit and given ones are checked against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,9 @@ class Pilot:
 
 def fit_pilot(problem: Problem, *, trusted_only: bool) -> Pilot | None:
     """From the fixed effects alone. None where the likelihood has no usable maximum."""
+    if problem.model.curves:
+        plain = fit_pilot(problem.unpenalised, trusted_only=trusted_only)
+        return plain and _with_curves_held(problem, plain)
     family, size, total = problem.family, len(problem.start), problem.baseline.total
     free_phi = family.dispersed and problem.model.dispersion is None
     if problem.geometry.defect or (free_phi and total <= size):
@@ -77,6 +80,13 @@ def fit_pilot(problem: Problem, *, trusted_only: bool) -> Pilot | None:
             return None
         mode = maximise(likelihood, mode.x, ROUGH, movement=lambda step: _drift(problem, step))
     return _summarised(problem, mode) if np.isfinite(mode.information).all() else None
+
+
+def _with_curves_held(problem: Problem, plain: Pilot) -> Pilot:
+    information = problem.from_plain(problem.from_plain(plain.information).T)
+    information += np.diag(~problem.plain * problem.baseline.total / problem.units**2)
+    centre, drifting = problem.from_plain(plain.centre), problem.from_plain(plain.drifting)
+    return replace(plain, centre=centre, information=information, drifting=drifting)
 
 
 def _summarised(problem: Problem, mode: Mode) -> Pilot | None:

@@ -11,7 +11,7 @@ from simulation import MODELS, fit_family, simulate
 import bayesglm as bg
 from bayesglm.inference.convergence import measure
 from bayesglm.inference.mcmc.chains import Settings
-from bayesglm.inference.mcmc.hmc.setup import hmc_with_groups, hmc_without_groups
+from bayesglm.inference.mcmc.hmc.setup import hmc_with_variances, hmc_without_groups
 from bayesglm.inference.mcmc.level_checks import measure_many
 from bayesglm.inference.mcmc.modes import all_modes
 from bayesglm.model.pymc_model import build_pymc_model
@@ -28,7 +28,9 @@ def sampler_for(name, terms, data=DATA, **options):
     response, arguments = MODELS[name]
     problem, settings = problem_for(f"{response} ~ {terms}", data, **(arguments | options)), Settings(10, 4, rng(0))
     grouped = problem.design.schema.groups
-    return hmc_with_groups(problem, settings) if grouped else hmc_without_groups(problem, all_modes(problem), settings)
+    return (
+        hmc_with_variances(problem, settings) if grouped else hmc_without_groups(problem, all_modes(problem), settings)
+    )
 
 
 def rng(seed):

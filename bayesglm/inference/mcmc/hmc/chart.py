@@ -10,6 +10,7 @@ from bayesglm.inference.optimize.marginal.quasi_newton import differences
 from bayesglm.inference.optimize.marginal.search import Peak, Surface
 from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.numerics import Array
+from bayesglm.terms.monotone import free_gaussian
 
 MAX_SHARE = 0.999
 MAX_CAUTION = 1.5
@@ -54,6 +55,9 @@ def approximation_at(surface: Surface, peak: Peak) -> Approximation:
             if power := surface.powers[k]:
                 relative = np.linalg.solve(root, other.evaluation.gaussian.root)
                 growth[k] = (relative @ relative.T - np.eye(len(root))) / np.expm1(power * moved)
+    # A smooth's weights follow its sds by a map of their own.
+    smooths = surface.marginal.joint.smooths
+    drift[smooths.places, len(sizes) - len(smooths.penalties) :] = growth[len(sizes) - len(smooths.penalties) :] = 0
     information = changes / sizes[:, None]
     curvatures, directions = np.linalg.eigh((information + information.T) / 2)
     information = directions * np.maximum(np.abs(curvatures), MAX_SPREAD**-2) @ directions.T
@@ -103,25 +107,35 @@ def chart_of(approximation: Approximation) -> Chart:
 
 
 def with_learned_scales(
-    chart: Chart, to_theta: Array, precision: float, h: Array, spreads: Array, count: int, *, centred: bool
+    chart: Chart, to_theta: Array, precisions: Array, centred: Array, h: Array, spreads: Array
 ) -> Chart:
-    """From a chart of the posterior under a ridge of this `precision` on the last `count` of θ, as `h` gives."""
+    """From a chart of the posterior under these `precisions` on the last of θ. `h` and `spreads` are of new scales."""
     root, size = to_theta @ chart.root, len(chart.centre)
+    last, old = slice(size - len(precisions), size), slice(len(chart.shift))
     covariance = root[:, :size] @ root[:, :size].T
     # Between a weight's precision with the others held, and with them free.
-    whole = np.sqrt(np.linalg.inv(covariance).diagonal() / covariance.diagonal())[-count:]
+    whole = np.sqrt(np.linalg.inv(covariance).diagonal() / covariance.diagonal())[last]
     mixing = np.diag(np.append(chart.shift, spreads))
-    mixing[: -len(h), : -len(h)] = chart.mixing
+    mixing[old, old] = chart.mixing
     return chart._replace(
         shift=np.zeros(len(mixing)),
         mixing=mixing,
         h=np.append(chart.h, h),
         centre=to_theta @ chart.centre,
         root=root,
-        anchors=centred * (to_theta @ chart.centre)[-count:],
-        firmness=np.maximum(centred * (whole - precision), 1e-9 * precision),
-        precisions=np.full(count, precision),
+        anchors=centred * (to_theta @ chart.centre)[last],
+        firmness=np.maximum(centred * (whole - precisions), 1e-9 * precisions),
+        precisions=precisions,
     )
+
+
+def with_monotone(chart: Chart, span: slice, direction: int) -> Chart:
+    """With a monotone effect's levels, at these places in θ, replaced by its shares and its total."""
+    centre, root = chart.centre.copy(), chart.root.copy()
+    before = root[span, : len(centre)] @ root[span, : len(centre)].T
+    centre[span], after = free_gaussian(centre[span], before, direction)
+    root[span] = np.linalg.cholesky(after) @ np.linalg.solve(np.linalg.cholesky(before), root[span])
+    return chart._replace(centre=centre, root=root)
 
 
 def rewhitened(chart: Chart, z: Array, gradients: Array) -> tuple[Chart, Array, Array]:

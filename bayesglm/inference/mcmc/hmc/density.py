@@ -31,10 +31,12 @@ from bayesglm.inference.mcmc.hmc.priors import (
     add_scales,
     log_scale_prior,
     set_precisions,
+    set_smoothing,
 )
 from bayesglm.inference.mcmc.hmc.transport import Factored, Terms
 from bayesglm.model.pattern import Columns
 from bayesglm.numerics import Array
+from bayesglm.terms.monotone import from_levels, to_levels
 
 
 class Target(NamedTuple):
@@ -80,7 +82,7 @@ class Chart(NamedTuple):
     anchors: Array
     firmness: Array
     precisions: Array
-    """For each weight under a learned scale: its mean, what the data add to its precision, and that precision at h₀."""
+    """For each weight under a learned sd: its mean, what the data add to its precision, and that precision at h₀."""
     x: Array
     information: Array
     pull: Array
@@ -104,7 +106,7 @@ class Work(NamedTuple):
     top: Array
     stretched: Array
     vectors: Array
-    """Room for seven, each twice as long as the point."""
+    """Room for eight, each twice as long as the point."""
     aux: Array
     """The family's, then its constants."""
     aux_slopes: Array
@@ -193,8 +195,13 @@ def log_density(
     copy(h[:free], work.aux)
     log_phi = work.aux[0] if target.dispersed else 0.0
     precision, free_phi = math.exp(-log_phi), target.dispersed and free > 0
-    if learned.kind:
-        set_precisions(learned, h[scaling:], log_phi, precisions)
+    smoothed, first_sd, shares = learned.penalties.shape[1], scaling - len(learned.penalties), work.vectors[7]
+    if len(learned.to_x):
+        set_smoothing(learned.penalties, h[first_sd:], spare, precisions[:smoothed])
+        set_precisions(learned, h[scaling:], log_phi, precisions[smoothed:])
+        for k in range(len(learned.monotone) - 1):
+            start, end = learned.monotone[k], learned.monotone[k + 1]
+            value += to_levels(theta[start:end], shares[start:end])
         for j in range(len(precisions)):
             ratio = (chart.firmness[j] + chart.precisions[j]) / (chart.firmness[j] + precisions[j])
             theta[first + j] = ratio * chart.anchors[j] + math.sqrt(ratio) * (theta[first + j] - chart.anchors[j])
@@ -260,7 +267,7 @@ def log_density(
         for_x[k] += spare[k]
         if free_phi:
             for_h[0] -= spare[k] * (x[k] - chart.x[k])
-    if learned.kind:
+    if len(learned.to_x):
         clear(spare[:size])
         add_rows(learned.to_x, for_x, 1.0, spare)
         copy(spare[:size], for_x)
@@ -273,7 +280,15 @@ def log_density(
             spare[j] = weight * (1 / precisions[j] - theta[k] ** 2) / 2
             spare[j] -= (pull * (theta[k] + ratio * chart.anchors[j]) + weight) / (2 * whole)
             for_x[k] = pull * math.sqrt(ratio)
-        of_scales, slope = add_scales(learned, h[scaling:], precisions, spare, weight, for_h[scaling:])
+        for k in range(len(learned.monotone) - 1):
+            start, end = learned.monotone[k], learned.monotone[k + 1]
+            from_levels(theta[end - 1], shares[start:end], weight, for_x[start:end])
+        for k in range(first_sd, scaling):
+            for_h[k] -= 2 * math.exp(-2 * h[k]) * dot(learned.penalties[k - first_sd], spare)
+    if learned.kind:
+        of_scales, slope = add_scales(
+            learned, h[scaling:], precisions[smoothed:], spare[smoothed:], weight, for_h[scaling:]
+        )
         value, for_h[0] = value + of_scales, for_h[0] + slope * free_phi
     clear(spare[: len(top)])
     add_rows(chart.root, for_x, 1.0, spare)

@@ -85,7 +85,7 @@ class EffectsMap:
 
     def _root(self, information: Array, point: Point) -> sparse.csc_array:
         values = information.copy()
-        for placed, cholesky in zip(self.surface.marginal.joint.terms, point.choleskys, strict=True):
+        for placed, cholesky in zip(self.surface.marginal.joint.groups, point.choleskys, strict=False):
             inverse, lower = np.linalg.inv(cholesky), np.tril_indices(len(cholesky))
             values[self.pattern.level_blocks(placed.effects, len(inverse))[:, *lower]] += (inverse.T @ inverse)[lower]
         return Cholesky(self.pattern.columns, values).root()

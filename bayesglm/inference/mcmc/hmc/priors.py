@@ -33,7 +33,10 @@ class Bounded(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A learned scale, on the last `len(centre)` of the coefficients θ. Its h is log `shrinkage`, then each log λ."""
+    """The priors on the last of the coefficients θ: monotone effects, smooths, and then weights under a learned scale.
+
+    That scale's h is log `shrinkage`, then each log λ. The smooths' log sds come just before those.
+    """
 
     kind: int
     """0 if there is none."""
@@ -41,7 +44,11 @@ class Learned(NamedTuple):
     unit: float
     slab: float
     to_x: Array
-    """From θ."""
+    """From θ. It is empty if there are none of the three."""
+    penalties: Array
+    """As in `Smooths`."""
+    monotone: Array
+    """Each effect's first place in θ, and then the end of the last."""
 
 
 @loop
@@ -103,6 +110,14 @@ def set_precisions(learned: Learned, h: Array, log_phi: float, precisions: Array
     for j in range(len(precisions)):
         local = h[1 + j] if learned.kind != RIDGE else 0.0
         precisions[j] = math.exp(-2 * (h[0] + local) - log_phi) / learned.unit**2 + learned.slab**-2
+
+
+@loop
+def set_smoothing(penalties: Array, h: Array, room: Array, precisions: Array) -> None:
+    for k in range(len(penalties)):
+        room[k] = math.exp(-2 * h[k])
+    clear(precisions)
+    add_rows(penalties, room, 1.0, precisions)
 
 
 @loop

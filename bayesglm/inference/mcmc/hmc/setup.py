@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from bayesglm.design.rows import Block
 from bayesglm.inference.mcmc.chains import Settings
-from bayesglm.inference.mcmc.hmc.chart import Approximation, approximation_at, chart_of, with_learned_scales
+from bayesglm.inference.mcmc.hmc.chart import (
+    Approximation,
+    approximation_at,
+    chart_of,
+    with_learned_scales,
+    with_monotone,
+)
 from bayesglm.inference.mcmc.hmc.density import Chart
 from bayesglm.inference.mcmc.hmc.effects import EffectsMap
 from bayesglm.inference.mcmc.hmc.sampler import HMC, Region
@@ -23,24 +30,35 @@ from bayesglm.model.kernel import Kernel, QuadraticKernel, RowKernel, SumKernel
 from bayesglm.model.model import Parameters
 from bayesglm.model.pattern import pattern_of
 from bayesglm.numerics import Array
-from bayesglm.priors.resolved import JointNormal, Shrinkage
+from bayesglm.priors.resolved import Component, JointNormal, PriorSet, Shares, Shrinkage, Smoothed
 
 MAX_TAIL = 200
 UPDATES_FOR_EACH_ROW = 2
 FREE_UPDATES = 3000
 """Links between crossed terms are kept while they cost about as much as the rows do."""
+MAX_CROSSING = 4.0
+"""In standard deviations."""
 
 
-def with_ridge(problem: Problem) -> Problem:
+def with_ridge(problem: Problem, *, on_curves: bool = False) -> Problem:
     """A ridge stands in for a learned scale while the modes are found."""
+
+    def ridged(part: Component) -> Component:
+        if isinstance(part.prior, Shrinkage):
+            sds = _typical_scale(problem, part.prior) / part.prior.spread
+        elif on_curves and isinstance(part.prior, Smoothed | Shares):
+            sds = np.full(len(part.places), problem.baseline.unit)
+        else:
+            return part
+        return replace(part, prior=JointNormal(np.zeros(len(sds)), np.diag(sds), ""))
+
+    def everywhere(priors: PriorSet) -> PriorSet:
+        parts = {name: everywhere(part) for name, part in priors.parts.items()}
+        return replace(priors, slopes=tuple(map(ridged, priors.slopes)), parts=parts)
+
     priors = problem.model.priors
     assert priors is not None
-    if (prior := priors.shared(Shrinkage)) is None:
-        return problem
-    sds = _typical_scale(problem, prior) / prior.spread
-    ridge = JointNormal(np.zeros(len(sds)), np.diag(sds), "")
-    slopes = tuple(replace(part, prior=ridge) if part.prior is prior else part for part in priors.slopes)
-    return problem.with_priors(replace(priors, slopes=slopes), None)
+    return problem.with_priors(everywhere(priors), None) if priors.learned or problem.model.curves else problem
 
 
 def _typical_scale(problem: Problem, prior: Shrinkage) -> float:
@@ -57,30 +75,52 @@ def hmc_without_groups(
 ) -> HMC:
     kernel = subsampling.surrogate.likelihood.kernel if subsampling else problem.kernel
     expansion, block = _parts(problem, kernel)
-    joint = Joint(problem.model, replace(block, groups=()), problem.posterior.prior.extra)
+    joint = problem.joint_of(replace(block, groups=()))
     found = [_inside(problem, _of_laplace(problem, mode)) for mode in modes]
     pattern = pattern_of(joint, 0, 0, dense_tail=False)
-    compiled = Compiled(problem, joint, pattern, expansion, found[0].point.x, found[0].point.aux)
-    regions = [Region(each, _chart(problem, each, centred), 0.0) for each in found]
+    to_theta = _to_theta(problem, joint, found[0])
+    compiled = Compiled(problem, joint, pattern, expansion, found[0].point, to_theta)
+    regions = [Region(each, _chart(compiled, to_theta, each, centred), 0.0) for each in found]
     screen = subsampling.refuses if subsampling else None
     return HMC(compiled, regions, settings, _reader(problem, joint), screen=screen)
 
 
-def hmc_with_groups(problem: Problem, settings: Settings, *, centred: bool = True) -> HMC:
+def hmc_with_variances(problem: Problem, settings: Settings, *, centred: bool = True) -> HMC:
     surface, peaks = posterior_peaks(with_ridge(problem))
     found = sorted((approximation_at(surface, peak) for peak in peaks), key=lambda each: -each.log_mass)
     found = [_inside(problem, each) for each in found if each.log_mass > found[0].log_mass - NEGLIGIBLE]
-    marginal, joint, first = surface.marginal, problem.joint, found[0].point
+    found = [each for k, each in enumerate(found) if not any(_joined(each, other) for other in found[:k])]
+    marginal, joint, to_theta = surface.marginal, problem.joint, _to_theta(problem, problem.joint, found[0])
     budget = FREE_UPDATES + UPDATES_FOR_EACH_ROW * joint.index.size
-    pattern = pattern_of(joint, MAX_TAIL, budget, dense_tail=False) if len(joint.terms) > 1 else marginal.pattern
+    pattern = pattern_of(joint, MAX_TAIL, budget, dense_tail=False) if len(joint.groups) > 1 else marginal.pattern
     pattern = pattern if pattern.columns.eliminated == joint.effects else pattern_of(joint, 0, 0, dense_tail=False)
     effects, regions = EffectsMap(surface, pattern), []
+    compiled = Compiled(problem, joint, pattern, None, found[0].point, to_theta)
     for each in found:
-        point = np.concatenate([each.point.x, each.point.u, each.h])
-        regions.append(Region(each, *effects.fitted(_chart(problem, each, centred), point[None])))
-    compiled = Compiled(problem, joint, pattern, None, np.append(first.x, first.u), first.aux)
-    exact = problem.family.quadratic and pattern.complete
+        chart, point = _chart(compiled, to_theta, each, centred), np.concatenate([each.point.x, each.point.u, each.h])
+        regions.append(Region(each, *(effects.fitted(chart, point[None]) if joint.effects else (chart, 0.0))))
+    exact = (problem.family.quadratic and pattern.complete) or not joint.effects
     return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else effects.fitted)
+
+
+def _joined(first: Approximation, second: Approximation) -> bool:
+    """Whether they differ in a monotone effect's direction, and are so near that a chain can pass through zero."""
+    near = second.distances(first.point.x[None], first.h[None])[0] < MAX_CROSSING**2
+    return bool(near and first.point.directions != second.point.directions)
+
+
+def _to_theta(problem: Problem, joint: Joint, found: Approximation) -> Array:
+    """From x to the coefficients as `Learned` orders them. It is empty if they are x itself."""
+    assert problem.model.priors is not None
+    learned, levels, identity = problem.model.priors.learned, joint.monotone.places, np.eye(joint.coefficients)
+    if not problem.model.curves:
+        return problem.to_shrunk if learned else np.zeros((0, 0))
+    rows = problem.to_shrunk if learned else identity
+    rest, shrunk = np.split(rows, [len(rows) - (len(learned.places) if learned else 0)])
+    rest, covariance = rest[rest[:, problem.plain].any(axis=1)], found.root @ found.root[levels].T
+    # The others are taken net of the monotone levels, which are curved in θ.
+    rest = rest - rest @ covariance @ np.linalg.solve(covariance[levels], identity[levels])
+    return np.vstack([rest, identity[levels], identity[joint.smooths.places], shrunk])
 
 
 def _parts(problem: Problem, kernel: Kernel) -> tuple[QuadraticKernel | None, Block]:
@@ -117,21 +157,28 @@ def _inside(problem: Problem, found: Approximation) -> Approximation:
     return replace(found, point=replace(point, x=point.x + share * (start - point.x), u=(1 - share) * point.u))
 
 
-def _chart(problem: Problem, found: Approximation, centred: bool) -> Chart:
+def _chart(compiled: Compiled, to_theta: Array, found: Approximation, centred: bool) -> Chart:
     """Weights under a learned scale are `centred` as far as the data determine them, or else not at all."""
+    problem, smooths = compiled.problem, compiled.joint.smooths
     assert problem.model.priors is not None
     powers, softness = problem.posterior.prior.aux_powers, found.softness.copy()
     if len(powers) == 1 and not found.powers[0]:  # as a negative binomial's 1/√θ, which may be near zero
         softness[0] = min(abs(powers[0]) * np.linalg.norm(found.h_root[0]), 1) / 2
     chart = chart_of(replace(found, softness=softness))
-    if (prior := problem.model.priors.shared(Shrinkage)) is None:
+    if not len(to_theta):
         return chart
-    count, scale = len(prior.spread), _typical_scale(problem, prior)
-    root_phi = np.sqrt(problem.family.dispersion(problem.likelihood.split(found.point.aux)[1])[0])
-    h = np.append(np.log(scale / prior.unit / root_phi), np.zeros(count * (prior.name != "ridge")))
-    spreads = np.append(0.5, np.full(len(h) - 1, 1.3 if prior.name == "horseshoe" else 0.6))
-    to_theta = problem.to_shrunk
-    return with_learned_scales(chart, to_theta, scale**-2 + prior.slab**-2, h, spreads, count, centred=centred)
+    precisions, h, spreads = smooths.precisions(smooths.sds(found.point.choleskys)), np.zeros(0), np.zeros(0)
+    if prior := problem.model.priors.shared(Shrinkage):
+        count, scale = len(prior.spread), _typical_scale(problem, prior)
+        root_phi = np.sqrt(problem.family.dispersion(problem.likelihood.split(found.point.aux)[1])[0])
+        h = np.append(np.log(scale / prior.unit / root_phi), np.zeros(count * (prior.name != "ridge")))
+        spreads = np.append(0.5, np.full(len(h) - 1, 1.3 if prior.name == "horseshoe" else 0.6))
+        precisions = np.append(precisions, np.full(count, scale**-2 + prior.slab**-2))
+    which = centred | (np.arange(len(precisions)) < len(smooths.places))
+    chart = with_learned_scales(chart, to_theta, precisions, which, h, spreads)
+    for ends, direction in zip(pairwise(compiled.target.learned.monotone), found.point.directions, strict=True):
+        chart = with_monotone(chart, slice(*ends), direction)
+    return chart
 
 
 def _reader(problem: Problem, joint: Joint) -> Callable[[Array], Parameters]:
@@ -144,6 +191,8 @@ def _reader(problem: Problem, joint: Joint) -> Callable[[Array], Parameters]:
         hyper = {"shrinkage": np.exp(scales[:, 0])} if prior else {}
         hyper |= {"local": np.exp(scales[:, 1:])} if prior and prior.name == "horseshoe" else {}
         choleskys = [placed.term.choleskys(h[:, placed.variances]) for placed in joint.terms]
-        return replace(found, groups=joint.group_parameters(choleskys, u), hyper=found.hyper | hyper)
+        return replace(
+            found, groups=joint.group_parameters(choleskys, u), hyper=found.hyper | hyper | joint.smooth_sds(choleskys)
+        )
 
     return parameters

@@ -13,6 +13,7 @@ from bayesglm.inference.mcmc.hmc import priors
 from bayesglm.inference.mcmc.hmc.density import Target, Work
 from bayesglm.inference.mcmc.hmc.likelihood import Quadratic, Tiles, add_tiles
 from bayesglm.inference.mcmc.hmc.transport import Factored, Terms
+from bayesglm.inference.optimize.marginal.laplace import Point
 from bayesglm.inference.problem import Problem
 from bayesglm.model.joint import Joint
 from bayesglm.model.kernel import QuadraticKernel, inner_aux
@@ -29,11 +30,18 @@ CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4, *[ctypes.c_
 
 
 class Compiled:
-    """`expansion` is a part of the kernel that needs no rows, and `w` a valid point near the posterior's middle."""
+    """`expansion` is a part of the kernel that needs no rows, and `middle` a valid point near the posterior's."""
 
     def __init__(
-        self, problem: Problem, joint: Joint, pattern: Pattern, expansion: QuadraticKernel | None, w: Array, aux: Array
+        self,
+        problem: Problem,
+        joint: Joint,
+        pattern: Pattern,
+        expansion: QuadraticKernel | None,
+        middle: Point,
+        to_theta: Array,
     ) -> None:
+        w, aux = np.append(middle.x, middle.u), middle.aux
         self.problem, self.joint, self.pattern = problem, joint, pattern
         family, prior, free = problem.family, problem.posterior.prior, problem.likelihood.free_aux
         found = row_kernel(family, joint.observed) if joint.rows else None
@@ -55,7 +63,7 @@ class Compiled:
             height,
             _blocks(prior),
             _bounded(prior, joint.coefficients),
-            _learned(problem),
+            _learned(problem, joint, to_theta),
             _terms(joint, free),
             pattern.columns,
             encoded(*prior.aux_priors),
@@ -119,7 +127,7 @@ class Compiled:
             slopes=np.zeros(size),
             top=np.zeros(size - joint.effects),
             stretched=np.zeros(joint.coefficients + free + joint.variances),
-            vectors=np.zeros((7, 2 * size)),
+            vectors=np.zeros((8, 2 * size)),
             aux=self._aux.copy(),
             aux_slopes=np.zeros(4 * target.aux_size + 12),
             eta=np.zeros((joint.predictors + 2, target.tiles.rows.shape[2])),
@@ -232,15 +240,15 @@ def _bounded(prior: PriorDensity, size: int) -> priors.Bounded:
     )
 
 
-def _learned(problem: Problem) -> priors.Learned:
+def _learned(problem: Problem, joint: Joint, to_theta: Array) -> priors.Learned:
     assert problem.model.priors is not None
-    if not (prior := problem.model.priors.shared(Shrinkage)):
-        return priors.Learned(0, encoded(None)[0], 1.0, 1.0, np.zeros((0, 0)))
+    prior, ends = problem.model.priors.shared(Shrinkage), np.cumsum([0, *map(len, joint.monotone.levels)])
+    ends += joint.coefficients - ends[-1] - len(joint.smooths.places) - (len(prior.spread) if prior else 0)
+    shared = np.array(np.linalg.inv(to_theta), order="C"), np.array(joint.smooths.penalties, order="C"), ends
+    if not prior:
+        return priors.Learned(0, encoded(None)[0], 1.0, 1.0, *shared)
     kind = {"ridge": priors.RIDGE, "lasso": priors.LASSO, "horseshoe": priors.HORSESHOE}[prior.name]
-    to_x = np.linalg.inv(problem.to_shrunk)
-    return priors.Learned(
-        kind, encoded(prior.hyperprior)[0], float(prior.unit), float(prior.slab), np.ascontiguousarray(to_x)
-    )
+    return priors.Learned(kind, encoded(prior.hyperprior)[0], float(prior.unit), float(prior.slab), *shared)
 
 
 def _terms(joint: Joint, free_aux: int) -> Terms:
@@ -252,6 +260,7 @@ def _terms(joint: Joint, free_aux: int) -> Terms:
     )
     for k, placed in enumerate(joint.terms):
         term, size = placed.term, placed.term.size
-        found.layout[k] = placed.effects.start, term.levels, size, free_aux + placed.variances.start, term.count
+        levels = (placed.effects.stop - placed.effects.start) // size
+        found.layout[k] = placed.effects.start, levels, size, free_aux + placed.variances.start, term.count
         found.to_prior[k, :size, :size], found.priors[k, :size] = term.to_prior, term.priors
     return found

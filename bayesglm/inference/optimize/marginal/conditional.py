@@ -30,7 +30,9 @@ class ConditionalEffects:
         """The fixed part of η, the standardised effects' loadings, and those effects if the draws have any."""
         joint, coef = self.joint, self.problem.design.rows.basis.from_coef(draws.coef[k]).ravel()
         groups = joint.in_own_order(draws.groups)
-        factors = [np.linalg.solve(p.term.to_reported, g.cholesky[k]) for p, g in zip(joint.terms, groups, strict=True)]
+        factors = [
+            np.linalg.solve(p.term.to_reported, g.cholesky[k]) for p, g in zip(joint.groups, groups, strict=True)
+        ]
         v = np.concatenate([group.effects[k].ravel() for group in groups])
         v = times_factors(joint, [np.linalg.inv(group.cholesky[k]) for group in groups], v) if len(v) else v
         x = np.append(np.zeros(joint.coefficients - len(coef)), coef)

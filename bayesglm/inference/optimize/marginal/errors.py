@@ -33,15 +33,18 @@ class Directions:
         for placed, cholesky, steps in zip(joint.terms, best.choleskys, self.choleskys, strict=True):
             before, after = (placed.term.reported_cholesky(cholesky + size * steps) for size in (0, NUDGE))
             rows.append((after - before).reshape(len(steps), -1).T / NUDGE)
-        return np.vstack([problem.coefficient_root(np.hstack([self.x, self.aux]).T), *joint.in_formula_order(rows)])
+        of_variances = [*joint.in_formula_order(rows), *rows[len(joint.groups) :]]
+        return np.vstack([problem.coefficient_root(np.hstack([self.x, self.aux]).T), *of_variances])
 
-    def effect_errors(self, problem: Problem, best: Maximum) -> EffectErrors:
+    def effect_errors(self, problem: Problem, best: Maximum) -> EffectErrors | None:
         joint, gaussian = problem.joint, best.probe.evaluation.gaussian
-        scales = [placed.term.to_reported @ each for placed, each in zip(joint.terms, best.choleskys, strict=True)]
+        if not joint.groups:
+            return None
+        scales = [placed.term.to_reported @ each for placed, each in zip(joint.groups, best.choleskys, strict=False)]
         blocks = zip(scales, gaussian.level_covariances(with_x=False), strict=True)
         variances = np.concatenate([np.einsum("ab,jbc,ac->ja", scale, each, scale).ravel() for scale, each in blocks])
-        order = np.concatenate(joint.in_formula_order([np.arange(joint.effects)[p.effects] for p in joint.terms]))
-        placed = joint.in_formula_order([(p.effects.start, each) for p, each in zip(joint.terms, scales, strict=True)])
+        order = np.concatenate(joint.in_formula_order([np.arange(joint.effects)[p.effects] for p in joint.groups]))
+        placed = joint.in_formula_order([(p.effects.start, each) for p, each in zip(joint.groups, scales, strict=True)])
         return EffectErrors(joint.report(self.u.copy()).T[order], variances[order], gaussian.cholesky.root(), placed)
 
 
@@ -54,20 +57,19 @@ def directions_at(problem: Problem, best: Maximum) -> Directions:
         return np.tensordot(steps @ np.linalg.pinv(best.steps, rtol=0), np.reshape(changes, (len(steps), *shape)), 1)
 
     u = following([after.point.u - before.point.u for before, after in best.changes], (joint.effects,))
-    x, aux, _ = np.hsplit(steps, np.cumsum([summit.size, len(found.point.aux)]))
-    choleskys = summit.choleskys(steps)
-    if summit.marginal.role == "held":
+    # As in lme4, the coefficients' covariance is that given the variances. A curve follows its sd too far for that.
+    x = following([after.point.x - before.point.x for before, after in best.changes], (joint.coefficients,))
+    x *= len(joint.smooths.places) > 0
+    x[:, summit.held], aux, _ = np.hsplit(steps, np.cumsum([summit.size, len(found.point.aux)]))
+    choleskys, own, growth = summit.choleskys(steps), found.gaussian.root.T, None
+    if not len(own):
         return Directions(x, aux, choleskys, u)
-    # As in lme4, the coefficients' covariance is that given the variances.
-    own, growth = found.gaussian.root.T, None
-    if problem.family.quadratic:
-        changes = [before.gaussian.information - after.gaussian.information for before, after in best.changes]
-        growth = own @ following(changes, own.shape) @ own.T
+    if problem.family.quadratic and summit.marginal.role != "held":
+        changes = [before.gaussian.precision - after.gaussian.precision for before, after in best.changes]
+        growth = own @ following(changes, (len(own),) * 2) @ own.T
     aux, *choleskys = (np.concatenate([np.zeros((len(own), *each.shape[1:])), each]) for each in (aux, *choleskys))
     falls = times_factors(joint, found.point.choleskys, own @ found.gaussian.response.T)
-    return Directions(
-        np.vstack([own, np.zeros((len(steps), len(own)))]), aux, choleskys, np.vstack([-falls, u]), growth
-    )
+    return Directions(np.vstack([own, x]), aux, choleskys, np.vstack([-falls, u]), growth)
 
 
 def _with_kinks_held(best: Maximum) -> Array:

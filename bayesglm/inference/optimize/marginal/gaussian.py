@@ -15,7 +15,7 @@ from bayesglm.model.pattern import Pattern
 from bayesglm.numerics import Array
 
 MAX_ITERATIONS = 500
-DIRECTION_CELLS = 2**20
+DIRECTION_CELLS, MAX_DIRECTIONS = 2**20, 16
 
 
 def times_factors(joint: Joint, choleskys: list[Array], v: Array) -> Array:
@@ -24,22 +24,24 @@ def times_factors(joint: Joint, choleskys: list[Array], v: Array) -> Array:
 
 
 def standardised_loadings(joint: Joint, choleskys: list[Array]) -> Array:
-    parts = [c.T @ p.term.loadings.reshape(len(c), -1) for p, c in zip(joint.terms, choleskys, strict=True)]
-    return np.concatenate(parts).reshape(joint.loadings.shape)
+    parts = [c.T @ p.term.loadings.reshape(len(c), -1) for p, c in zip(joint.groups, choleskys, strict=False)]
+    return np.concatenate(parts).reshape(joint.loadings.shape) if parts else joint.loadings
 
 
 class Gaussian:
     def __init__(self, joint: Joint, pattern: Pattern, loadings: Array, weights: Array, prior: Array | None) -> None:
         """`prior` is the information that x has from its prior, or None if x is held."""
         self.joint, self.pattern, self.loadings, self.weights, self.prior = joint, pattern, loadings, weights, prior
+        self.moving: Array | slice = slice(None)
+        """The part of x that is not held."""
         self._weighted = np.einsum("pqn,sqn->spn", weights, loadings)
         values = pattern.assemble(loadings, self._weighted)
         values[pattern.diagonal] += 1
         self.cholesky = Cholesky(pattern.columns, values)
 
-    def with_prior(self, prior: Array | None) -> "Gaussian":
+    def with_prior(self, prior: Array | None, moving: Array | slice) -> "Gaussian":
         changed = copy(self)
-        changed.prior = prior
+        changed.prior, changed.moving = prior, moving
         vars(changed).pop("root", None)
         return changed
 
@@ -57,11 +59,26 @@ class Gaussian:
         """What the rows say of x, with v integrated out."""
         return self.joint.gram(self.weights) - self._cross.T @ self.response
 
+    @property
+    def precision(self) -> Array:
+        assert self.prior is not None
+        return self.information + self.prior
+
     @cached_property
     def root(self) -> Array:
-        """Of x's covariance."""
-        assert self.prior is not None
-        return inverse_root(self.information + self.prior)
+        """Of x's covariance, with a column for each coefficient that moves."""
+        if self.prior is None:
+            return np.zeros((self.joint.coefficients, 0))
+        own = inverse_root(self.precision[self.moving][:, self.moving])
+        found = np.zeros((self.joint.coefficients, len(own)))
+        found[self.moving] = own
+        return found
+
+    @property
+    def log_volume(self) -> float:
+        """Of v and the x that moves: half their covariance's log determinant."""
+        own = self.root[self.moving].diagonal() if self.prior is not None else 1.0
+        return float(np.log(np.abs(own)).sum()) - self.cholesky.log_determinant / 2
 
     def solve(self, for_x: Array, for_v: Array) -> tuple[Array, Array]:
         if self.prior is None:
@@ -71,7 +88,7 @@ class Gaussian:
 
     def solve_effects(self, right: Array) -> Array:
         if self.pattern.complete or not right.size:
-            return self.cholesky.solve(right)
+            return self.cholesky.solve(right) if right.size else right
         return np.apply_along_axis(self._conjugate_gradients, 0, right)
 
     def _conjugate_gradients(self, right: Array) -> Array:
@@ -90,7 +107,7 @@ class Gaussian:
     def level_covariances(self, *, with_x: bool) -> list[Array]:
         """For each term, (levels, size, size): v's covariance, given x or with x's uncertainty."""
         found, moves = [], (self.response @ self.root).T if with_x else None
-        for placed in self.joint.terms:
+        for placed in self.joint.groups:
             size = placed.term.size
             blocks = self._inverse[self.pattern.level_blocks(placed.effects, size)] * ((1 + np.eye(size)) / 2)
             if moves is not None:
@@ -103,9 +120,10 @@ class Gaussian:
         joint, (first, second) = self.joint, self.pattern.pairs
         shared = self._inverse[self.pattern.places]
         found = np.einsum("spn,sqn->pqn", self.loadings[first] * shared[:, None], self.loadings[second])
-        size = max(DIRECTION_CELLS // self.loadings.size, 1)
-        for start in range(0, joint.coefficients * with_x, size):
-            steps = self.root.T[start : start + size]
-            moves = joint.fixed_part(steps) - joint.effects_part(self.loadings, steps @ self.response.T)
+        size = max(DIRECTION_CELLS // self.loadings.size, 1) if joint.effects else MAX_DIRECTIONS
+        for start in range(0, self.root.shape[1] if with_x else 0, size):
+            moves = joint.fixed_part(steps := self.root.T[start : start + size])
+            if joint.effects:
+                moves -= joint.effects_part(self.loadings, steps @ self.response.T)
             found += np.einsum("kpn,kqn->pqn", moves, moves)
         return found

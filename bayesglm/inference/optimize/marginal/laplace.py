@@ -1,7 +1,7 @@
 """Laplace's approximation to the likelihood with the effects integrated out, and its gradient.
 
-It is exact for a Gaussian response. The gradient follows the mode as it moves, by one more solve (Kristensen and
-others, 2016).
+A smooth's coefficients are integrated out with them. It is exact for a Gaussian response. The gradient follows the mode
+as it moves, by one more solve (Kristensen and others, 2016).
 """
 
 from dataclasses import dataclass, replace
@@ -11,11 +11,13 @@ from typing import Literal
 import numpy as np
 
 from bayesglm.inference.optimize.marginal.gaussian import Gaussian, standardised_loadings, times_factors
+from bayesglm.inference.optimize.newton import binding_pulls
 from bayesglm.inference.problem import Problem
+from bayesglm.model.default_prior import WIDTH
 from bayesglm.model.joint import Joint
 from bayesglm.model.pattern import Pattern
 from bayesglm.model.prior_density import PriorDensity
-from bayesglm.numerics import LOG_2PI, Array
+from bayesglm.numerics import LOG_2PI, Array, squared_norms
 
 MAX_STEPS = 60
 MAX_HALVINGS = 30
@@ -32,6 +34,8 @@ class Point:
     aux: Array
     """The free ones."""
     choleskys: list[Array]
+    directions: tuple[int, ...] = ()
+    """Of the monotone effects."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,29 @@ class Marginal:
         both = np.append(x, aux)[None]
         return (float(self.prior.value(both)[0]), self.prior.gradient(both)[0]) if self.prior else (0.0, 0 * both[0])
 
-    def _prior_information(self, x: Array, aux: Array) -> Array | None:
-        if self.role == "held":
+    def _prior_information(self, x: Array, point: Point, precisions: Array) -> Array | None:
+        places = self.joint.smooths.places
+        if self.role == "held" and not len(places):
             return None
-        return self.prior.information(np.append(x, aux))[: len(x), : len(x)] if self.prior else np.zeros((len(x),) * 2)
+        found = np.zeros((len(x),) * 2)
+        if self.prior:
+            found += self.prior.information(np.append(x, point.aux))[: len(x), : len(x)]
+        if self.prior and point.directions:  # its neighbours hold a level that has no rows
+            steps = self.joint.monotone.steps(point.directions) / (WIDTH * (self.problem.baseline.unit or 1))
+            found += steps.T @ steps
+        found[places, places] += precisions
+        return found
+
+    def _step(self, gaussian: Gaussian, x: Array, point: Point, for_x: Array, for_v: Array) -> tuple[Array, Array]:
+        """Newton's, within the bounds on any monotone effect's steps."""
+        step_x, step_v = gaussian.solve(for_x, for_v)
+        if not point.directions or self.role == "held" or not np.isfinite(step_x).all():
+            return step_x, step_v
+        rows = self.joint.monotone.steps(point.directions)
+        none = np.zeros(len(rows))
+        return gaussian.solve(
+            for_x - binding_pulls(rows @ gaussian.root, rows @ (x + step_x), none - np.inf, none) @ rows, for_v
+        )
 
     def at(self, start: Point, tolerance: float) -> Evaluation | None:
         """None where there is no valid mode. `tolerance` is on twice the gain that a Newton step promises."""
@@ -95,26 +118,29 @@ class Marginal:
         x, v, exact = start.x, times_factors(joint, inverses, start.u), joint.family.quadratic
         if exact:  # any start will do, and zero keeps the most digits
             v = np.zeros(len(v))
+        smoothed, precisions = joint.smooths.places, joint.smooths.precisions(joint.smooths.sds(start.choleskys))
+        moving = smoothed if self.role == "held" else slice(None)
 
         def evaluate(x: Array, v: Array) -> tuple[float, Array, Array]:
             eta = joint.offset + joint.fixed_part(x) + joint.effects_part(loadings, v)
             prior, slopes = self.log_prior(x, start.aux)
-            return precision * float(joint.kernel(eta, aux).sum()) - v @ v / 2 + prior, eta, slopes
+            slopes[smoothed] -= precisions * x[smoothed]
+            prior -= (v @ v + precisions @ x[smoothed] ** 2) / 2
+            return precision * float(joint.kernel(eta, aux).sum()) + prior, eta, slopes
 
         value, eta, prior_slopes = evaluate(x, v)
         gaussian = None
         for _ in range(MAX_STEPS if np.isfinite(value) else 0):
-            prior, score = self._prior_information(x, start.aux), precision * joint.score(eta, aux)
-            if gaussian and exact:
-                gaussian = gaussian.with_prior(prior)
+            prior, score = self._prior_information(x, start, precisions), precision * joint.score(eta, aux)
             for expected in (False, True)[: 2 * (gaussian is None or not exact)]:
                 weights = precision * joint.information(eta, aux, expected=expected)
                 gaussian = Gaussian(joint, self.pattern, loadings, weights, prior)
                 if np.isfinite(gaussian.cholesky.log_determinant):
                     break
             assert gaussian is not None
+            gaussian = gaussian.with_prior(prior, moving)
             for_x, for_v = joint.to_coefficients(score) + prior_slopes[: len(x)], joint.to_effects(loadings, score) - v
-            step_x, step_v = gaussian.solve(for_x, for_v)
+            step_x, step_v = self._step(gaussian, x, start, for_x, for_v)
             if not (decrement := step_x @ for_x + step_v @ for_v) < np.inf:
                 return None
             for _ in range(MAX_HALVINGS):
@@ -138,13 +164,17 @@ class Marginal:
     ) -> Evaluation | None:
         joint, (aux, precision), size = self.joint, self.family_aux(point.aux), len(point.x)
         integrated, normaliser = self.role == "integrated", self.normaliser(point.aux)
-        value += normaliser[0] - gaussian.cholesky.log_determinant / 2
-        if integrated:
-            value += np.log(np.abs(gaussian.root.diagonal())).sum() + size * LOG_2PI / 2
-        score, shift, lean = precision * joint.score(eta, aux), np.zeros(eta.shape), np.zeros(len(v))
+        smoothed, sds = joint.smooths.places, joint.smooths.sds(point.choleskys)
+        precisions, with_x = joint.smooths.precisions(sds), integrated or len(smoothed) > 0
+        inner = (
+            gaussian if self.role != "maximised" else gaussian.with_prior(gaussian.prior if with_x else None, smoothed)
+        )
+        value += normaliser[0] + inner.log_volume + np.log(precisions).sum() / 2
+        value += integrated * (size - len(smoothed)) * LOG_2PI / 2
+        score, shift, for_x, lean = precision * joint.score(eta, aux), np.zeros(eta.shape), np.zeros(size), 0 * v
         aux_slopes, aux_information = prior[size:] + normaliser[1], np.zeros(len(point.aux)) - normaliser[2]
         if not joint.family.quadratic:
-            covariances = gaussian.row_covariances(with_x=integrated)
+            covariances = inner.row_covariances(with_x=with_x)
 
             def half_trace(at: Array, aux: Array) -> Array:
                 return precision / 2 * np.einsum("pqn,pqn->n", covariances, joint.information(at, aux))
@@ -162,20 +192,24 @@ class Marginal:
                 aux_slopes[k] += (sum(ends[0]) - sum(ends[1])) / (2 * DIFFERENCE)
                 aux_information[k] += (2 * joint.kernel(eta, aux).sum() - ends[0][0] - ends[1][0]) / DIFFERENCE**2
             x_slopes = joint.to_coefficients(score + pull - np.einsum("pqn,qn->pn", gaussian.weights, shift))
+            x_slopes -= 0 if gaussian.prior is None else gaussian.prior @ for_x
         else:
             x_slopes = joint.to_coefficients(score)
         slopes, freedom = [], []
         for placed, blocks, inverse in zip(
-            joint.terms, gaussian.level_covariances(with_x=integrated), inverses, strict=True
+            joint.groups, inner.level_covariances(with_x=with_x), inverses, strict=False
         ):
             effects, learned = placed.by_level(v), placed.term.levels * np.eye(len(inverse)) - blocks.sum(axis=0)
             leaning = effects.T @ placed.by_level(lean)
             slopes.append(inverse.T @ (effects.T @ effects + leaning + leaning.T - learned))
             freedom.append(learned.diagonal())
+        variances, weights = squared_norms(inner.root[smoothed]), point.x[smoothed]
+        of_sds, governed = joint.smooths.slopes(sds, weights * (weights + 2 * for_x[smoothed]), variances)
+        slopes, freedom = [*slopes, *of_sds[:, None, None]], [*freedom, *governed[:, None]]
         if self._free_dispersion:
-            used = sum(map(np.sum, freedom)) + size * integrated
+            used = sum(map(np.sum, freedom)) + (size - len(smoothed)) * integrated
             if integrated and self.prior and not self.prior.following:
-                used -= np.vdot(gaussian.prior @ gaussian.root, gaussian.root)
+                used -= np.vdot(gaussian.prior @ gaussian.root, gaussian.root) - precisions @ variances
             aux_slopes += used / 2 - precision * joint.kernel(eta, aux).sum() - np.vdot(score, shift)
             aux_information[0] = max(self.problem.baseline.total - used, 1) / 2
         if not np.isfinite(value + aux_slopes.sum() + sum(each.sum() for each in slopes)):

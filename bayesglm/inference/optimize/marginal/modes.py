@@ -55,9 +55,8 @@ def marginal_pilot(problem: Problem, pooled: Pilot) -> tuple[Pilot, tuple[Peak, 
     start = problem.start if inner_aux(problem.family) and (pooled.aux > MAX_POOLED_AUX).any() else pooled.centre
     peaks = peaks_of(problem, problem.pattern, prior, "integrated", start)[1]
     found, errors = peaks[0].probe.evaluation, np.sqrt(np.linalg.inv(peaks[0].information).diagonal())
-    dof = max(min(placed.term.levels for placed in problem.joint.terms) - 1, 2)
+    dof = min((max(placed.term.levels - 1, 2) for placed in problem.joint.groups), default=pooled.dof)
     aux = found.point.aux
-    pilot = Pilot(
-        found.point.x, found.gaussian.information, pooled.drifting, aux, errors[: len(aux)], dof, pooled.trusted
-    )
+    information = found.gaussian.precision
+    pilot = Pilot(found.point.x, information, pooled.drifting, aux, errors[: len(aux)], dof, pooled.trusted)
     return pilot, tuple(peaks)

@@ -1,4 +1,4 @@
-"""The MLE, REML and MAP of a model with group terms, with the uncertainty of every parameter and effect."""
+"""The MLE, REML and MAP of a model with group terms or smooths, with the uncertainty of every parameter and effect."""
 
 from dataclasses import replace
 
@@ -19,22 +19,25 @@ from bayesglm.model.kernel import inner_aux
 from bayesglm.model.model import Parameters
 from bayesglm.model.normaliser import summed_normaliser
 from bayesglm.model.pattern import Pattern, pattern_of
+from bayesglm.numerics import Array, squared_norms
 from bayesglm.runtime import Progress
 
 MAX_TAIL, MAX_UPDATES = 10_000, 2e8
 CLOSE = 3.0
 """A rough peak this far below the highest may still prove the higher."""
-UNBOUNDED_SD = 25.0
+UNBOUNDED_SD, UNBOUNDED_STEP = 25.0, 15.0
 UNBOUNDED_ERROR = 30.0
 """Of a family's log parameter."""
 
 
 def fit_marginal(problem: Problem, *, restricted: bool = False) -> Estimate:
     """The MAP if the problem has priors, and otherwise the MLE, or REML if `restricted`."""
-    if restricted and problem.family.modelled:
+    if restricted and problem.family.modelled and problem.design.schema.groups:
         # Its coefficients would be maximised together with the effects, which understates the spread.
         name = problem.family.modelled[0].name
-        raise BayesGLMError(f"method='reml' cannot fit a formula for {name}. Use method='mle' or 'mcmc'.")
+        raise BayesGLMError(
+            f"method='reml' cannot fit a formula for {name} beside group terms. Use method='mle' or 'mcmc'."
+        )
     problem = problem.with_geometry()
     pattern, priors = _complete_pattern(problem), problem.model.priors
     role: Role = "integrated" if restricted else "maximised" if problem.family.quadratic and not priors else "held"
@@ -43,7 +46,9 @@ def fit_marginal(problem: Problem, *, restricted: bool = False) -> Estimate:
         prior = replace(problem.posterior.prior, jacobian=False, at_kinks="unsloped")
     else:
         problem.geometry.require_full_rank()
-        x, prior = maximum_likelihood(problem).x[: len(problem.start)], None  # which refuses separation
+        _require_distinct_levels(problem)
+        plain = problem.unpenalised if problem.model.curves else problem
+        x, prior = problem.from_plain(maximum_likelihood(plain).x), None  # which refuses separation
         surface, peaks = peaks_of(problem, pattern, None, "integrated" if restricted else "maximised", x)
     if restricted:
         _require_information(problem, peaks[0].probe.evaluation)
@@ -64,15 +69,24 @@ def _complete_pattern(problem: Problem) -> Pattern:
         and not (pattern := pattern_of(problem.joint, MAX_TAIL, MAX_UPDATES, dense_tail=True)).complete
     ):
         raise BayesGLMError(
-            f"The crossed factors {listing(dict.fromkeys(placed.term.name for placed in problem.joint.terms))} are too "
+            f"The crossed factors {listing(dict.fromkeys(p.term.name for p in problem.joint.groups))} are too "
             f"large for a marginal likelihood, which takes up to {MAX_TAIL:,} effects beside the largest factor's. "
             "method='mcmc' has no such limit."
         )
     return pattern
 
 
+def _require_distinct_levels(problem: Problem) -> None:
+    for name, places in zip(problem.joint.monotone.names, problem.joint.monotone.levels, strict=True):
+        kept = np.setdiff1d(range(places.max() + 1), problem.joint.smooths.places)
+        gram = np.kron(np.eye(problem.family.predictor_count), problem.geometry.whole_gram)[np.ix_(kept, kept)]
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        if np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] < 1e-12:
+            raise BayesGLMError(f"The levels of '{name}' are collinear with other terms. Leave those terms out.")
+
+
 def _require_information(problem: Problem, found: Evaluation) -> None:
-    for placed, cholesky, freedom in zip(problem.joint.terms, found.point.choleskys, found.freedom, strict=True):
+    for placed, cholesky, freedom in zip(problem.joint.groups, found.point.choleskys, found.freedom, strict=False):
         if ((np.abs(cholesky.diagonal()) > problem.baseline.unit) & (freedom < 1e-4)).any():
             raise BayesGLMError(
                 f"The variance of the group term of '{placed.term.name}' cannot be estimated, since the fixed terms "
@@ -81,7 +95,14 @@ def _require_information(problem: Problem, found: Evaluation) -> None:
 
 
 def _require_maximum(problem: Problem, found: Evaluation) -> None:
-    for placed, cholesky in zip(problem.joint.terms, found.point.choleskys, strict=True):
+    monotone, response = problem.joint.monotone, problem.design.schema.response
+    for name, places in zip(monotone.names, monotone.levels, strict=True):
+        if problem.family.link.unitless and np.abs(np.diff(found.point.x[places], prepend=0)).max() > UNBOUNDED_STEP:
+            raise BayesGLMError(
+                f"The likelihood has no maximum: '{name}' can predict '{response}' perfectly in its first or last "
+                "levels (separation), so a step grows without bound. Merge those levels, or use method='mcmc'."
+            )
+    for placed, cholesky in zip(problem.joint.groups, found.point.choleskys, strict=False):
         if problem.family.link.is_cdf and np.abs(cholesky).max() > UNBOUNDED_SD:
             raise BayesGLMError(
                 f"The likelihood has no maximum: '{problem.design.schema.response}' hardly varies within the levels "
@@ -104,17 +125,39 @@ def _estimate(problem: Problem, best: Maximum) -> Estimate:
         restricted=best.summit.marginal.role == "integrated",
         effect_errors=directions.effect_errors(problem, best),
         growth=directions.growth,
+        freedom=_freedom(problem, best.probe.evaluation) if problem.model.curves else None,
         statistics=_statistics(problem, best, parameters),
         cautions=unbounded_aux(problem, parameters) if unbounded else (),
     )
     return _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
 
 
+def _freedom(problem: Problem, found: Evaluation) -> Array:
+    joint, freedom = problem.joint, np.ones(problem.joint.coefficients)
+    smooths, variances = joint.smooths, squared_norms(found.gaussian.root)
+    freedom[smooths.places] -= smooths.precisions(smooths.sds(found.point.choleskys)) * variances[smooths.places]
+    for places in joint.monotone.levels:
+        freedom[places] = np.diff(_tied(problem, found)[places], prepend=0) != 0
+    return freedom[problem.in_x]
+
+
+def _tied(problem: Problem, found: Evaluation) -> Array:
+    """x, with exact ties where a monotone effect's steps are zero but for rounding."""
+    x, errors = found.point.x.copy(), np.abs(found.gaussian.information.diagonal()) ** -0.5
+    for places, sign in zip(problem.joint.monotone.levels, found.point.directions, strict=True):
+        steps = sign * np.diff(x[places], prepend=0)
+        x[places] = sign * np.cumsum(np.where(steps > HELD * errors[places], steps, 0)) + 0.0
+    return x
+
+
 def _with_exact_zeros(problem: Problem, best: Maximum, estimate: Estimate) -> Estimate:
     """The coefficients that a Laplace prior holds at its centre, cleared of rounding."""
     assert estimate.root is not None
     coef, root = estimate.parameters.coef.copy(), estimate.root.copy()
-    loose = problem.coefficient_root(inverse_root(best.information)[: best.summit.size + problem.likelihood.free_aux])
+    own = inverse_root(best.information)[: best.summit.size + problem.likelihood.free_aux]
+    loose = np.zeros((problem.joint.coefficients + problem.likelihood.free_aux, len(own.T)))
+    loose[np.delete(np.arange(len(loose)), problem.joint.smooths.places)] = own
+    loose = problem.coefficient_root(loose)
     errors, flat = np.linalg.norm(loose[: coef.size], axis=1), coef.reshape(-1)
     for centre in np.unique(best.summit.kinks(best.probe)[1]):
         held = np.flatnonzero(
@@ -127,14 +170,24 @@ def _with_exact_zeros(problem: Problem, best: Maximum, estimate: Estimate) -> Es
 def _parameters(problem: Problem, best: Maximum) -> Parameters:
     joint, point = problem.joint, best.probe.evaluation.point
     u = joint.by_terms([np.diag(each.any(axis=1) * 1.0) for each in best.choleskys], point.u[None].copy())
-    groups = joint.group_parameters([each[None] for each in best.choleskys], joint.report(u))
-    return replace(problem.parameters(np.append(point.x, point.aux)[None]), groups=groups)
+    choleskys, x = (
+        [each[None] for each in best.choleskys],
+        _tied(problem, best.probe.evaluation) if point.directions else point.x,
+    )
+    found, groups = (
+        problem.parameters(np.append(x, point.aux)[None]),
+        joint.group_parameters(choleskys, joint.report(u)),
+    )
+    return replace(found, groups=groups, hyper=found.hyper | joint.smooth_sds(choleskys))
 
 
 def _algorithm(problem: Problem, best: Maximum) -> str:
+    if not problem.joint.terms:
+        return "BFGS"
     if best.summit.nodes:
         return f"BFGS, with the effects integrated out by adaptive quadrature on {best.summit.nodes} points"
-    return "BFGS, with the effects integrated out " + ("exactly" if problem.family.quadratic else "by Laplace's method")
+    what = " and ".join(["effects"] * bool(problem.joint.groups) + ["smooths"] * bool(problem.model.smooth_sds))
+    return f"BFGS, with the {what} integrated out " + ("exactly" if problem.family.quadratic else "by Laplace's method")
 
 
 def _statistics(problem: Problem, best: Maximum, parameters: Parameters) -> Statistics:
@@ -146,5 +199,8 @@ def _statistics(problem: Problem, best: Maximum, parameters: Parameters) -> Stat
         to_coef = problem.design.rows.basis.to_coef(np.eye(len(problem.geometry.whole_gram)))
         loglik += family.predictor_count * np.linalg.slogdet(to_coef)[1]
     total, count = problem.baseline.total, len(problem.start) + len(found.point.aux) + problem.joint.variances
+    if problem.model.curves:
+        steps = [curve.columns for curve in problem.model.curves if curve.term.monotone]
+        count += int(sum(_freedom(problem, found)[columns].sum() for columns in steps)) - int((~problem.plain).sum())
     deviance, dispersion = deviance_and_pearson(problem.design, parameters)[0], family.dispersion(parameters.aux)[0, 0]
     return Statistics(total, deviance, float(loglik), float(dispersion), count, total - count)

@@ -22,7 +22,7 @@ class Quadrature:
     @staticmethod
     def suits(marginal: Marginal) -> bool:
         joint = marginal.joint
-        return len(joint.index) == 1 and marginal.role == "held" and not joint.family.quadratic
+        return len(joint.index) == len(joint.terms) == 1 and marginal.role == "held" and not joint.family.quadratic
 
     def refined(self, found: Evaluation) -> "Quadrature":
         """With the fewest nodes, of these and more, whose value more would not move."""

@@ -13,7 +13,7 @@ import numpy as np
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.optimize.marginal.laplace import Evaluation, Marginal, Point
 from bayesglm.inference.optimize.marginal.quasi_newton import Probe, ascend, newton_step
-from bayesglm.inference.optimize.mode import NOISELESS
+from bayesglm.inference.optimize.mode import NOISELESS, require_noise_at
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress
 
@@ -64,14 +64,12 @@ class Surface:
         self.progress.advance()
         if (found := self.marginal.at(replace(start, aux=aux, choleskys=choleskys), TOLERANCE**2)) is None:
             return None
-        values, gradients = zip(
-            *(
-                term.in_logs(part, slopes, with_prior=self.with_prior)
-                for term, part, slopes in zip(terms, parts, found.cholesky_slopes, strict=True)
-            ),
-            strict=True,
-        )
-        return Probe(h, found.value + sum(values), np.concatenate([found.aux_slopes, *gradients]), found)
+        own = [
+            term.in_logs(part, slopes, with_prior=self.with_prior)
+            for term, part, slopes in zip(terms, parts, found.cholesky_slopes, strict=True)
+        ]
+        gradient = np.concatenate([found.aux_slopes, *(slopes for _, slopes in own)])
+        return Probe(h, found.value + sum(value for value, _ in own), gradient, found)
 
     def _freedom(self, probe: Probe) -> Array:
         """How many observations' worth each parameter rests on. A prior counts for one."""
@@ -112,7 +110,7 @@ class Surface:
             step = self._fixed_point_step(probe)
             if any(self._same(probe, probe.at + step, peak) for peak in known):
                 return None
-            if np.abs(step).max() < SETTLED:
+            if np.abs(step).max(initial=0) < SETTLED:
                 break
             trials = (self(probe.at + step * length, probe.evaluation) for length in (1, 0.3, 0.1))
             if not (better := next((each for each in trials if each and each.value > probe.value), None)):
@@ -133,6 +131,8 @@ class Surface:
     def _same(self, probe: Probe, h: Array, peak: Peak) -> bool:
         """Whether a climb that is heading for h is in a peak's basin. Sds that are both negligible do not differ."""
         other, freedom = peak.probe.evaluation, np.maximum(self._freedom(probe), self._freedom(peak.probe)) - 1
+        if probe.evaluation.point.directions != other.point.directions:
+            return False
         gap = np.abs(h - peak.probe.at) * (self.powers > 0)
         if ((gap > 2 * SETTLED) & (gap**2 * np.minimum(peak.information.diagonal(), freedom) > 3)).any():
             return False
@@ -143,7 +143,10 @@ class Surface:
         problem, point = self.marginal.problem, probe.evaluation.point
         if not (problem.family.dispersed and len(point.aux)):
             return
-        largest = max(np.abs(each).max() for each in point.choleskys) / (problem.baseline.unit or 1)
+        groups = point.choleskys[: len(self.marginal.joint.groups)]
+        largest = max((np.abs(each).max() for each in groups), default=0) / (problem.baseline.unit or 1)
+        if not groups:
+            require_noise_at(problem, point.aux[0])
         if np.exp(point.aux[0]) < problem.baseline.dispersion * max(MIN_NOISE * min(largest, 1) ** 2, NOISELESS):
             schema = problem.design.schema
             raise BayesGLMError(
@@ -157,7 +160,25 @@ class Surface:
         problem, joint = self.marginal.problem, self.marginal.joint
         h, aux = np.where(self.powers == 2, np.log(LARGE_SD * (problem.baseline.unit or 1)), 0.0), problem.baseline.aux
         self.split(h)[0][:] = np.log(problem.baseline.dispersion) if problem.family.dispersed else aux
-        return h, Point(x, np.zeros(joint.effects), np.zeros(0), [])
+        rising = Point(x, np.zeros(joint.effects), np.zeros(0), [], (1,) * len(joint.monotone.levels))
+        return h, self._turned(rising, rising.directions)
+
+    def _turned(self, point: Point, directions: tuple[int, ...]) -> Point:
+        """With monotone effects of zero, which are within the bounds of any directions."""
+        x = point.x.copy()
+        x[self.marginal.joint.monotone.places] = 0
+        return replace(point, x=x, directions=directions)
+
+    def _other_directions(self, peaks: list[Peak]) -> Iterator[tuple[Array, Point]]:
+        """Each monotone effect of the highest peak so far is reversed, until all those have been tried."""
+        tried = {peak.probe.evaluation.point.directions for peak in peaks}
+        while True:
+            best = max(peaks, key=lambda peak: peak.probe.value).probe
+            signs = best.evaluation.point.directions
+            if not (left := {(*signs[:k], -signs[k], *signs[k + 1 :]) for k in range(len(signs))} - tried):
+                return
+            tried.add(min(left))
+            yield best.at, self._turned(best.evaluation.point, min(left))
 
     def _other_starts(self, first: Peak, peaks: list[Peak]) -> Iterator[tuple[Array, Evaluation]]:
         terms, found, h = self.marginal.joint.terms, first.probe.evaluation, first.probe.at.copy()
@@ -168,7 +189,8 @@ class Surface:
         small, large = h, self.wide_start(found.point.x)[0] - np.log(LARGE_SD)
         yield small, found
         # Variances that rest on few levels can stand in for one another, so each is tried large alone, and small alone.
-        freedom, sds = self._freedom(first.probe) - 1, np.flatnonzero(self.powers == 2)
+        of_groups = self.powers[: len(h) - len(self.marginal.joint.smooths.penalties)]
+        freedom, sds = self._freedom(first.probe) - 1, np.flatnonzero(of_groups == 2)
         for k in sds[freedom[sds] < FEW_LEVELS] if len(sds) > 1 else ():
             h = np.where(np.arange(len(h)) == k, large[k] if freedom[k] < 1 else small[k], first.probe.at)
             yield h, found
@@ -183,6 +205,11 @@ class Surface:
         found: list[Peak] = []
         for h, near in starts:
             found += filter(None, [self.climb(h, near, found)])
-        for h, near in self._other_starts(found[0], found) if found and from_below else ():
+        for h, near in self._other_directions(found) if found and from_below else ():
+            found += filter(None, [self.climb(h, near, found)])
+        found.sort(key=lambda peak: -peak.probe.value * bool(self.marginal.joint.monotone.levels))
+        for h, near in (
+            self._other_starts(found[0], found) if found and from_below and self.marginal.joint.terms else ()
+        ):
             found += filter(None, [self.climb(h, near, found)])
         return sorted(found, key=lambda peak: -peak.probe.value)

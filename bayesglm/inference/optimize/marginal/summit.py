@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from bayesglm.inference.optimize.marginal.laplace import Evaluation, Marginal, Point
+from bayesglm.inference.optimize.marginal.laplace import Evaluation, Marginal
 from bayesglm.inference.optimize.marginal.quadrature import NODE_COUNTS, SETTLED, Quadrature
 from bayesglm.inference.optimize.marginal.quasi_newton import Probe, ascend, differences, newton_step
 from bayesglm.inference.optimize.marginal.search import Peak, Surface
-from bayesglm.inference.optimize.newton import inverse_root
+from bayesglm.inference.optimize.newton import binding_pulls, inverse_root
 from bayesglm.numerics import Array, lower_factor
 from bayesglm.runtime import Progress
 
@@ -39,11 +39,18 @@ class Summit:
     """Of quadrature, or 0 for Laplace's method."""
 
     @cached_property
+    def held(self) -> Array:
+        """The places in x of the coefficients that θ has."""
+        joint = self.marginal.joint
+        return np.setdiff1d(np.arange(joint.coefficients * (self.marginal.role == "held")), joint.smooths.places)
+
+    @property
     def size(self) -> int:
-        return self.marginal.joint.coefficients * (self.marginal.role == "held")
+        return len(self.held)
 
     def theta(self, x: Array, aux: Array, choleskys: list[Array]) -> Array:
-        return np.concatenate([x[: self.size], aux, *(c[free] for c, free in zip(choleskys, self.free, strict=True))])
+        """From the `held` part of x."""
+        return np.concatenate([x, aux, *(c[free] for c, free in zip(choleskys, self.free, strict=True))])
 
     def choleskys(self, theta: Array) -> list[Array]:
         """From θ along the last axis."""
@@ -57,7 +64,8 @@ class Summit:
         choleskys = self.choleskys(theta)
         for cholesky, floor in zip(choleskys, self.floors, strict=True):
             np.fill_diagonal(cholesky, np.where(np.abs(cholesky.diagonal()) < floor, floor, cholesky.diagonal()))
-        start = Point(theta[: self.size] if self.size else point.x, point.u, theta[self.size :][:count], choleskys)
+        start = replace(point, x=point.x.copy(), aux=theta[self.size :][:count], choleskys=choleskys)
+        start.x[self.held] = theta[: self.size]
         self.progress.advance()
         if not (found := (Quadrature(marginal, self.nodes) if self.nodes else marginal).at(start, INNER)):
             return None
@@ -65,27 +73,29 @@ class Summit:
         for k, placed in enumerate(marginal.joint.terms if marginal.prior else ()):
             prior, pull = placed.term.log_prior(choleskys[k])
             value, slopes[k] = value + prior, slopes[k] + pull
-        return Probe(theta, value, self.theta(found.x_slopes, found.aux_slopes, slopes), found)
+        return Probe(theta, value, self.theta(found.x_slopes[self.held], found.aux_slopes, slopes), found)
 
     def kinks(self, probe: Probe) -> tuple[Array, Array, Array]:
         """The rows on θ, centres and rates of the coefficients' Laplace priors."""
         prior, point = self.marginal.prior, probe.evaluation.point
         kinks = prior.kinks_at(point.aux) if prior else ()
-        rows = np.vstack([np.zeros((0, self.size)), *(kink.map[:, : self.size] for kink in kinks)])
+        rows = np.vstack([np.zeros((0, self.size)), *(kink.map[:, self.held] for kink in kinks)])
         parts = [[np.zeros(0), *(np.full(len(k.map), getattr(k, name)) for k in kinks)] for name in ("centre", "rate")]
         return np.pad(rows, ((0, 0), (0, len(probe.at) - self.size))), *map(np.concatenate, parts)  # type: ignore
 
     def step(self, probe: Probe, information: Array) -> tuple[Array, float]:
-        """Newton's, or under Laplace priors the proximal one, by its dual. The gradient leaves their kinks out."""
+        """Newton's, or the proximal one under Laplace priors, whose kinks the gradient leaves out, or bounds."""
         rows, centres, rates = self.kinks(probe) if self.marginal.prior else (np.zeros(0),) * 3
-        if not len(rows):
+        directions = probe.evaluation.point.directions
+        if not len(rows) and not (directions and self.size):
             return newton_step(probe, information)
-        from scipy.optimize import lsq_linear
-
-        root, gaps = inverse_root(information), rows @ probe.at - centres
-        target = probe.gradient @ root + np.linalg.lstsq(rows @ root, gaps)[0]
-        pulls = lsq_linear((rows @ root).T, target, (-rates, rates), "bvls", tol=1e-14).x
-        step = root @ ((probe.gradient - pulls @ rows) @ root)
+        rows, root = rows.reshape(-1, len(probe.at)), inverse_root(information)
+        bounds = self.marginal.joint.monotone.steps(directions) @ np.eye(self.marginal.joint.coefficients)[:, self.held]
+        every, none = np.vstack([rows, bounds @ np.eye(self.size, len(probe.at))]), np.zeros(len(bounds))
+        gaps, reached = rows @ probe.at - centres, every @ (probe.at + root @ (probe.gradient @ root))
+        limits = np.append(-rates, none - np.inf), np.append(rates, none)
+        pulls = binding_pulls(every @ root, reached - np.append(centres, none), *limits)
+        step = root @ ((probe.gradient - pulls @ every) @ root)
         return step, float(probe.gradient @ step - rates @ (np.abs(gaps + rows @ step) - np.abs(gaps)))
 
     def climb(self, probe: Probe, information: Array, tolerance: float) -> tuple[Probe, Array]:
@@ -98,7 +108,7 @@ class Summit:
         steps = DIFFERENCE * inverse_root(information).T
         changes, others = differences(self, probe, steps)
         found = np.linalg.solve(steps, changes)
-        return (found + found.T) / 2, np.array([other.at - probe.at for other in others]), others
+        return (found + found.T) / 2, np.reshape([other.at - probe.at for other in others], steps.shape), others
 
     def on_boundary(self, probe: Probe, information: Array) -> tuple["Summit", Probe, Array] | None:
         """With an effect's sd, or its part that the others leave, held at zero, if that loses nothing."""
@@ -111,10 +121,14 @@ class Summit:
                     if k + 1 < len(reduced):
                         reduced[k + 1 :, k + 1 :] = lower_factor(reduced[k + 1 :, k:])
                     other = replace(self, free=(*self.free[:t], fewer, *self.free[t + 1 :]))
-                    theta = other.theta(point.x, point.aux, [*point.choleskys[:t], reduced, *point.choleskys[t + 1 :]])
+                    theta = other.theta(
+                        point.x[self.held], point.aux, [*point.choleskys[:t], reduced, *point.choleskys[t + 1 :]]
+                    )
                     if (found := other(theta, probe.evaluation)) and found.value > probe.value - 1e-6:
                         places = np.arange(len(probe.at))
-                        kept = other.theta(places, places[self.size :][: len(point.aux)], self.choleskys(places))
+                        kept = other.theta(
+                            places[: self.size], places[self.size :][: len(point.aux)], self.choleskys(places)
+                        )
                         return other, found, information[np.ix_(*[kept.astype(int)] * 2)]
         return None
 
@@ -148,10 +162,12 @@ def maximum_near(peak: Peak, surface: Surface, marginal: Marginal, progress: Pro
         return summit.theta(np.zeros(0), aux, [term.cholesky(part) for term, part in zip(terms, parts, strict=True)])
 
     h = peak.probe.at
-    change = np.linalg.pinv([(entries(h + step) - entries(h)) / 1e-6 for step in 1e-6 * np.eye(len(h))], rtol=0)
-    of_x = (found.gaussian.information + found.gaussian.prior)[: summit.size, : summit.size]
+    change = np.reshape([(entries(h + step) - entries(h)) / 1e-6 for step in 1e-6 * np.eye(len(h))], (len(h),) * 2)
+    change, own = np.linalg.pinv(change, rtol=0), found.gaussian.root[summit.held]
+    of_x = np.linalg.inv(own @ own.T) if len(marginal.joint.smooths.places) else found.gaussian.precision
+    of_x = of_x[: summit.size, : summit.size]
     information = linalg.block_diag(of_x, change @ peak.information @ change.T)
-    if not (probe := summit(summit.theta(found.point.x, found.point.aux, found.point.choleskys), found)):
+    if not (probe := summit(summit.theta(found.point.x[summit.held], found.point.aux, found.point.choleskys), found)):
         return None
     for _ in range(MAX_ROUNDS):
         base, information = summit.climb(probe, information, ROUGH)
