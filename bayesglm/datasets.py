@@ -10,7 +10,17 @@ def _random(seed: int) -> np.random.RandomState:
 
 
 def advertising() -> pd.DataFrame:
-    """Simulated sales in 200 markets, against three advertising budgets. Newspaper has no effect."""
+    """Simulated sales in 200 markets, against three advertising budgets. Newspaper has no effect.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.advertising().columns)
+    ['TV', 'Radio', 'Newspaper', 'Sales']
+    """
     random = _random(2)
     tv, radio = random.uniform(1, 300, 200), random.uniform(0, 50, 200)
     newspaper = 0.45 * radio + random.gamma(1.5, 13, 200)
@@ -19,7 +29,17 @@ def advertising() -> pd.DataFrame:
 
 
 def house_prices() -> pd.DataFrame:
-    """Simulated prices, in thousands, of 300 houses. The spread grows with the price; `door_number` has no effect."""
+    """Simulated prices, in thousands, of 300 houses. The spread grows with the price; `door_number` has no effect.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.house_prices().columns)
+    ['area', 'bedrooms', 'age', 'district', 'door_number', 'price']
+    """
     random = _random(3)
     area = np.round(np.exp(random.normal(4.7, 0.35, 300)))
     bedrooms = np.clip(np.round(area / 40 + random.normal(0, 0.7, 300)), 1, 7).astype(int)
@@ -34,14 +54,34 @@ def house_prices() -> pd.DataFrame:
 
 
 def sine_wave() -> pd.DataFrame:
-    """60 simulated points: t = sin(2πx) plus noise of sd 0.25."""
+    """60 simulated points: t = sin(2πx) plus noise of sd 0.25.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.sine_wave().columns)
+    ['x', 't']
+    """
     random = _random(4)
     x = np.sort(random.uniform(0, 1, 60))
     return pd.DataFrame({"x": x, "t": np.sin(2 * np.pi * x) + random.normal(0, 0.25, 60)}).round(3)
 
 
 def sparse_signals() -> pd.DataFrame:
-    """80 simulated rows of 30 correlated predictors, where y = 3·x1 − 2·x2 + 1.5·x5 plus noise of sd 1."""
+    """80 simulated rows of 30 correlated predictors, where y = 3·x1 − 2·x2 + 1.5·x5 plus noise of sd 1.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> bg.datasets.sparse_signals().shape
+    (80, 31)
+    """
     random = _random(5)
     x = 0.8 * random.normal(size=(80, 30)) + 0.6 * random.normal(size=(80, 1))
     y = 3 * x[:, 0] - 2 * x[:, 1] + 1.5 * x[:, 4] + random.normal(size=80)
@@ -49,7 +89,17 @@ def sparse_signals() -> pd.DataFrame:
 
 
 def exams() -> pd.DataFrame:
-    """Two classes: whether each of 250 simulated students `passed` (no or yes), by hours of study and of sleep."""
+    """Two classes: whether each of 250 simulated students `passed` (no or yes), by hours of study and of sleep.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.exams().columns)
+    ['study', 'sleep', 'passed']
+    """
     random = _random(6)
     study, sleep = random.uniform(0, 12, 250).round(1), random.normal(7, 1.2, 250).round(1)
     passed = -7.5 + 0.6 * study + 0.6 * sleep + random.logistic(size=250) > 0
@@ -57,7 +107,17 @@ def exams() -> pd.DataFrame:
 
 
 def commutes() -> pd.DataFrame:
-    """Three classes: the `mode` (bike, bus or car) of 400 simulated commuters, by kilometres and by income."""
+    """Three classes: the `mode` (bike, bus or car) of 400 simulated commuters, by kilometres and by income.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.commutes().columns)
+    ['distance', 'income', 'mode']
+    """
     random = _random(7)
     distance, income = (0.5 + random.gamma(2.5, 3, 400)).round(1), np.exp(random.normal(3.7, 0.35, 400)).round()
     utility = np.column_stack(
@@ -68,7 +128,17 @@ def commutes() -> pd.DataFrame:
 
 
 def germination() -> pd.DataFrame:
-    """Of the seeds `sown` in 36 simulated trays, how many `sprouted`, by temperature in °C and soil."""
+    """Of the seeds `sown` in 36 simulated trays, how many `sprouted`, by temperature in °C and soil.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.germination().columns)
+    ['temperature', 'soil', 'sown', 'sprouted']
+    """
     random = _random(8)
     temperature, soil = np.repeat(np.arange(10, 28, 2), 4), np.resize(["clay", "loam"], 36)
     sown, eta = random.randint(20, 41, 36), -4 + 0.2 * temperature + 0.7 * (soil == "loam")
@@ -77,7 +147,17 @@ def germination() -> pd.DataFrame:
 
 
 def insurance() -> pd.DataFrame:
-    """The `claims` on 1,500 simulated motor policies over `exposure` years, and their total `cost`."""
+    """The `claims` on 1,500 simulated motor policies over `exposure` years, and their total `cost`.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.insurance().columns)
+    ['age', 'area', 'power', 'exposure', 'claims', 'cost']
+    """
     random = _random(9)
     age, area = random.randint(18, 80, 1500), random.choice(["city", "rural", "town"], 1500)
     power, exposure = random.randint(50, 200, 1500), random.uniform(0.1, 3, 1500).round(2)
@@ -90,7 +170,17 @@ def insurance() -> pd.DataFrame:
 
 
 def park_visits() -> pd.DataFrame:
-    """The `fish` caught and money `spent` on 600 simulated visits to a lake. Families often do not fish."""
+    """The `fish` caught and money `spent` on 600 simulated visits to a lake. Families often do not fish.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.park_visits().columns)
+    ['children', 'hours', 'bait', 'fish', 'spent']
+    """
     random = _random(21)
     children, hours = random.poisson(1, 600), random.uniform(1, 8, 600).round(1)
     bait = random.choice(["fly", "worm"], 600)
@@ -101,7 +191,17 @@ def park_visits() -> pd.DataFrame:
 
 
 def meadows() -> pd.DataFrame:
-    """Shares in 400 simulated plots: soil `moisture`, clover's `cover`, and the `plants` that are `flowering`."""
+    """Shares in 400 simulated plots: soil `moisture`, clover's `cover`, and the `plants` that are `flowering`.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.meadows().columns)
+    ['rain', 'grazed', 'moisture', 'cover', 'plants', 'flowering']
+    """
     random = _random(22)
     rain, grazed = random.uniform(400, 1200, 400).round(), random.choice(["no", "yes"], 400)
     eta = -2 + 0.003 * rain - 0.6 * (grazed == "yes")
@@ -115,7 +215,17 @@ def meadows() -> pd.DataFrame:
 
 
 def lifetimes() -> pd.DataFrame:
-    """The exponentially distributed `hours` until each of 150 simulated pumps failed, by load in percent and make."""
+    """The exponentially distributed `hours` until each of 150 simulated pumps failed, by load in percent and make.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.lifetimes().columns)
+    ['load', 'make', 'hours']
+    """
     random = _random(10)
     load, make = random.randint(30, 101, 150), random.choice(["A", "B"], 150)
     hours = 1 + random.exponential(np.exp(9 - 0.02 * load + 0.5 * (make == "B"))).round()
@@ -123,7 +233,17 @@ def lifetimes() -> pd.DataFrame:
 
 
 def schools() -> pd.DataFrame:
-    """Simulated test scores in 24 schools of 2 to 40 pupils. Each school has its own level and its own slope."""
+    """Simulated test scores in 24 schools of 2 to 40 pupils. Each school has its own level and its own slope.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.schools().columns)
+    ['school', 'homework', 'score']
+    """
     random = _random(11)
     school = np.repeat(np.arange(24), random.permutation(np.geomspace(2, 40, 24).round().astype(int)))
     level, slope = random.normal(50, 6, 24), random.normal(2, 0.8, 24)
@@ -133,7 +253,17 @@ def schools() -> pd.DataFrame:
 
 
 def relapses() -> pd.DataFrame:
-    """A simulated trial of 240 patients, each followed for up to 48 `months`. The drug halves the hazard of relapse."""
+    """A simulated trial of 240 patients, each followed for up to 48 `months`. The drug halves the hazard of relapse.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.relapses().columns)
+    ['treatment', 'age', 'months', 'relapsed']
+    """
     random = _random(21)
     treatment, age = np.resize(["drug", "placebo"], 240), random.randint(35, 81, 240)
     scale = np.exp(4.4 - 0.02 * age - np.log(2) / 1.4 * (treatment == "placebo"))

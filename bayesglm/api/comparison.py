@@ -21,12 +21,22 @@ MAX_FITS_WITH_INTERVALS = 4
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Displayed):
+    """Fits side by side, as `compare` returns them. It prints, and displays in a notebook.
+
+    Examples
+    --------
+    >>> bg.compare({"MLE": ols, "posterior": sales}).table["method"].tolist()
+    ['mle', 'mcmc']
+    """
+
     table: pd.DataFrame
     """A row for each fit: its method, its non-zero slopes, their shrinkage, its scores, and its AIC or LOO."""
     coef: pd.DataFrame
     """A row for each coefficient and a column for each fit, as in `lower`, `upper` and `shrinkage`."""
     lower: pd.DataFrame
+    """The lower ends of the coefficients' intervals."""
     upper: pd.DataFrame
+    """Their upper ends."""
     shrinkage: pd.DataFrame
     """1 − coefficient / its MLE, for the fits that have an MLE of the same model beside them."""
     loo: pd.DataFrame
@@ -34,13 +44,28 @@ class Comparison(Displayed):
     evidence: pd.DataFrame
     """With `evidence=True`: each fit's Bayes factor against the best, and its probability at equal prior odds."""
     prob: float
+    """The intervals' probability."""
     _slopes: list[str]
     _facts: dict[str, str]
     _notes: list[str]
     _cautions: list[str]
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
-        """The slopes, or the coefficients named, with their intervals; and the differences in LOO."""
+        """The slopes, or the coefficients named, with their intervals; and the differences in LOO.
+
+        Parameters
+        ----------
+        names
+            The coefficients to draw; by default, up to 25 slopes.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> figure = bg.compare({"MLE": ols, "posterior": sales}, scores=False).plot()
+        """
         from bayesglm.plots.comparison import plot_comparison
 
         return plot_comparison(self.coef, self.lower, self.upper, self.loo, self.prob, self._slopes, names)
@@ -96,6 +121,13 @@ def compare(
     Returns
     -------
     Comparison
+        It prints, plots, and holds its tables as DataFrames.
+
+    Examples
+    --------
+    >>> comparison = bg.compare({"both": sales, "TV only": bg.fit("Sales ~ TV", ads, seed=1)})
+    >>> list(comparison.loo.index)
+    ['both', 'TV only']
     """
     named = _named(fits)
     if (new is None or not scores) and (weights is not None or frequency is not None):

@@ -896,8 +896,8 @@ class Fit(Displayed):
 
         Examples
         --------
-        >>> report = bg.fit("price ~ area + age + district", bg.datasets.house_prices(), method="mle").check_assumptions()
-        >>> "homoskedasticity" in report.failed
+        >>> line = bg.fit("price ~ area + age + district", bg.datasets.house_prices(), method="mle")
+        >>> "homoskedasticity" in line.check_assumptions().failed
         True
         """
         return reports.assumptions(self._result, alpha, seed)

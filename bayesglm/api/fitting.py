@@ -66,8 +66,8 @@ def fit(
     Parameters
     ----------
     formula
-        Such as "y ~ x + g + (1|clinic)". Formulas for the family's own parameters follow, as in
-        "y ~ x; sigma ~ x", or make a list with it.
+        Such as "y ~ x + g + (1|clinic)". Formulas for the family's own parameters follow, as in "y ~ x; sigma ~ x", or
+        make a list with it.
     data
         A pandas, Polars, Arrow or Dask table, a dict of columns or a file's path. Left out, the formula's names are
         looked up where the call is made. A list of tables that were imputed elsewhere gives their pooled fit.
@@ -76,8 +76,8 @@ def fit(
     method
         "mcmc" for the posterior, "map" for its mode, "mle", or "reml" for a multilevel model's restricted MLE.
     prior
-        For the slopes: one prior, or a dict from terms or coefficients to priors. Those of a parameter's
-        formula are named as in "sigma|x".
+        For the slopes: one prior, or a dict from terms or coefficients to priors. Those of a parameter's formula are
+        named as in "sigma|x".
     intercept_prior, aux_prior, group_prior
         For the intercept at the predictors' means, the family's own parameter, and each group standard deviation.
         aux_prior may be a dict by parameter, and group_prior one by grouping factor.
@@ -86,8 +86,8 @@ def fit(
     weights, frequency
         A column's name, an array or a Series. Weights divide the variance; a frequency repeats the row.
     missing, imputations
-        "drop" leaves out incomplete rows. "impute" draws the missing predictors, 20 times by default, and pools
-        the fits.
+        "drop" leaves out incomplete rows. "impute" draws the missing predictors, 20 times by default, and pools the
+        fits.
     draws, chains, seed
         The draws kept in each chain. One seed gives one result.
     sampler
@@ -98,6 +98,17 @@ def fit(
         For "mle": "HC0" to "HC3", or Clustered(column).
     functions
         Your own functions for the formula, by name.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> posterior = bg.fit("passed ~ study + sleep", bg.datasets.exams(), family="bernoulli", seed=1)
+    >>> lasso = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=bg.Lasso(1.0), method="map")
+    >>> list(lasso.coef.index[lasso.coef != 0])
+    ['Intercept', 'x1', 'x2', 'x5']
     """
     require_one_of("method", method, ("mcmc", "map", "mle", "reml"))
     require_one_of("sampler", sampler, ("auto", "nuts"))
@@ -189,7 +200,26 @@ def build(
     frequency: Any = None,
     functions: Functions | None = None,
 ) -> "pymc.Model":
-    """The plain PyMC model whose posterior `fit` draws from, given the same arguments."""
+    """The plain PyMC model whose posterior `fit` draws from, given the same arguments.
+
+    Parameters
+    ----------
+    formula, data, family, link, prior, intercept_prior, aux_prior, group_prior
+        As for `fit`.
+    dispersion, weights, frequency, functions
+        As for `fit`.
+
+    Returns
+    -------
+    pymc.Model
+        To sample, extend or draw.
+
+    Examples
+    --------
+    >>> model = bg.build("Sales ~ TV + Radio", ads)
+    >>> [variable.name for variable in model.observed_RVs]
+    ['Sales']
+    """
     with numerical_work("Building the model"):
         from bayesglm.model.pymc_model import build_pymc_model
 

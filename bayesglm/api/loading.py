@@ -20,10 +20,26 @@ from bayesglm.storage.rows import read_rows, read_tally
 
 
 def load(path: PathLike, functions: Functions | None = None, *, family: Family | None = None) -> Fit:
-    """A fit that `save` wrote, in this release or an earlier one.
+    """A fit that `save` wrote, in this release or an earlier one. A file holds no code and runs none.
 
-    A file holds no code and runs none. So pass again, as for `fit`, your own `functions` that the formula calls, and
-    the `family` if you defined it yourself.
+    Parameters
+    ----------
+    path
+        The file.
+    functions
+        Your own functions that the formula calls, as they were given to `fit`.
+    family
+        The family, if you defined it yourself.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> ols.save("sales.nc")
+    >>> bg.load("sales.nc").predict(plans).round(1).tolist()
+    [7.0, 21.6]
     """
     functions = users_functions(functions)
     with numerical_work("Loading"), reading_container(path) as record:

@@ -73,9 +73,25 @@ class ModelFile:
 
 
 def run(model: PathLike, data: Any = None, **arguments: Any) -> Fit:
-    """Fit a ready-made model, such as "lasso", or the one in a TOML file.
+    """Fit a ready-made model, or the one in a TOML file.
 
-    `data` and any other arguments of `fit` take the place of the file's.
+    Parameters
+    ----------
+    model
+        A ready-made model's name, such as "lasso", or a file's path.
+    data
+        A table, in place of the file's.
+    **arguments
+        Any other arguments of `fit`, in place of the file's.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> bg.run("poisson", method="mle").family.name
+    'poisson'
     """
     found = read_model_file(model)
     arguments = {"formula": found.formula} | found.arguments | arguments

@@ -30,18 +30,51 @@ MAX_LAMS = 1_000
 
 
 class Path(PathResult):
-    """What `path` returns."""
+    """A penalty's coefficients at each λ, and their cross-validation, as `path` returns them. It prints.
+
+    Examples
+    --------
+    >>> ridge = bg.path("Sales ~ TV + Radio", ads, l1_ratio=0, seed=1)
+    >>> posterior = bg.fit("Sales ~ TV + Radio", ads, prior=ridge.best, seed=1)
+    """
 
     def plot(self) -> "Figure":
-        """The path, above the validation curve if there is one."""
+        """The path, above the validation curve if there is one.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> figure = path.plot()
+        """
         return self._figure(path=True, validation=self._estimate.validation is not None)
 
     def plot_path(self) -> "Figure":
-        """Each slope against λ, on the scale that the penalty applies to."""
+        """Each slope against λ, on the scale that the penalty applies to.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> figure = path.plot_path()
+        """
         return self._figure(path=True, validation=False)
 
     def plot_validation(self) -> "Figure":
-        """The held-out loss against λ, with `best` and `best_1se` marked."""
+        """The held-out loss against λ, with `best` and `best_1se` marked.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> figure = path.plot_validation()
+        """
         return self._figure(path=False, validation=True)
 
     def _figure(self, *, path: bool, validation: bool) -> "Figure":
@@ -100,6 +133,16 @@ def path(
         array or a Series. None skips the validation.
     seed
         For drawing the folds.
+
+    Returns
+    -------
+    Path
+        Its `best` and `best_1se` are priors, ready for `fit`.
+
+    Examples
+    --------
+    >>> path = bg.path("y ~ .", bg.datasets.sparse_signals(), seed=1)
+    >>> sparse = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=path.best_1se, method="map")
     """
     penalty, grid, rng = ElasticNet(None, l1_ratio, standardize=standardize), _read_lams(lams), generator(seed)
     if isinstance(folds, str):

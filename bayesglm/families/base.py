@@ -38,7 +38,13 @@ def of_base(name: str) -> Any:
 
 @dataclass(frozen=True)
 class Family(CheckedArguments):
-    """A response distribution, with a link."""
+    """A response distribution, with a link. Subclass it to define a family by its density.
+
+    Examples
+    --------
+    >>> isinstance(claims.family, bg.families.Family)
+    True
+    """
 
     chosen_link: Link | None = field(default=None, kw_only=True)
     levels: tuple[Any, ...] = field(default=(), kw_only=True)

@@ -9,7 +9,15 @@ from bayesglm.numerics import Array
 
 @dataclass(frozen=True, repr=False)
 class Bernoulli(Binomial):
-    """Yes or no: the binomial with one trial."""
+    """Yes or no: the binomial with one trial.
+
+    Examples
+    --------
+    >>> data = bg.datasets.exams()
+    >>> fit = bg.fit("passed ~ study", data, "bernoulli", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'study']
+    """
 
     name = "bernoulli"
     has_trials = False

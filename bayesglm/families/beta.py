@@ -23,7 +23,15 @@ def shapes(link: Link, eta: Array, aux: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, repr=False)
 class Beta(SaturatedBySearch):
-    """Shares strictly between 0 and 1, of variance μ(1 − μ)/(1 + φ)."""
+    """Shares strictly between 0 and 1, of variance μ(1 − μ)/(1 + φ).
+
+    Examples
+    --------
+    >>> data = bg.datasets.meadows()
+    >>> fit = bg.fit("moisture ~ rain", data, "beta", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'rain', 'phi']
+    """
 
     name = "beta"
     support = "positive"

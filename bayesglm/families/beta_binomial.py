@@ -18,7 +18,15 @@ NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 @dataclass(frozen=True, repr=False)
 class BetaBinomial(SaturatedBySearch):
-    """Successes out of trials, whose chance differs by row as a beta of mean μ and precision φ."""
+    """Successes out of trials, whose chance differs by row as a beta of mean μ and precision φ.
+
+    Examples
+    --------
+    >>> data = bg.datasets.meadows()
+    >>> fit = bg.fit("cbind(flowering, plants - flowering) ~ rain", data, "beta_binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'rain', 'phi']
+    """
 
     name = "beta_binomial"
     support = "binary"

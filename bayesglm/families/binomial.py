@@ -18,7 +18,15 @@ PROBIT_THIRD_DERIVATIVE = 0.3  # |(log Φ)‴| peaks at 0.2957, near η = 1
 
 @dataclass(frozen=True, repr=False)
 class Binomial(ExponentialFamily):
-    """Successes out of trials. In exponential-family form y is their share, and φ is 1/trials."""
+    """Successes out of trials. In exponential-family form y is their share, and φ is 1/trials.
+
+    Examples
+    --------
+    >>> data = bg.datasets.germination()
+    >>> fit = bg.fit("cbind(sprouted, sown - sprouted) ~ temperature", data, "binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'temperature']
+    """
 
     name = "binomial"
     support = "binary"

@@ -9,7 +9,15 @@ from bayesglm.numerics import Array
 
 @dataclass(frozen=True, repr=False)
 class Categorical(Multinomial):
-    """One of several unordered classes: the multinomial with one trial."""
+    """One of several unordered classes: the multinomial with one trial.
+
+    Examples
+    --------
+    >>> data = bg.datasets.commutes()
+    >>> fit = bg.fit("mode ~ distance", data, "categorical", method="mle")
+    >>> list(fit.params.index)
+    ['bus|Intercept', 'bus|distance', 'car|Intercept', 'car|distance']
+    """
 
     name = "categorical"
     has_trials = False

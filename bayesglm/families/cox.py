@@ -37,6 +37,13 @@ class Cox(Family):
     origin
         The time before which there is no hazard. With the default knots it is the earliest entry, since no row says
         anything of the time before that.
+
+    Examples
+    --------
+    >>> data = bg.datasets.relapses()
+    >>> fit = bg.fit("Surv(months, relapsed) ~ treatment", data, bg.families.Cox(knots=[3, 12, 30]), method="mle")
+    >>> list(fit.coef.index)
+    ['treatment[T.placebo]']
     """
 
     knots: tuple[float, ...] = ()

@@ -168,10 +168,29 @@ def from_cumulant(
     support: Support,
     dispersion: bool = False,
 ) -> Family:
-    """A family with density exp((y·θ − b(θ))/φ + c(y, φ)).
+    """A family with density exp((y·θ − b(θ))/φ + c(y, φ)), which must add up to 1.
 
-    `b` and `c` take and return PyTensor expressions. `support` is "real", "positive" or "counts". With
-    `dispersion=True` φ is estimated and reported as `phi`; otherwise it is 1. The density must add up to 1.
+    Parameters
+    ----------
+    name
+        What to call it.
+    b, c
+        Functions of θ, and of y and φ, that take and return PyTensor expressions.
+    support
+        "real", "positive" or "counts".
+    dispersion
+        Whether φ is estimated, and reported as `phi`. Otherwise it is 1.
+
+    Returns
+    -------
+    Family
+        With the canonical link.
+
+    Examples
+    --------
+    >>> import pytensor.tensor as pt
+    >>> counts = bg.families.from_cumulant("counts", b=pt.exp, c=lambda y, phi: -pt.gammaln(y + 1), support="counts")
+    >>> fit = bg.fit("claims ~ age", bg.datasets.insurance(), counts, method="mle")
     """
     import pytensor.tensor as pt
 

@@ -12,7 +12,15 @@ from bayesglm.numerics import Array, log1mexp
 
 @dataclass(frozen=True, repr=False)
 class Exponential(Gamma):
-    """Waiting times: the gamma family with shape 1."""
+    """Waiting times: the gamma family with shape 1.
+
+    Examples
+    --------
+    >>> data = bg.datasets.lifetimes()
+    >>> fit = bg.fit("hours ~ load", data, "exponential", link="log", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'load']
+    """
 
     name = "exponential"
     parameters = ()

@@ -18,7 +18,17 @@ from bayesglm.numerics import Array, scaled, weighted_sum
 
 @dataclass(frozen=True, repr=False)
 class ExponentialFamily(Family, ABC):
-    """A response distribution, p(y) = exp((T(y)·θ − b(θ)) / a(φ) + c(y, φ)), with a link."""
+    """A response distribution, p(y) = exp((T(y)·θ − b(θ)) / a(φ) + c(y, φ)), with a link.
+
+    It has the parts of that density as functions, and displays in a notebook as formulas.
+
+    Examples
+    --------
+    >>> family, y = bg.families.Poisson(), 3
+    >>> theta = family.theta(2.0)
+    >>> print(f"{(family.T(y) * theta - family.b(theta)) / family.a() + family.c(y):.3f}")  # log P(3), at mean 2
+    -1.712
+    """
 
     formulas: ClassVar[dict[str, str]]
     linear_in_weights = True
@@ -27,34 +37,158 @@ class ExponentialFamily(Family, ABC):
 
     @abstractmethod
     def b(self, theta: ArrayLike) -> Array:
-        """The cumulant."""
+        """The cumulant.
+
+        Parameters
+        ----------
+        theta
+            The natural parameter.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Poisson().b(0.0).round(3))
+        1.0
+        """
 
     def a(self, phi: ArrayLike = 1.0) -> Array:
-        """The scale of the dispersion."""
+        """The scale of the dispersion.
+
+        Parameters
+        ----------
+        phi
+            The dispersion.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Gaussian().a(4.0).round(3))
+        4.0
+        """
         return np.asarray(phi, dtype=float)
 
     @abstractmethod
     def c(self, y: ArrayLike, phi: ArrayLike = 1.0) -> Array:
-        """The part of the log density that is free of θ."""
+        """The part of the log density that is free of θ.
+
+        Parameters
+        ----------
+        y
+            The response.
+        phi
+            The dispersion.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Poisson().c(2).round(3))
+        -0.693
+        """
 
     def T(self, y: ArrayLike) -> Array:
-        """The sufficient statistic."""
+        """The sufficient statistic.
+
+        Parameters
+        ----------
+        y
+            The response.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Poisson().T(3).round(3))
+        3.0
+        """
         return np.asarray(y, dtype=float)
 
     @abstractmethod
     def theta(self, mu: ArrayLike) -> Array:
-        """The natural parameter at a mean."""
+        """The natural parameter at a mean.
+
+        Parameters
+        ----------
+        mu
+            The mean.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Bernoulli().theta(0.5).round(3))
+        0.0
+        """
 
     @abstractmethod
     def mean(self, theta: ArrayLike) -> Array:
-        """b′(θ)."""
+        """b′(θ).
+
+        Parameters
+        ----------
+        theta
+            The natural parameter.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Bernoulli().mean(0.0).round(3))
+        0.5
+        """
 
     @abstractmethod
     def variance(self, theta: ArrayLike, phi: ArrayLike = 1.0) -> Array:
-        """a(φ)·b″(θ)."""
+        """a(φ)·b″(θ).
+
+        Parameters
+        ----------
+        theta
+            The natural parameter.
+        phi
+            The dispersion.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Bernoulli().variance(0.0).round(3))
+        0.25
+        """
 
     def canonical_link(self, mu: ArrayLike) -> Array:
-        """θ(μ), up to the constant factor that R leaves out for gamma and inverse Gaussian."""
+        """θ(μ), up to the constant factor that R leaves out for gamma and inverse Gaussian.
+
+        Parameters
+        ----------
+        mu
+            The mean.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(bg.families.Gamma().canonical_link(2.0).round(3))
+        0.5
+        """
         return self.theta(mu)
 
     def signature(self, at: Array) -> Array:

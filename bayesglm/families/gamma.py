@@ -13,7 +13,15 @@ from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, digamma_error, scaled, st
 
 @dataclass(frozen=True, repr=False)
 class Gamma(PositiveAmounts):
-    """Positive numbers with a constant coefficient of variation. The shape is 1/φ."""
+    """Positive numbers with a constant coefficient of variation. The shape is 1/φ.
+
+    Examples
+    --------
+    >>> data = bg.datasets.house_prices()
+    >>> fit = bg.fit("price ~ log(area)", data, "gamma", link="log", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'log(area)', 'shape']
+    """
 
     name = "gamma"
     p = 2

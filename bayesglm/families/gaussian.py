@@ -24,7 +24,15 @@ def normal_tail_slopes(error: Array, sigma: Array, *, upper: bool) -> list[Array
 
 @dataclass(frozen=True, repr=False)
 class Gaussian(PowerVariance):
-    """Real numbers with constant variance φ = σ²."""
+    """Real numbers with constant variance φ = σ².
+
+    Examples
+    --------
+    >>> data = bg.datasets.advertising()
+    >>> fit = bg.fit("Sales ~ TV", data, "gaussian", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'TV', 'sigma']
+    """
 
     name = "gaussian"
     support = "real"

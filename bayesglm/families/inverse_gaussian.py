@@ -13,7 +13,15 @@ from bayesglm.numerics import LOG_2PI, Array, scaled
 
 @dataclass(frozen=True, repr=False)
 class InverseGaussian(PositiveAmounts):
-    """Positive numbers with a long right tail. The shape is 1/φ."""
+    """Positive numbers with a long right tail. The shape is 1/φ.
+
+    Examples
+    --------
+    >>> data = bg.datasets.house_prices()
+    >>> fit = bg.fit("price ~ log(area)", data, "inverse_gaussian", link="log", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'log(area)', 'shape']
+    """
 
     name = "inverse_gaussian"
     p = 3

@@ -13,7 +13,15 @@ from bayesglm.numerics import LOG_2PI, Array, scaled
 
 @dataclass(frozen=True, repr=False)
 class Lognormal(Family):
-    """Positive numbers whose logarithm is normal. The formula gives the mean of log y, so μ is the median."""
+    """Positive numbers whose logarithm is normal. The formula gives the mean of log y, so μ is the median.
+
+    Examples
+    --------
+    >>> data = bg.datasets.house_prices()
+    >>> fit = bg.fit("price ~ log(area)", data, "lognormal", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'log(area)', 'sigma']
+    """
 
     name = "lognormal"
     support = "positive"

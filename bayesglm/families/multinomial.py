@@ -14,7 +14,15 @@ from bayesglm.numerics import Array, scaled, summed_logs
 
 @dataclass(frozen=True, repr=False)
 class Multinomial(Classes):
-    """Counts of several unordered classes, `cbind(a, b, c) ~ ...`, by softmax against the first."""
+    """Counts of several unordered classes, `cbind(a, b, c) ~ ...`, by softmax against the first.
+
+    Examples
+    --------
+    >>> data = bg.datasets.germination()
+    >>> fit = bg.fit("cbind(sprouted, sown - sprouted) ~ temperature", data, "multinomial", method="mle")
+    >>> list(fit.params.index)
+    ['sown - sprouted|Intercept', 'sown - sprouted|temperature']
+    """
 
     name = "multinomial"
     links = (LOGIT,)

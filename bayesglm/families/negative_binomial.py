@@ -24,6 +24,13 @@ class NegativeBinomial(ExponentialFamily):
     """Counts of variance μ + μ²/r. The size r is reported as `theta`, as in R, and aux is log(1/r).
 
     It is an exponential family only for a known size, so its mathematics takes `size`.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ hours", data, "negative_binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'theta']
     """
 
     name = "negative_binomial"

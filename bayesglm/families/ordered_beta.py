@@ -21,6 +21,13 @@ class OrderedBeta(SaturatedBySearch):
 
     The cutpoints are held as two chances at η = 0: `zero`, of a zero, and `one`, of a one given no zero. Any two
     chances give ordered cutpoints, and either can vanish without moving the other.
+
+    Examples
+    --------
+    >>> data = bg.datasets.meadows()
+    >>> fit = bg.fit("cover ~ rain", data, "ordered_beta", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'rain', 'phi', 'cutpoint[1]', 'cutpoint[2]']
     """
 
     name = "ordered_beta"

@@ -24,7 +24,15 @@ def _of_class(values: Array, y: Array) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class Ordinal(Classes):
-    """One of several ordered classes, by a cumulative link."""
+    """One of several ordered classes, by a cumulative link.
+
+    Examples
+    --------
+    >>> data = bg.datasets.house_prices().query("bedrooms <= 3")
+    >>> fit = bg.fit("bedrooms ~ area", data, "ordinal", method="mle")
+    >>> list(fit.params.index)
+    ['area', 'cutpoint[1]', 'cutpoint[2]']
+    """
 
     name = "ordinal"
     links = (LOGIT, PROBIT, CLOGLOG)

@@ -16,7 +16,25 @@ EVEN_ODDS = HalfCauchy(1)
 
 @dataclass(frozen=True)
 class Parameter:
-    """It is a constant unless it is given a formula. Algorithms hold it as aux = link(value) / `power`."""
+    """One of a family's own parameters, such as a scale. It is a constant unless it is given a formula.
+
+    Algorithms hold it as aux = link(value) / `power`.
+
+    Parameters
+    ----------
+    name
+        As it appears in `params`, and on the left of its formula.
+    link
+        The log, by default.
+    prior, typical
+        Its default prior, and a starting value.
+    dispersion, power
+        Whether it is φ to that power, for a φ proportional to the variance.
+
+    Examples
+    --------
+    >>> scale = bg.families.Parameter("scale", power=0.5, dispersion=True)
+    """
 
     name: str
     link: Link = LOG

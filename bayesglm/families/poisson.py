@@ -14,7 +14,15 @@ from bayesglm.numerics import MIN_LOG, Array, scaled, weighted_sum
 
 @dataclass(frozen=True, repr=False)
 class Poisson(PowerVariance):
-    """Counts whose variance equals their mean, or their rates with the exposures as weights."""
+    """Counts whose variance equals their mean, or their rates with the exposures as weights.
+
+    Examples
+    --------
+    >>> data = bg.datasets.insurance()
+    >>> fit = bg.fit("claims ~ age + offset(log(exposure))", data, "poisson", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'age']
+    """
 
     name = "poisson"
     support = "counts"

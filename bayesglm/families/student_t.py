@@ -18,7 +18,15 @@ LARGE_NU = 200.0
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Family):
-    """Real numbers with outliers: μ + sigma·t, for a t on nu degrees of freedom. Its centre μ stands as its mean."""
+    """Real numbers with outliers: μ + sigma·t, for a t on nu degrees of freedom. Its centre μ stands as its mean.
+
+    Examples
+    --------
+    >>> data = bg.datasets.house_prices()
+    >>> fit = bg.fit("price ~ area", data, "student_t", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'area', 'sigma', 'nu']
+    """
 
     name = "student_t"
     support = "real"

@@ -24,7 +24,20 @@ LATTICE = (
 
 @dataclass(frozen=True, repr=False)
 class Tweedie(PowerVariance):
-    """Amounts with exact zeros, of variance φ·μᵖ for a given power 1 < p < 2."""
+    """Amounts with exact zeros, of variance φ·μᵖ for a given power 1 < p < 2.
+
+    Parameters
+    ----------
+    power
+        p.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("spent ~ hours", data, bg.families.Tweedie(1.5), method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'phi']
+    """
 
     power: float = 1.5
 
@@ -87,7 +100,15 @@ class Tweedie(PowerVariance):
 
 @dataclass(frozen=True, repr=False)
 class EstimatedTweedie(Family):
-    """The Tweedie whose power is a parameter, which `family="tweedie"` gives."""
+    """The Tweedie whose power is a parameter, which `family="tweedie"` gives.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("spent ~ hours", data, "tweedie", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'phi', 'power']
+    """
 
     name = Tweedie.name
     support = "nonnegative"

@@ -13,7 +13,15 @@ from bayesglm.numerics import Array, scaled
 
 @dataclass(frozen=True, repr=False)
 class Weibull(Family):
-    """Times with P(T > t) = exp(−(t/μ)^shape). The formula gives the log of the scale μ, and aux is log(1/shape)."""
+    """Times with P(T > t) = exp(−(t/μ)^shape). The formula gives the log of the scale μ, and aux is log(1/shape).
+
+    Examples
+    --------
+    >>> data = bg.datasets.relapses()
+    >>> fit = bg.fit("Surv(months, relapsed) ~ age", data, "weibull", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'age', 'shape']
+    """
 
     name = "weibull"
     support = "positive"

@@ -291,7 +291,20 @@ def _assembled(pieces: list[tuple[Array, Array]]) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class ZeroInflated(WithZeros):
-    """An extra zero with chance `zi`, and otherwise a draw from `base`, which may be zero too."""
+    """An extra zero with chance `zi`, and otherwise a draw from `base`, which may be zero too.
+
+    Parameters
+    ----------
+    base
+        Any family of counts.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ hours", data, bg.families.ZeroInflated(bg.families.Poisson()), method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'zi']
+    """
 
     prefix = "zero_inflated_"
     # Extra zeros are often confined to a corner of the data, which leaves their log odds far out at the means.
@@ -300,7 +313,20 @@ class ZeroInflated(WithZeros):
 
 @dataclass(frozen=True, repr=False)
 class Hurdle(WithZeros):
-    """A zero with chance `hu`, and otherwise a draw from `base` given that it is above zero."""
+    """A zero with chance `hu`, and otherwise a draw from `base` given that it is above zero.
+
+    Parameters
+    ----------
+    base
+        Any family of counts or of positive amounts.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("spent ~ children", data, bg.families.Hurdle(bg.families.Weibull()), method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'children', 'shape', 'hu']
+    """
 
     prefix = "hurdle_"
     chance = Parameter("hu", LOGIT, EVEN_ODDS, typical=0.5, limit="family without zeros")
@@ -317,41 +343,111 @@ class Hurdle(WithZeros):
 
 @dataclass(frozen=True, repr=False)
 class ZeroInflatedPoisson(ZeroInflated):
+    """An extra zero with chance `zi`, and otherwise a Poisson count.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ hours; zi ~ children", data, "zero_inflated_poisson", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'zi|Intercept', 'zi|children']
+    """
+
     base: Family = field(default=Poisson(), init=False)
     name = "zero_inflated_poisson"
 
 
 @dataclass(frozen=True, repr=False)
 class ZeroInflatedNegativeBinomial(ZeroInflated):
+    """An extra zero with chance `zi`, and otherwise a negative binomial count.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ 1", data, "zero_inflated_negative_binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'theta', 'zi']
+    """
+
     base: Family = field(default=NegativeBinomial(), init=False)
     name = "zero_inflated_negative_binomial"
 
 
 @dataclass(frozen=True, repr=False)
 class ZeroInflatedBinomial(ZeroInflated):
+    """An extra zero with chance `zi`, and otherwise a binomial count of successes.
+
+    Examples
+    --------
+    >>> data = bg.datasets.meadows()
+    >>> fit = bg.fit("cbind(flowering, plants - flowering) ~ rain", data, "zero_inflated_binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'rain', 'zi']
+    """
+
     base: Family = field(default=Binomial(), init=False)
     name = "zero_inflated_binomial"
 
 
 @dataclass(frozen=True, repr=False)
 class HurdlePoisson(Hurdle):
+    """A zero with chance `hu`, and otherwise a Poisson count above zero.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ hours", data, "hurdle_poisson", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'hours', 'hu']
+    """
+
     base: Family = field(default=Poisson(), init=False)
     name = "hurdle_poisson"
 
 
 @dataclass(frozen=True, repr=False)
 class HurdleNegativeBinomial(Hurdle):
+    """A zero with chance `hu`, and otherwise a negative binomial count above zero.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("fish ~ 1", data, "hurdle_negative_binomial", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'theta', 'hu']
+    """
+
     base: Family = field(default=NegativeBinomial(), init=False)
     name = "hurdle_negative_binomial"
 
 
 @dataclass(frozen=True, repr=False)
 class HurdleGamma(Hurdle):
+    """A zero with chance `hu`, and otherwise a gamma amount.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("spent ~ children", data, "hurdle_gamma", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'children', 'shape', 'hu']
+    """
+
     base: Family = field(default=Gamma(), init=False)
     name = "hurdle_gamma"
 
 
 @dataclass(frozen=True, repr=False)
 class HurdleLognormal(Hurdle):
+    """A zero with chance `hu`, and otherwise a lognormal amount.
+
+    Examples
+    --------
+    >>> data = bg.datasets.park_visits()
+    >>> fit = bg.fit("spent ~ children", data, "hurdle_lognormal", method="mle")
+    >>> list(fit.params.index)
+    ['Intercept', 'children', 'sigma', 'hu']
+    """
+
     base: Family = field(default=Lognormal(), init=False)
     name = "hurdle_lognormal"

@@ -90,7 +90,12 @@ class Distribution(Prior):
 
 @dataclass(frozen=True, repr=False)
 class Flat(Distribution):
-    """Uniform over every value that the parameter can take. It is improper."""
+    """Uniform over every value that the parameter can take. It is improper.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, prior=bg.Flat(), intercept_prior=bg.Flat(), seed=1)
+    """
 
     positive = True
 
@@ -156,7 +161,20 @@ class Truncatable(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class Normal(Truncatable):
-    """With mean `mu` and standard deviation `sigma`, before any cut at `lower` and `upper`."""
+    """The normal prior, for coefficients. With `lower=0` it suits a standard deviation too.
+
+    Parameters
+    ----------
+    mu, sigma
+        The mean and the standard deviation, before any cut.
+    lower, upper
+        Where to cut it.
+
+    Examples
+    --------
+    >>> prior = {"TV": bg.Normal(0.05, 0.02), "Radio": bg.Normal(0, 1, lower=0)}
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, prior=prior, method="map")
+    """
 
     mu: float = 0.0
     sigma: float = 1.0
@@ -183,6 +201,20 @@ class Normal(Truncatable):
 
 @dataclass(frozen=True, repr=False)
 class Laplace(Distribution):
+    """The double exponential prior, for coefficients. Under it the MAP can sit exactly on `mu`.
+
+    Parameters
+    ----------
+    mu, b
+        The centre, and the mean distance from it.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio + Newspaper", ads, prior={"Newspaper": bg.Laplace(0, 0.001)}, method="map")
+    >>> print(fit.coef["Newspaper"])
+    0.0
+    """
+
     mu: float = 0.0
     b: float = 1.0
 
@@ -202,7 +234,19 @@ class Laplace(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Truncatable):
-    """With `nu` degrees of freedom, location `mu` and scale `sigma`, before any cut at `lower` and `upper`."""
+    """Student's t: a prior with heavy tails, for coefficients. With `lower=0` it suits a standard deviation too.
+
+    Parameters
+    ----------
+    nu, mu, sigma
+        The degrees of freedom, the location and the scale, before any cut.
+    lower, upper
+        Where to cut it.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, prior=bg.StudentT(3, 0, 0.5), seed=1)
+    """
 
     nu: float = 3.0
     mu: float = 0.0
@@ -272,6 +316,18 @@ class Positive(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(Positive):
+    """The positive half of a normal centred on zero.
+
+    Parameters
+    ----------
+    sigma
+        That normal's standard deviation.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, aux_prior=bg.HalfNormal(5), seed=1)
+    """
+
     sigma: float = 1.0
 
     @cached_property
@@ -281,6 +337,18 @@ class HalfNormal(Positive):
 
 @dataclass(frozen=True, repr=False)
 class HalfCauchy(Positive):
+    """The positive half of a Cauchy centred on zero. Its tail is very heavy.
+
+    Parameters
+    ----------
+    beta
+        The scale, which is also the median.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, aux_prior=bg.HalfCauchy(2), seed=1)
+    """
+
     beta: float = 1.0
 
     @cached_property
@@ -290,6 +358,18 @@ class HalfCauchy(Positive):
 
 @dataclass(frozen=True, repr=False)
 class HalfStudentT(Positive):
+    """The positive half of a Student t centred on zero.
+
+    Parameters
+    ----------
+    nu, sigma
+        The degrees of freedom and the scale.
+
+    Examples
+    --------
+    >>> fit = bg.fit("score ~ (1|school)", bg.datasets.schools(), group_prior=bg.HalfStudentT(3, 10), method="map")
+    """
+
     nu: float = 3.0
     sigma: float = 1.0
 
@@ -300,6 +380,18 @@ class HalfStudentT(Positive):
 
 @dataclass(frozen=True, repr=False)
 class Exponential(Positive):
+    """The exponential prior, for a positive parameter.
+
+    Parameters
+    ----------
+    rate
+        One over the mean.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, aux_prior=bg.Exponential(0.5), seed=1)
+    """
+
     rate: float = 1.0
 
     @cached_property
@@ -312,7 +404,17 @@ class Exponential(Positive):
 
 @dataclass(frozen=True, repr=False)
 class Gamma(Distribution):
-    """With shape `alpha` and rate `beta`. Unlike the other positive priors, it can keep a parameter away from zero."""
+    """The gamma prior, for a positive parameter. With `alpha` above 1 it keeps the parameter away from zero.
+
+    Parameters
+    ----------
+    alpha, beta
+        The shape and the rate. The mean is their ratio.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, aux_prior=bg.Gamma(4, 2), seed=1)
+    """
 
     alpha: float = 2.0
     beta: float = 1.0
@@ -342,7 +444,17 @@ class Gamma(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class LogNormal(Distribution):
-    """Its logarithm is normal, with mean `mu` and standard deviation `sigma`."""
+    """The prior of a positive parameter whose logarithm is normal.
+
+    Parameters
+    ----------
+    mu, sigma
+        The mean and the standard deviation of the logarithm.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, aux_prior=bg.LogNormal(0.5, 1), seed=1)
+    """
 
     mu: float = 0.0
     sigma: float = 1.0
@@ -368,7 +480,17 @@ class LogNormal(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class Beta(Distribution):
-    """Between 0 and 1, with mean `alpha` / (`alpha` + `beta`)."""
+    """The beta prior, for a coefficient between 0 and 1.
+
+    Parameters
+    ----------
+    alpha, beta
+        The two shapes. The mean is alpha / (alpha + beta).
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, prior={"Radio": bg.Beta(2, 5)}, method="map")
+    """
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -398,7 +520,17 @@ class Beta(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class Uniform(Distribution):
-    """Every value from `lower` to `upper` is as likely as any other."""
+    """The prior under which every value in a range is as likely as any other, for coefficients.
+
+    Parameters
+    ----------
+    lower, upper
+        The ends of the range.
+
+    Examples
+    --------
+    >>> fit = bg.fit("Sales ~ TV + Radio", ads, prior={"Radio": bg.Uniform(0, 1)}, method="map")
+    """
 
     lower: float = 0.0
     upper: float = 1.0

@@ -11,8 +11,18 @@ from bayesglm.priors.distributions import Prior
 class ElasticNet(Prior):
     """The penalty λ·(l1_ratio·Σ|w| + (1 − l1_ratio)·Σw²) on deviance/n, and the prior that it equals.
 
-    Without `lam`, MAP picks it by cross-validation and MCMC learns the prior's scale. `standardize=True` penalises
-    w·sd(x); it is the default only where the package picks λ.
+    Parameters
+    ----------
+    lam
+        λ. Without it, MAP picks it by cross-validation. MCMC needs it, except for `Ridge` and `Lasso`.
+    l1_ratio
+        From 0 for ridge to 1 for the lasso.
+    standardize
+        Whether to penalise w·sd(x). That is the default only where the package picks λ.
+
+    Examples
+    --------
+    >>> fit = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=bg.ElasticNet(0.5, l1_ratio=0.8), method="map")
     """
 
     lam: float | None = None
@@ -41,14 +51,41 @@ class ElasticNet(Prior):
 
 @dataclass(frozen=True, repr=False)
 class Ridge(ElasticNet):
-    """The penalty λ·Σw², which is the prior Normal(0, √(φ/(nλ)))."""
+    """The penalty λ·Σw², which is the prior Normal(0, √(φ/(nλ))).
+
+    Parameters
+    ----------
+    lam
+        λ. Without it, MAP picks it by cross-validation and MCMC learns the prior's scale.
+    standardize
+        As for `ElasticNet`.
+
+    Examples
+    --------
+    >>> bg.fit("Sales ~ TV + Radio", ads, prior=bg.Ridge(100), method="map").coef.round(3).to_dict()
+    {'Intercept': 4.465, 'TV': 0.043, 'Radio': 0.134}
+    """
 
     l1_ratio: float = field(default=0.0, init=False)
 
 
 @dataclass(frozen=True, repr=False)
 class Lasso(ElasticNet):
-    """The penalty λ·Σ|w|, which is the prior Laplace(0, 2φ/(nλ))."""
+    """The penalty λ·Σ|w|, which is the prior Laplace(0, 2φ/(nλ)).
+
+    Parameters
+    ----------
+    lam
+        λ. Without it, MAP picks it by cross-validation and MCMC learns the prior's scale.
+    standardize
+        As for `ElasticNet`.
+
+    Examples
+    --------
+    >>> fit = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=bg.Lasso(1.0), method="map")
+    >>> list(fit.coef.index[fit.coef != 0])
+    ['Intercept', 'x1', 'x2', 'x5']
+    """
 
     l1_ratio: float = field(default=1.0, init=False)
 
@@ -62,10 +99,21 @@ def penalty(lam: float | None, l1_ratio: float, *, standardize: bool) -> Elastic
 
 @dataclass(frozen=True, repr=False)
 class Horseshoe(Prior):
-    """The regularised horseshoe on standardised slopes, with one global scale.
+    """The regularised horseshoe on standardised slopes, with one global scale. It needs method="mcmc".
 
-    `expected_nonzero` is a guess at how many slopes matter (by default a tenth of them, and at least one), which sets
-    the global scale. `slab` is the sd of the large slopes, in the units of the default prior.
+    Parameters
+    ----------
+    expected_nonzero
+        A guess at how many slopes matter, which sets the global scale. By default it is a tenth of them, and at least
+        one.
+    slab
+        The standard deviation of the large slopes, in the units of the default prior.
+
+    Examples
+    --------
+    >>> fit = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=bg.Horseshoe(expected_nonzero=3), seed=1)
+    >>> sorted(fit.coef.abs().nlargest(3).index)
+    ['x1', 'x2', 'x5']
     """
 
     expected_nonzero: float | None = None

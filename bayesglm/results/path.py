@@ -28,15 +28,47 @@ class PathResult(Displayed):
 
     @property
     def formula(self) -> str:
+        """The formula, as it was given.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> path.formula
+        'y ~ .'
+        """
         return self._model.schema.formula.text
 
     @property
     def family(self) -> Family:
+        """The response's distribution, with its link.
+
+        Returns
+        -------
+        Family
+
+        Examples
+        --------
+        >>> path.family.name
+        'gaussian'
+        """
         return self._model.family
 
     @property
     def lams(self) -> Array:
-        """The values of λ, from the largest down."""
+        """The values of λ, from the largest down.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> print(path.lams[0] > path.lams[-1])
+        True
+        """
         return self._estimate.lams.copy()
 
     @property
@@ -45,14 +77,36 @@ class PathResult(Displayed):
 
     @property
     def coef(self) -> pd.DataFrame:
-        """A row for each λ, and a column for each of a fit's `coef`, on the predictors' own scales."""
+        """The coefficients along the path, on the predictors' own scales.
+
+        Returns
+        -------
+        DataFrame
+            A row for each λ, and a column for each of a fit's `coef`.
+
+        Examples
+        --------
+        >>> path.coef.shape
+        (100, 31)
+        """
         reported, values = self._model.reported, self._estimate.parameters.coef
         names = self._model.reported_names
         return pd.DataFrame(values.reshape(len(values), -1)[:, reported], self._index, names, copy=True)
 
     @property
     def params(self) -> pd.DataFrame:
-        """`coef`, with θ or the cutpoints where the family has them. A path does not estimate a dispersion."""
+        """`coef`, with θ or the cutpoints where the family has them. A path does not estimate a dispersion.
+
+        Returns
+        -------
+        DataFrame
+            A row for each λ.
+
+        Examples
+        --------
+        >>> list(path.params.columns[:3])
+        ['Intercept', 'x1', 'x2']
+        """
         if self.family.dispersed:
             return self.coef
         names, values, _ = self._model.scalars(self._estimate.parameters)
@@ -64,12 +118,33 @@ class PathResult(Displayed):
 
     @property
     def nonzero(self) -> pd.Series:
-        """How many slopes are not zero at each λ."""
+        """How many slopes are not zero at each λ.
+
+        Returns
+        -------
+        Series
+            Indexed by λ.
+
+        Examples
+        --------
+        >>> path.nonzero.iloc[[0, -1]].tolist()
+        [0, 29]
+        """
         return (self._slopes != 0).sum(axis=1).rename("nonzero")
 
     @property
     def measure(self) -> str:
-        """What `validation` averages over the held-out rows."""
+        """What `validation` averages over the held-out rows.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> path.measure
+        'squared error'
+        """
         if self.family.deviance_is_relative:
             return "−2 × log likelihood"
         return "squared error" if self.family.quadratic else "deviance"
@@ -82,22 +157,70 @@ class PathResult(Displayed):
 
     @property
     def validation(self) -> pd.DataFrame:
-        """For each λ: the `mean` loss of held-out rows, its standard error `se` over the folds, and `nonzero`."""
+        """The loss of the held-out rows.
+
+        Returns
+        -------
+        DataFrame
+            For each λ: the `mean` loss, its standard error `se` over the folds, and `nonzero`.
+
+        Examples
+        --------
+        >>> list(path.validation.columns)
+        ['mean', 'se', 'nonzero']
+        """
         found = self._validation
         return pd.DataFrame({"mean": found.mean, "se": found.se, "nonzero": self.nonzero}, self._index, copy=True)
 
     def prior(self, lam: float | None) -> ElasticNet:
-        """The path's penalty at any λ, ready for `fit`."""
+        """The path's penalty at any λ, ready for `fit`.
+
+        Parameters
+        ----------
+        lam
+            The penalty's strength. None leaves `fit` to choose or learn it.
+
+        Returns
+        -------
+        ElasticNet
+            A `Lasso` or a `Ridge`, where it is one.
+
+        Examples
+        --------
+        >>> path.prior(0.5)
+        Lasso(0.5, standardize=True)
+        """
         return penalty(lam, self._penalty.l1_ratio, standardize=bool(self._penalty.standardize))
 
     @property
     def best(self) -> ElasticNet:
-        """The penalty with the least cross-validated loss."""
+        """The penalty with the least cross-validated loss.
+
+        Returns
+        -------
+        ElasticNet
+            A prior, ready for `fit`.
+
+        Examples
+        --------
+        >>> lasso = bg.fit("y ~ .", bg.datasets.sparse_signals(), prior=path.best, method="map")
+        """
         return self.prior(float(self.lams[self._validation.best]))
 
     @property
     def best_1se(self) -> ElasticNet:
-        """The strongest penalty whose loss is within one standard error of the least."""
+        """The strongest penalty whose loss is within one standard error of the least.
+
+        Returns
+        -------
+        ElasticNet
+            A prior, ready for `fit`.
+
+        Examples
+        --------
+        >>> path.best_1se.lam >= path.best.lam
+        True
+        """
         return self.prior(float(self.lams[self._validation.best_1se]))
 
     @property
