@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks calibration coverage sweep pins
+.PHONY: demo test lint docs benchmarks calibration coverage sweep pins
 
 demo: .venv/ready
 	$(BIN)/python examples/advertising.py
@@ -17,6 +17,10 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/ready
+	$(BIN)/python -m pip install -q -c requirements-dev.txt --group docs
+	$(BIN)/python docs/site/build.py
 
 benchmarks: .venv/ready
 	$(BIN)/python -m pip install -q -c requirements-dev.txt --group benchmarks
