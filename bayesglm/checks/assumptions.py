@@ -1,25 +1,30 @@
-"""The report on a model's assumptions: which checks suit it, their verdicts, and what to do about each."""
+"""The report on a model's assumptions: which checks suit it, and their verdicts."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.checks.collinearity import MAX_COLUMNS, predictor_vif
+from bayesglm.checks.advice import Advice, Advisor
+from bayesglm.checks.collinearity import MAX_COLUMNS, predictor_vif, shrunk_predictors
 from bayesglm.checks.hazards import Drift, assumes_proportional_hazards, drift
 from bayesglm.checks.prior_influence import shrinks
 from bayesglm.checks.residuals import Fitted
-from bayesglm.checks.statistics import Evidence, Outcome
+from bayesglm.checks.statistics import Evidence, Outcome, standardised
+from bayesglm.checks.suspects import Bend, Suspects
 from bayesglm.design.design import Design
 from bayesglm.errors import BayesGLMError, listing
-from bayesglm.families import Family, Observations, with_zeros
+from bayesglm.families import Family, Observations
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array
 from bayesglm.results.cases import subset, with_observed
-from bayesglm.results.page import Displayed, Page, number
+from bayesglm.results.page import Code, Displayed, Page
+from bayesglm.results.result import Result
+from bayesglm.results.smooths import smooth_table
 from bayesglm.results.uncertainty import uncertain_parameters
 
 LIMITS = {
@@ -55,6 +60,8 @@ class Assumptions(Displayed):
     """The predictor in which the residuals follow a curve, if there is one."""
     drifting: str | None = None
     """The column whose hazard ratio changes most with time, where that is tested."""
+    calls: dict[str, str] = field(default_factory=dict)
+    """For each failed check that has a remedy, the amended call. It is also the last line of the advice."""
 
     @property
     def ok(self) -> bool:
@@ -70,7 +77,12 @@ class Assumptions(Displayed):
         verdicts = ["" if pd.isna(ok) else "ok" if ok else "FAILS" for ok in table["ok"]]
         shown = table[["test", "statistic", "p_value", "size"]].assign(limit=[f"{LIMITS[k]:g}" for k in table.index])
         title = f"Assumptions in doubt: {', '.join(self.failed)}" if self.failed else "Assumptions: no check fails"
-        advice = [f"{name.capitalize()}: {text}" for name, text in table["advice"].items() if text]
+        advice = list[str]()
+        for name, text in table["advice"][table["advice"] != ""].items():
+            call = self.calls.get(str(name), "")
+            advice += [f"{str(name).capitalize()}: {text.removesuffix(call).rstrip()}", *[Code(call)] * bool(call)]
+        advice += ["One fault can fail several checks, so apply one remedy and check again."] * (len(self.calls) > 1)
+        advice += ["In a call, data is your table, and fit and any priors are bayesglm's."] * bool(self.calls)
         rule = f"A check fails when p < {self.alpha:g} and the size of the violation passes its limit."
         facts = {"Formula": self.formula, "Residuals": self.residual_kind}
         return Page(title, facts, {"": shown.assign(verdict=verdicts)}, [*advice, *self.notes, rule])
@@ -82,39 +94,39 @@ def check_assumptions(
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise BayesGLMError(f"alpha must lie between 0 and 1, such as 0.01, not {alpha!r}.")
     family, point = model.family, fitted.point
-    shrunk = shrinks(model)
-    spent = (
-        point.coef.size if estimate.statistics is None else estimate.statistics.nobs - estimate.statistics.residual_dof
-    )
+    result, shrunk = Result(model, estimate, design.tally, design), shrinks(model)
+    spent = _spent(result)
     kind = "Pearson" if family.quadratic else "randomised quantile" if _has_jumps(model) else "quantile"
     if (estimate.method == "mcmc" and shrunk) or point.groups:
         # Shrinkage distorts the residuals at the mean. At one draw they are distributed as the errors are.
         draws = uncertain_parameters(model, estimate)
         fitted = replace(fitted, point=draws.take(rng.integers(len(draws), size=1)))
         kind, spent = f"{kind}, at one {'posterior ' * (estimate.method == 'mcmc')}draw", 0
-    fitted, repeated, notes = _occurrences(family, fitted, rng)
+    fitted, chosen, notes = _occurrences(family, fitted, rng)
     if fitted.rows.count < MIN_ROWS:
         raise BayesGLMError(f"Checking assumptions needs at least {MIN_ROWS} rows, not {fitted.rows.count}.")
     residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
     if family.dispersed and np.abs(fitted.observed.y - fitted.mean).max() <= 1e-13 * np.abs(fitted.mean).max():
         raise BayesGLMError(f"The fit gives '{model.schema.response}' exactly, which leaves no residuals to check.")
-    evidence = Evidence(fitted, residuals, spent, shrunk)
+    evidence = Evidence(fitted, residuals, spent, shrunk or bool(model.curves))
     vif = predictor_vif(design, point) if point.coef.shape[-1] <= min(MAX_COLUMNS, design.rows.count) else None
-    judge = _Judge(model, estimate, evidence, alpha)
+    judge = _Judge(model, Advisor(result, Suspects(result, evidence, chosen), alpha), alpha)
     rows = {
         "linearity": judge.linearity(),
-        "independence": judge.independence(repeated),
-        "multicollinearity": _multicollinearity(vif, shrunk),
+        "independence": judge.independence(not isinstance(chosen, slice) and bool((np.diff(chosen) == 0).any())),
+        "multicollinearity": judge.multicollinearity(vif),
         **judge.distribution(rng),
     }
     if assumes_proportional_hazards(fitted):
         rows["proportional hazards"] = judge.proportional_hazards()
-    table = pd.DataFrame(rows.values(), list(rows), ["test", "statistic", "p_value", "size", "ok", "advice"])
+    calls = {name: row[-1].call.text for name, row in rows.items() if row[-1].call}
+    cells = [(*row[:-1], "\n".join(filter(None, [row[-1].text, calls.get(name)]))) for name, row in rows.items()]
+    table = pd.DataFrame(cells, list(rows), ["test", "statistic", "p_value", "size", "ok", "advice"])
     several = len(evidence.predictor) > 1
     predictor = fitted.mean[fitted.mean.sum(axis=1).argmax()] if several else evidence.predictor[0]
     panels = {"predictor": predictor, "residual": residuals / (residuals.std() if family.quadratic else 1)}
     if judge.curved:
-        panels["curved"] = evidence.numeric_predictors[judge.curved[0]]
+        panels["curved"] = judge.curved[0].values
     if drifting := judge.drift if "proportional hazards" in rows else None:
         panels["hazards"] = np.stack([drifting.progress, drifting.residuals])
     if "zeros" in rows:
@@ -129,34 +141,40 @@ def check_assumptions(
         axis,
         panels,
         vif,
-        judge.curved[0] if judge.curved else None,
+        judge.curved[0].factor.name if judge.curved else None,
         drifting.column if drifting else None,
+        calls,
     )
+
+
+def _spent(result: Result) -> float:
+    """The degrees of freedom that fitting took. A smooth takes only its effective ones."""
+    statistics, size = result.estimate.statistics, result.estimate.parameters.coef[0].size
+    if result.model.curves:
+        table = smooth_table(result)
+        return size - float((table["max_edf"] - table["edf"]).sum())
+    return size if statistics is None else statistics.nobs - statistics.residual_dof
 
 
 def _has_jumps(model: Model) -> bool:
     return model.family.discrete or model.family.support == "nonnegative" or model.family.censored_rows > 0
 
 
-def _occurrences(family: Family, fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, bool, list[str]]:
-    """Each row as often as it occurred; whether any repeats; and a note if they had to be sampled."""
+def _occurrences(family: Family, fitted: Fitted, rng: np.random.Generator) -> tuple[Fitted, Array | slice, list[str]]:
+    """Each row as often as it occurred; which rows those are; and a note if they had to be sampled."""
     repeats = fitted.family.repeats(fitted.observed)
     if repeats is None:
-        return fitted, False, []
+        return fitted, slice(None), []
     ends = np.cumsum(repeats)
     count = min(round(ends[-1]), max(MAX_OCCURRENCES, len(repeats)))
     chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) * (ends[-1] / max(count, 1)))
-    rows = subset(fitted.rows, np.minimum(chosen, len(ends) - 1))
+    rows = subset(fitted.rows, chosen := np.minimum(chosen, len(ends) - 1))
     once = fitted.family.once(rows.encoded.observed)
     notes = [f"The tests use {count:,} of the {ends[-1]:,.0f} occurrences, evenly spread."] * (count < round(ends[-1]))
-    return (
-        replace(fitted, family=family.for_rows(once), rows=with_observed(rows, once)),
-        bool((np.diff(chosen) == 0).any()),
-        notes,
-    )
+    return replace(fitted, family=family.for_rows(once), rows=with_observed(rows, once)), chosen, notes
 
 
-type Row = tuple[str, float, float, float, bool | None, str]
+type Row = tuple[str, float, float, float, bool | None, Advice]
 
 
 def _is_sorted(observed: Observations) -> bool:
@@ -167,59 +185,56 @@ def _is_sorted(observed: Observations) -> bool:
 
 
 def _skipped(reason: str) -> Row:
-    return NOT_TESTED, *Outcome(), None, reason
-
-
-def _multicollinearity(vif: pd.Series | None, shrunk: bool) -> Row:
-    if vif is None:
-        return _skipped("There are too many columns for VIFs.")
-    worst = float(vif.max()) if len(vif) else 1.0
-    if worst <= LIMITS["multicollinearity"]:
-        return "largest VIF", worst, np.nan, worst, True, ""
-    names = listing(vif[vif > LIMITS["multicollinearity"]].sort_values(ascending=False).index, 5)
-    advice = "The prior shares the effect among them." if shrunk else "Drop or combine some, or use prior=Ridge()."
-    cause = f"The other predictors nearly determine {names}. Predictions are sound, but single coefficients are not."
-    return "largest VIF", worst, np.nan, worst, False, f"{cause} {advice}"
+    return NOT_TESTED, *Outcome(), None, Advice(reason)
 
 
 @dataclass(frozen=True)
 class _Judge:
     model: Model
-    estimate: Estimate
-    evidence: Evidence
+    advisor: Advisor
     alpha: float
 
-    def _verdict(self, name: str, test: str, outcome: Outcome, advice: str) -> Row:
+    @property
+    def evidence(self) -> Evidence:
+        return self.advisor.suspects.evidence
+
+    def _verdict(self, name: str, test: str, outcome: Outcome, advise: Callable[[], Advice]) -> Row:
         if np.isnan(outcome).any():
             return _skipped("There are too few rows, or too many columns or classes, for this test.")
         if outcome.p_value >= self.alpha:
-            return test, *outcome, True, ""
+            return test, *outcome, True, Advice("")
         if outcome.size <= LIMITS[name]:
-            return test, *outcome, True, "The departure is detectable, but too small to matter."
-        return test, *outcome, False, advice
+            return test, *outcome, True, Advice("The departure is detectable, but too small to matter.")
+        return test, *outcome, False, advise()
 
     def linearity(self) -> Row:
-        last = "a transformed response" if self.model.family.quadratic else "another link"
-        advice = f"The residuals follow a curve. Try poly(x, 2), bs(x, df=5), log(x), an interaction, or {last}."
-        reset = self.evidence.reset()
-        if self.curved is None:
-            return self._verdict("linearity", "RESET", reset, advice)
-        name, curve = self.curved
-        advice = (
-            f"The residuals follow a curve in '{name}' (p = {max(curve.p_value, 1e-300):.2g} for a spline in it, "
-            f"which is tested beside RESET). Try poly(x, 2), bs(x, df=5) or log(x) for that predictor, or {last}."
+        reset, advise = self.evidence.reset(), partial(self.advisor.linearity, self.curved)
+        if not self.curved:
+            return self._verdict("linearity", "RESET", reset, advise)
+        return (
+            "RESET",
+            reset.statistic,
+            reset.p_value,
+            np.fmax(reset.size, self.curved[0].outcome.size),
+            False,
+            advise(),
         )
-        return "RESET", reset.statistic, reset.p_value, np.fmax(reset.size, curve.size), False, advice
 
     @cached_property
-    def curved(self) -> tuple[str, Outcome] | None:
-        """The predictor with the greatest curve, if any fails. It is a second test, so it is held to half of alpha."""
-        failing = [
-            (name, curve)
-            for name, curve in self.evidence.curves().items()
-            if curve.p_value < self.alpha / 2 and curve.size > LIMITS["linearity"]
-        ]
-        return max(failing, key=lambda pair: pair[1].size, default=None)
+    def curved(self) -> list[Bend]:
+        """Those that fail, the greatest first. It is a second test, so it is held to half of alpha."""
+        bends = sorted(self.advisor.suspects.bends, key=lambda bend: -bend.outcome.size)
+        return [b for b in bends if b.outcome.p_value < self.alpha / 2 and b.outcome.size > LIMITS["linearity"]]
+
+    def multicollinearity(self, vif: pd.Series | None) -> Row:
+        if vif is None:
+            return _skipped("There are too many columns for VIFs.")
+        worst = float(vif.max()) if len(vif) else 1.0
+        inflated = list(vif[vif > LIMITS["multicollinearity"]].sort_values(ascending=False).index)
+        if not set(inflated) <= shrunk_predictors(self.model):
+            return "largest VIF", worst, np.nan, worst, False, self.advisor.multicollinearity(inflated)
+        shared = f"The data cannot tell the effects of {listing(inflated, 5)} apart, and the prior shares them out."
+        return "largest VIF", worst, np.nan, worst, True, Advice(shared * bool(inflated))
 
     def independence(self, repeated: bool) -> Row:
         if repeated:
@@ -227,12 +242,7 @@ class _Judge:
         if _is_sorted(self.evidence.fitted.observed):
             return _skipped("The rows are sorted by their response, which hides any other order.")
         outcome = self.evidence.durbin_watson()
-        advice = (
-            f"Neighbouring rows have {'similar' if outcome.statistic < 2 else 'opposite'} residuals. If their order "
-            "is that of time, place or group, intervals are wrong: add a trend, a lag or (1|group), or use "
-            "covariance=Clustered(column) for the MLE. Rows sorted by the response within groups look so too."
-        )
-        return self._verdict("independence", "Durbin-Watson", outcome, advice)
+        return self._verdict("independence", "Durbin-Watson", outcome, partial(self.advisor.independence, outcome))
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -241,80 +251,41 @@ class _Judge:
     def proportional_hazards(self) -> Row:
         if self.drift is None:
             return _skipped("This test needs exact or right-censored times, a predictor, and several events a column.")
-        advice = (
-            f"The hazard ratio changes with time, most clearly for '{self.drift.column}', so the one reported is an "
-            "average. Try family='lognormal', a formula for a Weibull's shape, or split the follow-up with "
-            "Surv(start, stop, event) and give each period its own slope."
-        )
-        return self._verdict("proportional hazards", "Grambsch-Therneau", self.drift.outcome, advice)
+        advise = partial(self.advisor.proportional_hazards, self.drift.column)
+        return self._verdict("proportional hazards", "Grambsch-Therneau", self.drift.outcome, advise)
 
     def distribution(self, rng: np.random.Generator) -> dict[str, Row]:
         family, trials = self.model.family, self.evidence.fitted.observed.trials
         has_scale = family.ordered and len(family.levels) > 2
         if family.levels and not has_scale and (trials is None or trials.max() == 1):
-            free: Row = NOT_ASSUMED, *Outcome(), True, "The chances of the classes leave nothing else to assume."
+            free: Row = (
+                NOT_ASSUMED,
+                *Outcome(),
+                True,
+                Advice("The chances of the classes leave nothing else to assume."),
+            )
             return {"homoskedasticity": free, "normality": free}
-        rows = {"homoskedasticity": self._homoskedasticity(), "normality": self._normality()}
+        advisor, evidence = self.advisor, self.evidence
+        columns = (
+            np.vstack([standardised(evidence.predictor), *advisor.suspects.columns.values()])
+            if self.model.schema.layout.curves
+            else None
+        )
+        rows = {
+            "homoskedasticity": self._verdict(
+                "homoskedasticity", "Breusch-Pagan", evidence.breusch_pagan(columns), advisor.homoskedasticity
+            ),
+            "normality": self._verdict("normality", "Shapiro-Wilk", evidence.shapiro_wilk(), advisor.normality),
+        }
         known = self.model.dispersion is not None and not (self.model.priors and self.model.priors.plug_in)
         if fixed := known or not family.without_formulas.aux_size:
-            rows["dispersion"] = self._dispersion(rng)
+            outcome = evidence.dispersion(rng)
+            rows["dispersion"] = self._verdict(
+                "dispersion", "Pearson chi2/df", outcome, partial(advisor.dispersion, outcome)
+            )
         observed = self.evidence.fitted.observed
         whole = observed.censoring is None and not family.truncated
         if family.support in ("counts", "nonnegative") and whole and not family.fits_zeros:
-            rows["zeros"] = self._zeros(self.evidence.zeros(rng, spread_is_fitted=not fixed))
+            outcome = evidence.zeros(rng, spread_is_fitted=not fixed)
+            rows["zeros"] = self._verdict("zeros", "seen/expected", outcome, advisor.zeros)
         return rows
-
-    def _homoskedasticity(self) -> Row:
-        family = self.model.family
-        if family.ordered:
-            advice = "The latent spread changes with the predictors, so one slope may not suit every cutpoint. Compare "
-            advice += "family='categorical'."
-        else:
-            remedy = "a log response, family='gamma', weights=" if family.quadratic else "another family, more terms"
-            if own := next((own for own in family.without_formulas.parameters if own.takes_formula), None):
-                more = "more terms in the formula" if own in family.modelled else "a formula"
-                remedy = f"{more} for {own.name}, as in 'y ~ x; {own.name} ~ x', {remedy}"
-            advice = f"The spread changes with the predictors in a way that the model does not allow. Try {remedy}"
-            advice += (
-                ". The robust standard errors allow for it, but predictive intervals do not."
-                if self.estimate.covariance
-                else ", or covariance='HC3' for the MLE."
-            )
-        return self._verdict("homoskedasticity", "Breusch-Pagan", self.evidence.breusch_pagan(), advice)
-
-    def _normality(self) -> Row:
-        family, errors = self.model.family, self.evidence.errors
-        skew = ((errors - errors.mean()) ** 3).mean() / errors.std() ** 3
-        shape = "are not normal" if abs(skew) < 0.5 else f"have a long {'upper' if skew > 0 else 'lower'} tail"
-        remedy = "a transformed response or another family" if family.quadratic else "another family or link"
-        if family.support == "real" and not family.without_formulas.heavy_tailed:
-            remedy = f"family='student_t' for heavy tails, or {remedy}"
-        advice = (
-            f"The residuals {shape}, which harms predictive intervals more than coefficients. Look for outliers with "
-            f"influence(), or try {remedy}."
-        )
-        return self._verdict("normality", "Shapiro-Wilk", self.evidence.shapiro_wilk(), advice)
-
-    def _dispersion(self, rng: np.random.Generator) -> Row:
-        outcome, family = self.evidence.dispersion(rng), self.model.family
-        remedy = {
-            "counts": "family='negative_binomial'",
-            "positive": "family='gamma'",
-            "binary": "family='beta_binomial', a group term with a level for each row",
-        }.get(family.support, "a group term with a level for each row")
-        remedy = "family='weibull'" if family.follow_up is not None and not family.discrete else remedy
-        remedy = "leaving out dispersion=" if family.dispersed else remedy
-        kind = "overdispersed" if outcome.statistic > 1 else "underdispersed"
-        advice = f"The data are {kind}: their variance is {number(outcome.statistic, 3)} times the model's, so "
-        advice += "intervals are too "
-        advice += f"narrow. Try {remedy}, or" if outcome.statistic > 1 else "wide. Try"
-        return self._verdict("dispersion", "Pearson chi2/df", outcome, f"{advice} covariance='HC3' for the MLE.")
-
-    def _zeros(self, outcome: Outcome) -> Row:
-        seen, expected = self.evidence.zero_counts
-        family = self.model.family.without_formulas
-        names = ["negative_binomial"] * (not family.aux_size and seen > expected)
-        names += with_zeros(family, extra=seen > expected)
-        remedies = [f"family='{name}'" for name in names] or ["more terms, or another family"]
-        advice = f"There are {seen:,} zeros where the model expects {number(expected, 3)}. Try {' or '.join(remedies)}."
-        return self._verdict("zeros", "seen/expected", outcome, advice)

@@ -9,8 +9,10 @@ import pandas as pd
 from bayesglm.design.design import Design
 from bayesglm.design.rows import Block
 from bayesglm.errors import BayesGLMError
-from bayesglm.model.model import Parameters
+from bayesglm.formula.parsing import term_name
+from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array, scaled
+from bayesglm.priors.resolved import Penalised, Shrinkage
 
 MAX_COLUMNS = 2_000
 SINGULAR = 1e-13
@@ -49,6 +51,20 @@ def predictor_vif(design: Design, point: Parameters) -> pd.Series:
         log_gvif = np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]
         found[name] = np.inf if infinite[own].any() else np.exp(log_gvif / len(places))
     return pd.Series(found, dtype=float, name="vif")
+
+
+def shrunk_predictors(model: Model) -> set[str]:
+    """Those with a slope under a penalty or a learned scale, by the names that `predictor_vif` gives them."""
+    schema, terms = model.schema, model.schema.layout.terms[int(model.schema.layout.intercept) :]
+    parts = [
+        part for part in (model.priors.slopes if model.priors else ()) if isinstance(part.prior, Penalised | Shrinkage)
+    ]
+    shrunk = {terms[place % len(terms)] for part in parts for place in part.places}
+    return {
+        ", ".join(sorted(schema.columns_of(list(term))))
+        for term in schema.formula.fixed.terms
+        if term_name(term) in shrunk
+    }
 
 
 def _correlation(design: Design, point: Parameters) -> tuple[Array, Array]:

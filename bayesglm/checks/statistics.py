@@ -53,7 +53,7 @@ def explained(score: Array, information: Array, among: Array | slice = slice(Non
     return float(((score[among] @ root) ** 2).sum()), root.shape[1]
 
 
-def _standardised(values: Array) -> Array:
+def standardised(values: Array) -> Array:
     centred = values - values.mean(axis=-1, keepdims=True)
     sd = centred.std(axis=-1, keepdims=True)
     return np.where(sd > 1e-12 * np.abs(values).max(axis=-1, keepdims=True), centred / sd, 0.0)
@@ -80,7 +80,7 @@ class Evidence:
     spent: float
     """The degrees of freedom that fitting took from the residuals."""
     shrunk: bool
-    """Whether a penalty has left some signal in the residuals, which is no fault of the errors."""
+    """Whether a penalty or a smooth has left some signal in the residuals, which is no fault of the errors."""
 
     @property
     def count(self) -> int:
@@ -105,7 +105,7 @@ class Evidence:
 
     @cached_property
     def _stand_ins(self) -> Array:
-        return _standardised(self.predictor)[: len(self.predictor) * self._wide]
+        return standardised(self.predictor)[: len(self.predictor) * self._wide]
 
     @cached_property
     def _regression(self) -> Array:
@@ -145,7 +145,7 @@ class Evidence:
             return Outcome()
         # A line through the origin is tested as one, with no constant to take up a shift in η.
         through_origin = fitted.family.quadratic and not fitted.rows.layout.intercept and not self._wide
-        eta = self.predictor / (np.abs(self.predictor).max() or 1) if through_origin else _standardised(self.predictor)
+        eta = self.predictor / (np.abs(self.predictor).max() or 1) if through_origin else standardised(self.predictor)
         score, information, columns = self._information(np.vstack([eta**2, eta**3, eta]))
         owner, column = np.divmod(np.arange(len(score)), columns)
         base = (column >= (4 if through_origin else 2 * predictors)) | (owner >= predictors)
@@ -153,34 +153,26 @@ class Evidence:
         (before, rank), (after, full_rank) = (explained(score, information, part) for part in (base, base | own_powers))
         return self._curve_outcome(after - before, full_rank - rank, after, full_rank)
 
-    @cached_property
-    def numeric_predictors(self) -> dict[str, Array]:
-        """The numbers of more than two values that the terms are made of. A basis gives its first column."""
-        rows = self.fitted.rows
-        names = dict.fromkeys(part.name for piece in rows.layout.pieces for part in piece.parts if part.is_numeric)
-        columns = {name: np.atleast_2d(rows.encoded.values[name])[0] for name in names}
-        return {name: x for name, x in columns.items() if ((x > x.min()) & (x < x.max())).any()}
-
-    def curves(self) -> dict[str, Outcome]:
-        """Whether a spline in each predictor would improve the fit, with p multiplied by their number.
-
-        RESET sees only a curve along η, and so misses one in a predictor that has little slope.
-        """
-        predictors, found = self.numeric_predictors, {}
+    def is_costly(self, tests: int) -> bool:
+        """Whether so many calls of `gain` should let η stand for the model's columns."""
         size = self.fitted.point.coef.size
-        alone = self._wide or len(predictors) * size**2 * (10 * size + self.count) > MAX_CURVE_WORK
-        stand_ins = _standardised(self.predictor)[: len(self.predictor) * alone]
-        if (len(KNOTS) + len(stand_ins)) * len(self.predictor) > MAX_COLUMNS:
-            return {}
-        for name, values in predictors.items():
-            curved = _natural_spline(x := _standardised(values), self._weights.sum(axis=0))
-            score, information, columns = self._information(np.vstack([curved, x, stand_ins]), alone=alone)
-            owner, column = np.divmod(np.arange(len(score)), columns)
-            base = (column >= len(curved)) | (owner >= len(self.predictor))
-            (before, rank), (after, full_rank) = explained(score, information, base), explained(score, information)
-            outcome = self._curve_outcome(after - before, full_rank - rank, after, full_rank)
-            found[name] = outcome._replace(p_value=np.minimum(outcome.p_value * len(predictors), 1.0))
-        return found
+        return self._wide or tests * size**2 * (10 * size + self.count) > MAX_CURVE_WORK
+
+    def spline(self, x: Array, *, alone: bool) -> Outcome:
+        """Whether a natural spline in x would improve on a line."""
+        x = standardised(x)
+        return self.gain(_natural_spline(x, self._weights.sum(axis=0)), x[None], alone=alone)
+
+    def gain(self, extra: Array, *given: Array, alone: bool, beside_eta: bool = True) -> Outcome:
+        """Whether the `extra` columns would improve on those `given` and the model's own, or if `alone`, on η."""
+        stand_ins = standardised(self.predictor)[: len(self.predictor) * (alone and beside_eta)]
+        if (len(extra) + len(given) + len(stand_ins)) * len(self.predictor) > MAX_COLUMNS:
+            return Outcome()
+        score, information, columns = self._information(np.vstack([extra, *given, stand_ins]), alone=alone)
+        owner, column = np.divmod(np.arange(len(score)), columns)
+        base = (column >= len(extra)) | (owner >= len(self.predictor))
+        (before, rank), (after, full_rank) = explained(score, information, base), explained(score, information)
+        return self._curve_outcome(after - before, full_rank - rank, after, full_rank)
 
     @cached_property
     def _weights(self) -> Array:
@@ -235,9 +227,12 @@ class Evidence:
         tails = (tail(shape * mean, shape * (1 - mean), statistic / 4) for tail in (special.betainc, special.betaincc))
         return Outcome(statistic, 2 * min(tails), abs(statistic / 2 - 2 * mean))
 
-    def breusch_pagan(self) -> Outcome:
-        """Koenker's studentised form. The size is the variance's own standard deviation over rows, over its mean."""
-        squares, added = self.errors**2, self._regression.shape[1] - 1
+    def breusch_pagan(self, columns: Array | None = None) -> Outcome:
+        """Koenker's studentised form. The size is the variance's own standard deviation over rows, over its mean.
+
+        Centred `columns` take the place of the model's, among which a smooth's many would dilute the test.
+        """
+        squares, added = self.errors**2, self._regression.shape[1] - 1 if columns is None else len(columns)
         if not added:
             return Outcome(0.0, 1.0, 0.0)
         if self.count - added < 3:
@@ -248,8 +243,10 @@ class Evidence:
             squares = squares - score * (score @ (squares - squares.mean())) / max(score @ score, 1e-300)
         if added > max(MAX_SPREAD_COLUMNS, self.count / 10):
             # With few rows to a column, the residuals that share one are correlated, and the test fires too often.
-            eta = _standardised(self.predictor)
+            eta = standardised(self.predictor)
             variation, added = explained(eta @ squares, eta @ eta.T)
+        elif columns is not None:
+            variation, added = explained(columns @ squares, columns @ columns.T)
         else:
             variation = self.count * self._projected(squares).var()
         statistic = variation / squares.var()

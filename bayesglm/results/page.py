@@ -18,8 +18,13 @@ STYLE = (
     "<style>.bayesglm table{border-collapse:collapse;margin:.3em 0 .9em;font-variant-numeric:tabular-nums}"
     ".bayesglm th,.bayesglm td{padding:.15em .7em;text-align:right;vertical-align:top}"
     ".bayesglm .text{text-align:left}.bayesglm thead th{border-bottom:1px solid #888}"
+    ".bayesglm pre{overflow-x:auto;white-space:pre;user-select:all}"
     ".bayesglm .caution{color:#c0392b;font-weight:bold}</style>"
 )
+
+
+class Code(str):
+    """A note that is a line of Python. It is never wrapped, so that it can be pasted."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Page:
         parts = ["\n".join([self.title, *facts])]
         parts += [f"{heading}\n{_text_table(table)}".lstrip("\n") for heading, table in self.tables.items()]
         remarks = [*self.notes, *(f"WARNING: {caution}" for caution in self.cautions)]
-        return "\n\n".join(filter(None, [*parts, "\n".join(textwrap.fill(remark, WIDTH) for remark in remarks)]))
+        return "\n\n".join(filter(None, [*parts, "\n".join(map(_text_note, remarks)).rstrip()]))
 
     def html(self) -> str:
         facts = "".join(
@@ -57,7 +62,10 @@ class Page:
         parts.append(f"<table>{facts}</table>" * bool(facts))
         for heading, table in self.tables.items():
             parts += [f"<b>{_escaped(heading)}</b>" * bool(heading), _html_table(table)]
-        parts += [f"<p>{_escaped(note)}</p>" for note in self.notes]
+        parts += [
+            f"<pre>{html.escape(note)}</pre>" if isinstance(note, Code) else f"<p>{_escaped(note)}</p>"
+            for note in self.notes
+        ]
         # The two classes stop notebooks from reading a dollar sign in a column's name as mathematics.
         return f'{STYLE}<div class="bayesglm tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -89,6 +97,13 @@ def number(value: Any, digits: int = 4) -> str:
         return f"{value + 0:g}"
     size = math.floor(math.log10(math.fabs(value)))
     return f"{value:.{max(digits - 1 - size, 0)}f}" if -5 < size < 9 else f"{value:.{digits - 1}e}"
+
+
+def _text_note(note: str) -> str:
+    if not isinstance(note, Code):
+        return textwrap.fill(note, WIDTH)
+    # Spelling out a sign that the terminal lacks would rename a column, whereas Python reads an escape back.
+    return f"{note if printable(note) == note else note.encode('ascii', 'backslashreplace').decode()}\n"
 
 
 def _cell(column: Any, value: Any, sd: float) -> str:
