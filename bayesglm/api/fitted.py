@@ -1162,6 +1162,40 @@ class Fit(Displayed):
 
         return _drawn(labels, plot_prior_posterior, self._result, names)
 
+    def plot_smooths(
+        self,
+        names: str | Sequence[str] | None = None,
+        *,
+        prob: float = 0.95,
+        residuals: bool = True,
+        labels: Labels = None,
+    ) -> "Figure":
+        """A panel for each smooth and monotone effect, on the scale of its linear predictor.
+
+        Parameters
+        ----------
+        names
+            Smooths as the fit prints them, or the columns that they are of; by default, the first 24.
+        prob
+            The pointwise intervals' probability.
+        residuals
+            Whether to draw the partial residuals.
+        labels
+            From the names of columns, levels and parameters to the text to show for them.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> curved = bg.fit("price ~ s(area) + s(age) + district", bg.datasets.house_prices(), method="reml")
+        >>> figure = curved.plot_smooths("area")
+        """
+        from bayesglm.plots.smooths import plot_smooths
+
+        return _drawn(labels, plot_smooths, self._result, names, prob, residuals)
+
     def plot_groups(
         self,
         group: str | None = None,

@@ -85,8 +85,13 @@ class Advisor:
                 settled = call.settled(self.result)
             except BayesGLMError:
                 continue
-            if settled.text != self._call.text and settled.is_accepted(self.result, self._rows, more):
+            if settled.text == self._call.text:
+                continue
+            if settled.is_accepted(self.result, self._rows, more):
                 return sentence, settled
+            posterior = replace(settled, method="mcmc", covariance=None)
+            if settled.method in ("mle", "reml") and posterior.is_accepted(self.result, self._rows, more):
+                return f"{sentence}, under priors since that model has no MLE", posterior
         return None
 
     def _advice(
@@ -329,7 +334,7 @@ class Advisor:
         return self._advice(cause, [("Or let a Weibull's shape depend on it", shaped)], "Or try family='lognormal'.")
 
     def _robust(self) -> Iterator[Remedy]:
-        if self._call.method == "mle" and not self._call.covariance:
+        if self._call.method == "mle" and not self._call.covariance and not self.result.model.schema.formula.marginal:
             yield "Robust standard errors allow for it", replace(self._call, covariance="HC3")
 
     def _other_family(self) -> Iterator[Remedy]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.formula.parsing import parse_formula
 from bayesglm.formula.tokens import TOKEN
+from bayesglm.inference.optimize.mode import maximum_likelihood
 from bayesglm.inference.problem import Problem
 from bayesglm.model.identification import require_identified
 from bayesglm.model.model import Model
@@ -25,6 +27,9 @@ from bayesglm.priors import ElasticNet, Horseshoe, Prior
 from bayesglm.priors.distributions import Distribution
 from bayesglm.priors.resolved import Penalised, PriorSet, Shrinkage, Smoothed
 from bayesglm.results.result import Result
+
+MAX_MAXIMISED = 300
+"""Coefficients, beyond which a trial would cost too much."""
 
 type Summands = tuple[tuple[str, str], ...]
 """Each with its sign, in the user's own spelling."""
@@ -70,7 +75,8 @@ class Call:
         call = replace(call, data="") if schema.constants else call
         if family.settings and families.is_built_in(family):
             plain = replace(call, family=families.get(family.name, family.link.name))
-            call = plain if plain.design(result, frame).family.unlimited.settings == family.settings else call
+            with suppress(BayesGLMError):  # the name alone may not do
+                call = plain if plain.design(result, frame).family.unlimited.settings == family.settings else call
         return replace(call, choices=_given_priors(call, result)) if model.priors else call
 
     @property
@@ -178,13 +184,15 @@ class Call:
         return Problem.of(self.design(result, frame, more), self.choices, with_priors=self.method in ("mcmc", "map"))
 
     def is_accepted(self, result: Result, frame: Frame, more: Mapping[str, Any] | None = None) -> bool:
-        """Whether it gets as far as the algorithm, and has no column that the others determine."""
+        """Whether the model can be built, has no column that the others determine, and has any MLE that it asks for."""
         try:
             problem = self.problem(result, frame, more)
             if problem.known_geometry is not None:
                 problem.geometry.require_full_rank()
             if problem.design.schema.groups:
                 require_identified(problem.model, problem.design.rows.whole())
+            if problem.model.priors is None and len(problem.start) <= MAX_MAXIMISED:
+                maximum_likelihood(problem.unpenalised if problem.model.curves else problem)
         except BayesGLMError:
             return False
         return True

@@ -94,8 +94,10 @@ def _loo(fit: Fit) -> pd.DataFrame:
 
 def _plots(fit: Fit) -> Iterator[Part]:
     schema = fit._model.schema
-    if fit._model.slope_names:
+    if any(name.rpartition("|")[2] != "Intercept" for name in fit.coef.index):
         yield "The slopes and their intervals", fit.plot_forest
+    if fit._model.curves:
+        yield "The smooths and monotone effects", fit.plot_smooths
     if fit.method == "mcmc":
         which = f", of the first {MAX_DENSITIES} parameters" * (len(fit.params) > MAX_DENSITIES)
         yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MAX_DENSITIES]))

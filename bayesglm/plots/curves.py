@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayesglm.design.rows import EncodedRows
+from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing, require_count
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
@@ -59,7 +60,7 @@ def plot_fit(
     schema, family, ends = scene.fit.model.schema, scene.fit.family, tail_probabilities(prob)
     if predictor is None and not explanatory(schema):
         raise BayesGLMError("This model has no predictor to plot against. Use plot_ppc() or plot_predictive().")
-    predictor = explanatory(schema)[0] if predictor is None else predictor
+    predictor = _first_column(schema) if predictor is None else predictor
     require_predictor(schema, predictor, explanatory(schema))
     levels, splits = scene.levels(predictor), _splits(scene, predictor, by)
     if levels and len(levels) > MAX_LEVELS:
@@ -104,6 +105,13 @@ def plot_fit(
         "The curve is the population's, and a new response is a new group's." * unnamed,
         f"The wide band is for {_typical_precision(scene):,.0f} trials." if family.levels and not dots.pooled else "",
     )
+
+
+def _first_column(schema: Schema) -> str:
+    """A smooth's columns come after the plain ones, wherever it is written."""
+    if smooths := schema.formula.fixed.smooths:
+        return schema.columns_of(list(smooths[0].arguments))[0]
+    return explanatory(schema)[0]
 
 
 def _curve_count(scene: Scene, count: int | None) -> int:

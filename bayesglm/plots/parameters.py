@@ -52,6 +52,8 @@ def choose(fit: Result, names: Names, among: pd.Index, usual: int) -> tuple[list
         )
         return list(among[among.isin(strongest)]), note
     term_of, chosen = dict(zip(fit.model.coef_names, fit.model.coef_terms, strict=True)), []
+    for curve in fit.model.curves:  # a smooth's only parameters are its sds
+        term_of |= dict.fromkeys(curve.sd_names, fit.model.coef_terms[curve.columns[0]])
     for name in [names] if isinstance(names, str) else names:
         if not (found := [name] if name in among else [each for each in among if term_of.get(each) == name]):
             raise BayesGLMError(f"'{name}' is not among the parameters of this plot. {suggestion(name, among)}")
@@ -190,7 +192,8 @@ def plot_forest(fit: Result, names: Names, prob: float, exp: bool) -> Figure:
     if exp:
         plain_log_ticks(panel)
     kind = f"Posterior {centre.name}s" if fit.method == "mcmc" else f"{fit.method.upper()} estimates"
-    return captioned(figure, f"{kind}, with {percent(min(0.5, prob))} and {percent(prob)} intervals.", note)
+    smooths = "plot_smooths() draws the smooths." * bool(fit.model.smooth_sds and names is None)
+    return captioned(figure, f"{kind}, with {percent(min(0.5, prob))} and {percent(prob)} intervals.", note, smooths)
 
 
 def plot_prior_posterior(fit: Result, names: Names) -> Figure:

@@ -85,7 +85,12 @@ def _chosen(model: Model, names: str | Sequence[str] | None) -> tuple[list[Curve
 
 def _spellings(curve: Curve) -> list[str]:
     owner = curve.name.partition(curve.term.name)[0]
-    return [curve.name, curve.term.name, owner + curve.term.name, *(v for a in curve.term.arguments for v in a.variables)]
+    return [
+        curve.name,
+        curve.term.name,
+        owner + curve.term.name,
+        *(v for a in curve.term.arguments for v in a.variables),
+    ]
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,11 @@ class _Sheet:
         information = fitted.family.weighted_information(*arguments, expected=True)
         diagonal = np.einsum("aai->ai", information) if information.ndim == 3 else information
         score = np.atleast_2d(fitted.family.weighted_score(*arguments))
-        return score, np.broadcast_to(diagonal, score.shape)
+        diagonal = np.broadcast_to(diagonal, score.shape).copy()
+        for k in range(1, 1 + len(fitted.family.modelled)):
+            # A parameter's is given only up to a constant, which the variance of its scores supplies.
+            diagonal[k] *= np.sum(score[k] ** 2 / np.maximum(diagonal[k], 1e-300)) / score.shape[1]
+        return score, diagonal
 
     def _pools(self, curve: Curve) -> bool:
         """Single working residuals of classes, rare counts and spreads lie in stripes, far from the curve."""
@@ -190,7 +199,9 @@ class _Sheet:
             self._scatter(panel, curve, self._axis(panel, "x", argument, x), y)
         elif len(rows):
             rug = self._axis(panel, "x", argument, _few(np.unique(x)))
-            panel.plot(rug, np.zeros(len(rug)), "|", color=DATA_COLOUR, alpha=0.4, transform=panel.get_xaxis_transform())
+            panel.plot(
+                rug, np.zeros(len(rug)), "|", color=DATA_COLOUR, alpha=0.4, transform=panel.get_xaxis_transform()
+            )
         self._finish(panel, curve)
         own_slope = len(curve.lines) or "period" in self.model.schema.states[curve.term.basis.name]
         return [*notes, f"{curve.term.name} leaves out a slope that another term has." * (not own_slope)]
@@ -224,7 +235,9 @@ class _Sheet:
             some = f"At most {MAX_POINTS:,} are drawn." * (len(shown) == MAX_POINTS)
             return x[shown], own[shown] + score[shown] / information[shown], ["Dots are partial residuals.", some]
         mass = np.bincount(bins, information)
-        x, y = (np.bincount(bins, each)[mass > 0] / mass[mass > 0] for each in (information * x, information * own + score))
+        x, y = (
+            np.bincount(bins, each)[mass > 0] / mass[mass > 0] for each in (information * x, information * own + score)
+        )
         return x, y, ["Circles are partial residuals, pooled in bins."]
 
     def _scatter(self, panel: Any, curve: Curve, x: Array, y: Array) -> None:

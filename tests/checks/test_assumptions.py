@@ -228,3 +228,18 @@ def test_the_default_seed_gives_each_table_its_own_randomisation():
     tables = (table_of(lambda rng, x, z: rng.binomial(1, special.expit(7 * x)), 300, seed) for seed in range(100))
     found = [bg.fit("y ~ x + z", table, "bernoulli", method="mle").check_assumptions().table for table in tables]
     assert stats.kstest([table.loc["independence", "p_value"] for table in found], "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("family", "respond"),
+    [("gaussian", lambda rng, eta: rng.normal(eta)), ("poisson", lambda rng, eta: rng.poisson(np.exp(1 + eta / 2)))],
+)
+def test_p_values_are_about_uniform_with_a_smooth_and_a_monotone_effect(family, respond):
+    reports = []
+    for seed in range(40):
+        data = table_of(lambda rng, x, z: respond(rng, np.sin(2 * x) + (z > 0)), 200, seed).sort_values("x")
+        fit = bg.fit("y ~ s(x) + mo(step)", data.assign(step=np.floor(data["z"])), family, method="reml")
+        reports.append(fit.check_assumptions())
+    p_values = pd.DataFrame(found.table["p_value"] for found in reports).dropna(axis=1)
+    assert p_values.mean().between(0.33, 0.67).all(), p_values.mean()
+    assert sum(not found.ok for found in reports) <= stats.binom.ppf(0.999, 40, 0.06)
