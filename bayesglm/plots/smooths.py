@@ -71,7 +71,7 @@ def _chosen(model: Model, names: str | Sequence[str] | None) -> tuple[list[Curve
     if names is None:
         note = f"The first {MAX_PANELS} of {len(model.curves)} smooths. Choose others with names=."
         return model.curves[:MAX_PANELS], note * (len(model.curves) > MAX_PANELS)
-    chosen = {}
+    chosen = dict[str, Curve]()
     for name in names if isinstance(names, Sequence) and not isinstance(names, str) else [names]:
         found = [curve for curve in model.curves if plainly(name) in map(plainly, _spellings(curve))]
         if not found:
@@ -191,7 +191,7 @@ class _Sheet:
         along = self._axis(panel, "x", argument, grid)
         panel.fill_between(along, *band, color=LINE, alpha=0.3, linewidth=0, zorder=1.8)
         panel.plot(along, mean, color=LINE)
-        notes = []
+        notes = list[str]()
         if self.residuals and len(rows):
             edges = np.quantile(x, np.linspace(0, 1, int(np.clip(np.sqrt(len(x)), 2, BINS)) + 1)[1:-1])
             own = curve_draws(self.model, self.point, curve, x[None])[0]
@@ -208,7 +208,7 @@ class _Sheet:
 
     def steps(self, panel: Any, curve: Curve) -> list[str]:
         schema, basis = self.model.schema, curve.term.basis
-        levels, notes = schema.factors[basis.name].levels, []
+        levels, notes = schema.factors[basis.name].levels, list[str]()
         places = np.arange(len(levels))
         mean, band = self._band(curve, places[None])
         if self.residuals:
