@@ -60,7 +60,7 @@ def test_the_workflow_takes_a_formula_for_sigma(method, tmp_path):
     assert_allclose(predictive.sample(4000, seed=1).std(axis=0), sigma["mean"], rtol=0.08)
     assert_allclose(fit.effects().iloc[:, 0].filter(regex="^[xz]"), [fit.coef["x"], 0], atol=1e-6)
     assert fit.check_assumptions().ok
-    assert "sigma ~ x" in bg.fit("y ~ x + z", DATA, method="mle").check_assumptions().table["advice"].sum()
+    assert "sigma ~ z" in bg.fit("y ~ x + z", DATA, method="mle").check_assumptions().table["advice"].sum()
 
 
 def test_the_mean_of_a_logged_response_follows_sigma():
