@@ -8,6 +8,7 @@ from docutils import nodes
 from latex2mathml.converter import convert
 
 ROOT = Path(__file__).resolve().parents[2]
+COLON = "\N{MODIFIER LETTER COLON}"
 
 project = "bayesglm"
 release = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
@@ -15,7 +16,7 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_co
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-smartquotes = False  # curly quotes around "mle" could not be pasted into code
+smartquotes_action = "D"  # dashes only: curly quotes around "mle" could not be pasted into code
 nb_execution_mode = "force"
 nb_execution_in_temp = True
 nb_execution_raise_on_error = True
@@ -59,6 +60,18 @@ def documented_signature(app, kind, name, thing, options, signature, returns):
     return str(inspect.Signature(kept)) if kept else "", None
 
 
+def hide_colon(app, kind, name, thing, options, lines):
+    """Napoleon would read whatever stands before a colon in an attribute's summary as its type."""
+    if kind in ("attribute", "property") and lines:
+        lines[0] = lines[0].replace(":", COLON)
+
+
+def restore_colon(app, kind, name, thing, options, lines):
+    lines[:] = [line.replace(COLON, ":") for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", hide_colon, priority=400)
+    app.connect("autodoc-process-docstring", restore_colon, priority=600)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
     app.connect("autodoc-process-signature", documented_signature)
