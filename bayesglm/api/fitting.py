@@ -143,6 +143,11 @@ def fit(
         design = design_for(formula, source, family, link, weights, frequency, functions, gaps)
         if design.schema.formula.marginal:
             _require_marginal(method, prior, optimizer, covariance)
+        if gaps and (serial := design.schema.formula.serial):
+            raise BayesGLMError(
+                f"missing='impute' takes the rows as independent, which '{serial.name}' denies. Leave it out: dropped "
+                "rows are gaps in the series."
+            )
         if gaps:
             problem, estimate = fit_imputed(design, gaps, imputations or IMPUTATIONS, dispersion, solve, settings)
         elif tables:

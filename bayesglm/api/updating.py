@@ -39,7 +39,8 @@ def updated(result: Result, more: Any, weights: Any, frequency: Any, seed: Any) 
     frame, before = _joined(model.schema, own, added), result.tally
     missing = {name: before.missing.get(name, 0) + read.missing.get(name, 0) for name in before.missing | read.missing}
     tally = Tally(before.given + len(read.index), len(frame), before.incomplete + len(read.index) - len(read), missing)
-    problem = rechecked(problem_on(replace(model, schema=_with_new_groups(model.schema, frame)), frame, tally))
+    schema = _with_new_groups(model.schema, frame).with_timeline(model.family, frame)
+    problem = rechecked(problem_on(replace(model, schema=schema), frame, tally))
     settings = Settings(len(old.parameters) // old.chains, old.chains, generator(seed))
     problem, estimate = Procedure("reml" if old.restricted else old.method, settings).run(problem)
     return problem, with_robust_covariance(problem, estimate, old.covariance, None) if old.covariance else estimate
@@ -73,5 +74,7 @@ def _extended(levels: tuple[Any, ...], labels: Labels) -> tuple[Any, ...]:
 
 def _with_new_groups(schema: Schema, frame: Frame) -> Schema:
     evaluator = schema.evaluator(frame)
-    levels = {g.name: _extended(g.levels, group_labels(g.by, evaluator, g.levels)) for g in schema.groups}
+    levels = {
+        g.name: _extended(g.levels, group_labels(g.by, evaluator, g.levels)) for g in schema.groups if not g.serial
+    }
     return replace(schema, group_levels=levels)

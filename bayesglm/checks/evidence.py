@@ -16,8 +16,10 @@ from bayesglm.model.density import possible
 from bayesglm.model.model import Model, Parameters
 from bayesglm.model.unconstrained import Unconstrained
 from bayesglm.numerics import LOG_2PI, Array, squared_norms, weighted_sum
+from bayesglm.results.predictors import series_log_likelihood
 from bayesglm.results.prior_draws import valid_share
 from bayesglm.results.result import Result
+from bayesglm.results.series import in_series
 from bayesglm.runtime import Progress
 
 MIN_DRAWS, MIN_DRAWS_FOR_EACH_PARAMETER = 400, 6
@@ -43,6 +45,11 @@ def evidence(result: Result, rng: np.random.Generator) -> Evidence:
             f"The evidence is undefined under an improper prior, and the prior on {listing(model.priors.flat)} is "
             "Flat(). Refit with a proper one, through prior=, intercept_prior= or aux_prior=."
         )
+    if model.schema.timeline and draws.groups:
+        raise BayesGLMError(
+            "log_evidence cannot integrate out a latent series, or group effects beside ar1(). Compare fits by LOO, or "
+            "by the AIC of method='mle'."
+        )
     space, design = Unconstrained(model, draws), result.training("log_evidence")
     vectors = space.vectors(draws)
     if len(draws) < (needed := max(MIN_DRAWS, MIN_DRAWS_FOR_EACH_PARAMETER * vectors.shape[1])):
@@ -51,7 +58,7 @@ def evidence(result: Result, rng: np.random.Generator) -> Evidence:
     early, late = np.array_split(np.arange(len(draws)).reshape(chains, -1), 2, axis=1)
     late = late[:, :: THINNING_WITH_GROUPS if draws.groups else 1]
     problem, fitted = problem_of(model, design).with_geometry(), draws.take(early.ravel())
-    straightened = model.priors.learned and not draws.groups and not model.priors.all_classes
+    straightened = model.priors.learned and not model.schema.formula.marginal and not model.priors.all_classes
     funnel = Funnel(problem, space, fitted) if straightened else None
     vectors = funnel.moved(vectors, inward=True)[0] if funnel else vectors
     centre, size = vectors[early.ravel()].mean(axis=0), vectors.shape[1]
@@ -113,6 +120,8 @@ def _log_likelihood(problem: Problem, draws: Parameters, rng: np.random.Generato
         coef = rows.basis.from_coef(values.coef).reshape(len(values), -1)
         return fast.value(np.hstack([coef, values.aux[:, : fast.free_aux]]))
 
+    if (in_order := in_series(problem.model.schema, rows)) is not rows:
+        return lambda values: series_log_likelihood(family, values, in_order)
     whole, kernel = rows.sum(at_one)
     if not draws.groups:
         constant = whole - of_fixed_effects(one)

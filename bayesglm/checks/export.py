@@ -16,11 +16,12 @@ from bayesglm.model.model import Model, Parameters
 from bayesglm.model.variables import CENTRED, ROW, Naming
 from bayesglm.numerics import Array, squared_norms
 from bayesglm.priors.distributions import Distribution, Prior
-from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shrinkage
+from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shares, Shrinkage, Smoothed
 from bayesglm.results.cases import subset, with_observed
 from bayesglm.results.predictors import Predictors
 from bayesglm.results.prior_draws import prior_draws
 from bayesglm.results.sampling import draw_responses
+from bayesglm.results.series import in_series
 from bayesglm.results.tree import data_tree, draws_dataset
 
 MAX_VALUES = 50_000_000
@@ -54,6 +55,7 @@ def full_tree(
         coords = {dim: naming.coords.get(dim, np.arange(size)) for dim, size in zip(dims, values.shape, strict=True)}
         return xr.Dataset({naming.response: (dims, values)}, coords)
 
+    rows = in_series(model.schema, rows, both_sides=True)
     densities = Predictors(parameters, rows).collect(log_likelihood(family, parameters.aux))
     tree["log_likelihood"] = by_row(densities, estimate.chains)
     tree["posterior_predictive"] = by_row(_replicated(family, parameters, rows, rng), estimate.chains)
@@ -67,7 +69,9 @@ def full_tree(
         tree.attrs["no_prior"] = str(error)
     else:
         tree["prior"] = draws_dataset(model, prior, 1)
-        tree["prior_predictive"] = by_row(_replicated(family, prior, rows, rng), 1)
+        tree["prior_predictive"] = by_row(
+            _replicated(family, prior, replace(rows, encoded=replace(rows.encoded, history=None)), rng), 1
+        )
     return tree
 
 
@@ -103,8 +107,11 @@ def _log_priors(model: Model, parameters: Parameters) -> list[tuple[str, Array]]
     for each in (naming, *naming.parts):
         placed[each.prefix + CENTRED] = each.priors.intercept
         for number, part in enumerate(each.priors.slopes):
-            learned = isinstance(part.prior, Shrinkage) and part.prior.hyperprior
-            placed |= {"shrinkage": learned} if learned else {each.component(number)[0]: part.prior}
+            name = each.component(number)[0]
+            if isinstance(part.prior, Shrinkage | Smoothed):
+                placed["shrinkage" if isinstance(part.prior, Shrinkage) else f"sd_{name}"] = part.prior.hyperprior
+            elif not isinstance(part.prior, Shares):
+                placed[name] = part.prior
     placed |= {name: priors.aux[own.name] for own, name, _ in naming.free_own}
     found = [
         (name, density(prior, variables[name][1].reshape(len(parameters), -1)))

@@ -1,6 +1,6 @@
 """Leverage, Cook's distance and the residuals that allow for leverage, as R computes them for `lm` and `glm`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayesglm.inference.leverage import ONE, row_leverage, unscaled_root
 from bayesglm.model.kernel import shaped
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array, weighted_sum
+from bayesglm.results.cases import span
 from bayesglm.results.uncertainty import uncertain_parameters
 
 
@@ -55,6 +56,11 @@ class Influence:
 
         def of_block(block: Block) -> Array:
             moves = block.without_offsets().predictor(coef, effects)
+            if (history := block.history) and history.known:  # those of the innovations
+                before = history.known.block(history.layout, fitted.rows.basis, history.places[0])
+                a = history.timeline.over(fitted.point.hyper["serial"][0], history.gaps[0])
+                moves -= a * before.without_offsets().predictor(coef, effects)
+                block = replace(block, observed=fitted.observed.take(span(block)))
             return row_leverage(fitted.family, block, fitted.eta_of(block), fitted.aux, moves)
 
         found = fitted.rows.collect(of_block, int(np.prod(coef.shape[:-1])))

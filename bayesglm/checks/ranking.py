@@ -17,8 +17,8 @@ from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.numerics import Array, scaled
-from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import kept, subset, with_observed
+from bayesglm.results.forecast import mixture_in_series
 from bayesglm.results.result import Result
 from bayesglm.results.scores import scores
 
@@ -34,7 +34,9 @@ def training_rows(fits: Fits) -> dict[str, EncodedRows]:
 
 def common_rows(fits: Fits, new: Any, weights: Any, frequency: Any) -> dict[str, EncodedRows]:
     """The rows of `new` that are complete for every fit."""
-    read = {name: fit.rows(new, response=True, weights=weights, frequency=frequency) for name, fit in fits.items()}
+    read = {
+        name: fit.rows_in_series(new, response=True, weights=weights, frequency=frequency) for name, fit in fits.items()
+    }
     places = {name: kept(rows, np.arange(len(rows.frame.index))) for name, rows in read.items()}
     shared = reduce(np.intersect1d, places.values())
     return {name: subset(rows.rows, np.searchsorted(places[name], shared)) for name, rows in read.items()}
@@ -94,7 +96,7 @@ def log_loss(fit: Result, rows: EncodedRows) -> float:
     if np.isnan(fit.estimate.parameters.aux).any():
         return np.nan
     once = with_observed(rows, fit.family.once(observed))
-    densities = mixture_of(fit.model, fit.estimate, once)[0].logpdf(observed.y[None])[0]
+    densities = mixture_in_series(fit.model, fit.estimate, once)[0].logpdf(observed.y[None])[0]
     return -float(np.average(densities, weights=fit.family.repeats(observed)))
 
 

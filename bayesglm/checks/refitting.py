@@ -24,8 +24,10 @@ from bayesglm.inference.methods import problem_on
 from bayesglm.model.density import possible
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled
+from bayesglm.results.cases import subset
 from bayesglm.results.predictors import Predictors
 from bayesglm.results.result import Result
+from bayesglm.results.series import in_series, with_history
 from bayesglm.runtime import Progress
 
 MAX_FOLDS = 1000
@@ -51,7 +53,8 @@ def with_refits(result: Result, found: LeftOut, budget: float, rng: np.random.Ge
     if not isinstance(budget, Real) or isinstance(budget, bool) or not budget >= 0:
         raise BayesGLMError(f"budget must be a number of seconds, 0 or more, not {budget!r}.")
     frame, unreliable = result.training("loo").frame, np.flatnonzero(found.pareto_k > found.good_k)
-    if frame is None or not len(unreliable):
+    timeline = result.model.schema.timeline  # under t errors, a row's past alone does not give the refit's ratio
+    if frame is None or not len(unreliable) or (timeline and not timeline.normal):
         return found
     seconds, order = refit_seconds(result), unreliable[np.argsort(-found.pareto_k[unreliable], kind="stable")]
     affordable = int(min(budget / seconds, len(order)))
@@ -81,7 +84,7 @@ def _left_out_exactly(result: Result, frame: Frame, row: int, rng: np.random.Gen
         return None
     # The row's predictive density is the ratio of the two posteriors' integrals. An average over the refit alone
     # would rest on its few draws that suit an outlier.
-    rows = _rows(result, frame.take(np.array([row])))
+    rows = _rows(result, frame, np.array([row]))
     densities = [
         _collect(result, each.parameters, rows, lambda values: values).reshape(each.chains, -1)
         for each in (result.estimate, estimate)
@@ -103,13 +106,14 @@ def cross_validated(result: Result, folds: Any, rng: np.random.Generator) -> Lef
             except BayesGLMError as error:
                 raise BayesGLMError(f"The model cannot be fitted without the fold '{name}'. {error}") from error
             failed += bool(estimate.cautions)
-            elpd.append(_collect(result, estimate.parameters, _rows(result, frame.take(rows)), _log_mean))
+            elpd.append(_collect(result, estimate.parameters, _rows(result, frame, rows), _log_mean))
             progress.advance()
     if failed:
         warn(f"MCMC did not converge in {failed} of the {len(names)} folds, so this estimate is unreliable.")
     order = np.argsort(np.concatenate(places), kind="stable")
     rows, values, frequency = (np.concatenate(each)[order] for each in (places, elpd, held))
-    within = _collect(result, result.estimate.parameters, result.training("kfold").rows, _log_mean)[rows]
+    every = in_series(result.model.schema, result.training("kfold").rows, both_sides=True)
+    within = _collect(result, result.estimate.parameters, every, _log_mean)[rows]
     return LeftOut(
         values, np.zeros(len(rows)), within - values, frequency, len(result.estimate.parameters), folds=len(names)
     )
@@ -142,7 +146,7 @@ def _folds(
 def _fold_labels(result: Result, frame: Frame, folds: Any) -> Labels:
     schema = result.model.schema
     if isinstance(folds, str):
-        if group := next((group for group in schema.groups if group.name == folds), None):
+        if group := next((group for group in schema.groups if group.name == folds and not group.serial), None):
             return group_labels(group.by, schema.evaluator(frame), group.levels)
         if folds not in frame.columns:
             raise BayesGLMError(
@@ -173,8 +177,14 @@ def _refit(result: Result, frame: Frame, counts: Array, rng: np.random.Generator
     return sample_posterior(problem_on(result.model, kept, result.tally), settings)
 
 
-def _rows(result: Result, frame: Frame) -> FormulaRows:
-    return design_of_frame(result.model.schema, result.family, frame, result.tally).rows
+def _rows(result: Result, frame: Frame, held_out: Array) -> FormulaRows:
+    """Correlated errors are given those of the other rows."""
+    schema = result.model.schema
+    rows: Any = design_of_frame(schema, result.family, frame.take(held_out), result.tally).rows
+    if not schema.timeline or schema.timeline.latent:
+        return rows
+    known: Any = result.training("Refitting").rows
+    return with_history(schema, rows, subset(known, np.setdiff1d(range(len(frame)), held_out)))
 
 
 def _collect(result: Result, parameters: Parameters, rows: FormulaRows, reduce: Callable[[Array], Array]) -> Array:

@@ -19,11 +19,13 @@ from bayesglm.checks.refitting import cross_validated, with_refits
 from bayesglm.checks.residuals import Fitted
 from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing, suggestion, warn
+from bayesglm.results.cases import subset
 from bayesglm.results.description import describe
 from bayesglm.results.estimates import summary
 from bayesglm.results.page import Page
 from bayesglm.results.predictors import posterior_mean
 from bayesglm.results.result import Result
+from bayesglm.results.series import in_series
 from bayesglm.runtime import generator, numerical_work
 
 if TYPE_CHECKING:
@@ -53,6 +55,8 @@ def diagnosis(result: Result) -> Diagnosis:
 def assumptions(result: Result, alpha: float, seed: Any) -> Assumptions:
     fitted, design = _fitted(result, "check_assumptions"), result.training("check_assumptions")
     with numerical_work():
+        if design.schema.timeline:
+            fitted = replace(fitted, rows=subset(fitted.rows, np.argsort(design.moments)))
         return check_assumptions(result.model, result.estimate, design, fitted, alpha, _own_stream(seed, fitted))
 
 
@@ -141,7 +145,8 @@ def left_out(result: Result, budget: float = BUDGET, seed: Any = 0) -> LeftOut:
     result.require_mcmc("loo")
     result.require_observed("loo")
     with numerical_work():
-        found = LeftOut.of(result.family, result.estimate, result.training("loo").rows)
+        rows = in_series(result.model.schema, result.training("loo").rows, both_sides=True)
+        found = LeftOut.of(result.family, result.estimate, rows)
         return with_refits(result, found, budget, generator(seed))
 
 
@@ -152,7 +157,8 @@ def _fitted(result: Result, purpose: str) -> Fitted:
             f"{purpose} needs the rows in memory, and this fit's are in a Dask frame. "
             "Fit a sample of them, such as data.sample(frac=0.01).compute()."
         )
-    return Fitted(result.family.for_rows(rows.encoded.observed), rows, result.estimate.parameters.average())
+    family, rows = result.family.for_rows(rows.encoded.observed), in_series(result.model.schema, rows)
+    return Fitted(family, rows, result.estimate.parameters.average())
 
 
 def _row_labels(result: Result) -> pd.Index:

@@ -12,6 +12,7 @@ from bayesglm.families import Binomial, Family, Observations
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled, weighted_sum
 from bayesglm.results.cases import span
+from bayesglm.results.predictors import Predictor
 
 MIN_TAIL = 1e-15
 """A cdf cannot tell smaller upper tails apart, so quantile residuals stop at about ±8."""
@@ -26,7 +27,13 @@ class Fitted:
 
     @property
     def observed(self) -> Observations:
-        return self.rows.encoded.observed
+        """Correlated errors are weighted by what their past leaves of their variance, so residuals are innovations."""
+        return self.rows.encoded.observed if self.rows.encoded.history is None else self._given_the_past[0]
+
+    @cached_property
+    def _given_the_past(self) -> tuple[Observations, Array]:
+        block, eta = Predictor(self.point, self.rows.basis).in_series(self.rows.whole())
+        return replace(block.observed, weights=np.ravel(block.observed.weights)), eta[0]  # type: ignore[arg-type]
 
     @property
     def aux(self) -> Array:
@@ -34,6 +41,8 @@ class Fitted:
 
     @cached_property
     def eta(self) -> Array:
+        if self.rows.encoded.history is not None:
+            return self._given_the_past[1]
         coef, effects = self.rows.basis.from_coef(self.point.coef[0]), [values[0] for values in self.point.effects]
         return self.rows.collect(lambda block: block.predictor(coef, effects))
 

@@ -61,6 +61,12 @@ class Design:
             )
 
     @property
+    def moments(self) -> np.ndarray:
+        """Of the rows, in their series."""
+        assert isinstance(self.rows, EncodedRows) and self.schema.formula.serial
+        return self.rows.encoded.values[self.schema.formula.serial.name]
+
+    @property
     def unpenalised(self) -> "Design":
         """As in `Schema`."""
         schema = self.schema.unpenalised
@@ -124,10 +130,13 @@ def build_design(
     if not is_dask(data):
         frame = read_frame(fill(schema, table) if fill else table, used, weights, frequency, schema.open_ended)
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
-        found = design_of_frame(
-            schema, with_formulas(family, parsed.parameter_names), informative(schema, frame), tally
-        )
+        family, frame = with_formulas(family, parsed.parameter_names), informative(schema, frame)
+        found = design_of_frame(schema.with_timeline(family, frame), family, frame, tally)
         return replace(found, head=table.iloc[:HEAD_ROWS, :HEAD_COLUMNS].copy())
+    if parsed.serial:
+        raise BayesGLMError(
+            f"'{parsed.serial.name}' needs the rows in memory, not in a Dask frame. Pass data.compute()."
+        )
     from bayesglm.design.partitioned import DaskPartitions, PartitionedRows
 
     partitions = DaskPartitions(table, used, weights, frequency, schema.open_ended)

@@ -18,7 +18,9 @@ DATE_LEVEL = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 def training_hints(formula: Formula, names: Iterable[str]) -> dict[str, Hint]:
     """A column that only names groups is an identifier."""
     grouping = {factor.column for group in formula.groups for factor in group.by}
-    grouping -= set(variables_of([formula.response, *formula.factors, *formula.offsets]))
+    series, times = (formula.serial.factors[1:], formula.serial.factors[:1]) if formula.serial else ((), ())
+    grouping |= {factor.column for factor in series}
+    grouping -= set(variables_of([formula.response, *formula.factors, *formula.offsets, *times]))
     return {name: Hint(identifier=True) if name in grouping else NO_HINT for name in names}
 
 
@@ -40,7 +42,9 @@ def _known_levels(schema: Schema, family: Family) -> dict[str | None, list[Any]]
     found[formula.response.column] += family.levels
     for factor in formula.factors:
         found[factor.column] += schema.factors[factor.name].levels
-    for group in schema.groups:
+    if formula.serial and formula.serial.by and schema.timeline:
+        found[formula.serial.by.column] += schema.timeline.series
+    for group in schema.groups[: len(formula.groups)]:
         for factor, levels in zip(group.by, levels_of_each(group.by, group.levels), strict=True):
             found[factor.column] += levels
     for expression in formula.expressions:

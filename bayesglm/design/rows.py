@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesglm.design.layout import Layout
 from bayesglm.design.matrix import Basis, Matrix, spans_of
+from bayesglm.design.timeline import Timeline
 from bayesglm.families import Observations
 from bayesglm.numerics import Array
 from bayesglm.runtime import Progress, in_threads
@@ -51,6 +52,26 @@ class Side:
 
 
 @dataclass(frozen=True)
+class History:
+    """For each row of a series, the known values before and after it."""
+
+    places: Array
+    gaps: Array
+    """Both (2, rows). A gap is in steps, and is infinite where there is no such value."""
+    codes: Array
+    """Each row's place in `path`."""
+    timeline: Timeline
+    path: Array
+    """For each distinct moment in order: its two gaps in a joint draw, and whether the first is to the one before."""
+    known: "Encoded | None"
+    """The rows whose errors are the values. Without them, the values are the last group term's effects."""
+    layout: Layout
+
+    def take(self, rows: slice | Array) -> "History":
+        return replace(self, places=self.places[:, rows], gaps=self.gaps[:, rows], codes=self.codes[rows])
+
+
+@dataclass(frozen=True)
 class Block:
     X: Matrix
     observed: Observations
@@ -59,6 +80,8 @@ class Block:
     position: tuple[int, int] = (0, 0)
     """The partition, and the first row within it."""
     others: tuple[Side, ...] = ()
+    history: History | None = None
+    """`predictor` leaves it out."""
 
     def __len__(self) -> int:
         return len(self.X)
@@ -126,7 +149,8 @@ class Block:
         position = (self.position[0], self.position[1] + (rows.start or 0 if isinstance(rows, slice) else 0))
         offset, groups = _take(self.offset, rows), tuple(group.take(rows) for group in self.groups)
         others = tuple(other.take(rows) for other in self.others)
-        return Block(self.X.take(rows), self.observed.take(rows), offset, groups, position, others)
+        history = self.history and self.history.take(rows)
+        return Block(self.X.take(rows), self.observed.take(rows), offset, groups, position, others, history)
 
     @staticmethod
     def concatenate(blocks: Sequence["Block"]) -> "Block":
@@ -167,6 +191,7 @@ class Encoded:
     observed: Observations
     offset: Array | None
     groups: tuple[Membership, ...]
+    history: History | None = None
 
     def block(self, layout: Layout, basis: Basis, rows: slice | Array, partition: int = 0) -> Block:
         span = range(self.count)[rows] if isinstance(rows, slice) else rows
@@ -179,7 +204,8 @@ class Encoded:
             )
             for other, own in zip(layout.others, basis.others, strict=True)
         )
-        return Block(matrix, self.observed.take(rows), _take(self.offset, rows), groups, position, others)
+        history = self.history and self.history.take(rows)
+        return Block(matrix, self.observed.take(rows), _take(self.offset, rows), groups, position, others, history)
 
 
 def add_up(results: Iterable[Any]) -> Any:

@@ -14,6 +14,7 @@ from bayesglm.data.table import Frame
 from bayesglm.design.layout import Factor, Layout, lay_out
 from bayesglm.design.rows import Encoded, Membership
 from bayesglm.design.spellings import as_known
+from bayesglm.design.timeline import Timeline
 from bayesglm.errors import BayesGLMError, listing, suggestion
 from bayesglm.families import Family, Observations
 from bayesglm.formula.expression import Evaluator, Expression, callee
@@ -38,6 +39,8 @@ class Group:
     layout: Layout
     correlated: bool
     predictor: int = 0
+    serial: bool = False
+    """Whether its levels are the times of a latent series. Such a term is the last."""
 
     @property
     def effects(self) -> list[str]:
@@ -59,6 +62,7 @@ class Schema:
     weights: str | None = None
     frequency: str | None = None
     """These two name columns, if the fit was given them by name."""
+    timeline: Timeline | None = None
 
     @property
     def response(self) -> str:
@@ -118,20 +122,28 @@ class Schema:
     def needed(self, *, groups: KeptGroups) -> list[str]:
         """Those of `predictors` that a prediction needs if it keeps only some group effects."""
         by = [factor for term in self._kept(groups) for factor in term.by]
+        if (serial := self.formula.serial) and serial.name in self.kept_names(groups):
+            by += serial.factors
         return self.columns_of([*self._factors(groups), *self.formula.offsets, *by])
 
     def _kept(self, groups: KeptGroups) -> list[GroupTerm]:
+        names = self.kept_names(groups)
+        return [term for term in self.formula.groups if term_name(term.by) in names]
+
+    def kept_names(self, groups: KeptGroups) -> list[str]:
+        """A serial term counts as a grouping factor."""
+        known = list(dict.fromkeys(term_name(term.by) for term in self.formula.groups))
+        known += [self.formula.serial.name] if self.formula.serial else []
         if isinstance(groups, bool | np.bool_):
-            return list(self.formula.groups) if groups else []
+            return known if groups else []
         names: Any = [groups] if isinstance(groups, str) else groups
         if not isinstance(names, Collection) or isinstance(names, Mapping) or getattr(names, "ndim", 1) != 1:
             raise BayesGLMError(f"groups must be True, False, a grouping factor or a list of them, not {groups!r:.80}.")
-        known = list(dict.fromkeys(term_name(term.by) for term in self.formula.groups))
         for name in names:
             if not isinstance(name, str) or name not in known:
                 advice = suggestion(name, known) or "It has no group terms: leave groups= out."
                 raise BayesGLMError(f"groups= names '{name}', which is not a grouping factor of this model. {advice}")
-        return [term for term in self.formula.groups if term_name(term.by) in set(names)]
+        return [name for name in known if name in set(names)]
 
     def _factors(self, groups: KeptGroups) -> list[Expression]:
         varying = [factor for term in self._kept(groups) for factor in term.effects.factors]
@@ -178,7 +190,29 @@ class Schema:
                     f"the limit is {MAX_GROUP_EFFECTS}. The grouping factor goes after the bar, as in (1 + x|g)."
                 )
             groups.append(Group(name, term.by, self.group_levels[name], layout, term.correlated, term.predictor))
+        if self.formula.serial and self.timeline and self.timeline.latent:
+            serial, levels = self.formula.serial, self.timeline.labels(self.timeline.points)
+            groups.append(Group(serial.name, serial.factors, levels, Layout.intercept_only(), True, serial=True))
         return tuple(groups)
+
+    def with_timeline(self, family: Family, frame: Frame) -> "Schema":
+        """Learned from these rows, if the formula has serial correlation."""
+        if (term := self.formula.serial) is None:
+            return self
+        evaluator, latent = self.evaluator(frame), not family.additive_noise
+        if family.predictor_names:
+            raise BayesGLMError(f"'{term.name}' needs one linear predictor, and the {family.name} family has several.")
+        if not latent and frame.frequency is not None and frame.frequency.max() > 1:
+            raise BayesGLMError(f"frequency= repeats a time of '{term.name}'. For a row that is a mean, use weights=.")
+        timeline = replace(Timeline.of(term, evaluator, latent=latent), normal=latent or family.without_formulas.quadratic)
+        series = timeline.moments(term, evaluator).real
+        for by in dict.fromkeys(group.by for group in self.formula.groups):
+            if len(np.unique(series + 1j * group_labels(by, evaluator).codes)) > len(np.unique(series)):
+                raise BayesGLMError(
+                    f"'{term_name(by)}' changes within a series of '{term.name}', and a group must hold whole series. "
+                    f"Name the series with by=, or make it a plain factor: C({term_name(by)})."
+                )
+        return replace(self, timeline=timeline)
 
     @cached_property
     def _contrasts(self) -> dict[str, Any]:
@@ -198,8 +232,10 @@ class Schema:
         return Evaluator(columns, len(frame), self.constants, self.functions, self.states)
 
     def encode(self, evaluator: Evaluator, observed: Observations, *, groups: KeptGroups = True) -> Encoded:
-        factors, kept = self._factors(groups), {term_name(term.by) for term in self._kept(groups)}
+        factors, kept = self._factors(groups), self.kept_names(groups)
         values = {factor.name: self.values_of(factor, evaluator) for factor in factors}
+        if self.formula.serial and self.timeline and self.formula.serial.name in kept:
+            values[self.formula.serial.name] = self.timeline.moments(self.formula.serial, evaluator)
         offsets = [single_column(offset.name, evaluator.factor(offset)) for offset in self.formula.offsets]
         members = tuple(
             self._membership(group, evaluator, values) if group.name in kept else _no_effect(group, evaluator.rows)
@@ -214,7 +250,7 @@ class Schema:
             name: np.zeros(0, np.int32) if factor.levels else np.zeros((factor.width, 0))
             for name, factor in self.factors.items()
         }
-        members = tuple(_no_effect(group, 0) for group in self.groups) if self._kept(groups) else ()
+        members = tuple(_no_effect(group, 0) for group in self.groups) if self.kept_names(groups) else ()
         return Encoded(0, values, Observations(np.zeros(0)), None, members)
 
     def observe(self, evaluator: Evaluator, family: Family, frame: Frame) -> Observations:
@@ -241,6 +277,12 @@ class Schema:
 
     def _membership(self, group: Group, evaluator: Evaluator, values: dict[str, Array]) -> Membership:
         """Each level not seen in training gets a code of its own, after the known ones."""
+        if group.serial and self.timeline:
+            moments, points = values[group.name], self.timeline.points
+            codes = np.minimum(np.searchsorted(points, moments), len(points) - 1)
+            new = points[codes] != moments
+            codes[new] = len(points) + np.unique(moments[new], return_inverse=True)[1]
+            return Membership(codes, np.ones((1, evaluator.rows)))
         labels = group_labels(group.by, evaluator, group.levels)
         places = labels.positions_in(group.levels)
         unseen = (places < 0) & (np.bincount(labels.codes, minlength=len(places)) > 0)

@@ -262,6 +262,11 @@ class Family(CheckedArguments):
         return False
 
     @property
+    def additive_noise(self) -> bool:
+        """Whether y is η plus sigma times a normal or a t, so that its errors can be serially correlated themselves."""
+        return self.quadratic
+
+    @property
     def canonical(self) -> bool:
         """Whether the observed information is the one that the MLE reports, as it is under a canonical link."""
         return True

@@ -208,10 +208,16 @@ def _gaussian_with_sigma(
 
 
 @loop
-def _t_constant(nu: float) -> float:
+def t_constant(nu: float) -> float:
     if nu > 200:
         return (1 / (6 * nu * nu) - 1) / (4 * nu)
     return math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - np.log(nu / 2) / 2
+
+
+@loop
+def t_constant_slope(nu: float) -> float:
+    """In log nu."""
+    return (t_constant(nu * math.exp(1e-4)) - t_constant(nu * math.exp(-1e-4))) / 2e-4
 
 
 def _student_t(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:
@@ -229,9 +235,8 @@ def _student_t(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: i
         work[0, i], work[1, i] = pull * inverse, pull * z - mass
     if predictors == 1:
         slopes[0] += (pulls - count) / 2
-    rise = (_t_constant(nu * math.exp(1e-4)) - _t_constant(nu * math.exp(-1e-4))) / 2e-4
-    slopes[size - 1] += (nu * excess - pulls) / 2 - count * rise
-    return count * _t_constant(nu) - logs - (nu + 1) / 2 * excess
+    slopes[size - 1] += (nu * excess - pulls) / 2 - count * t_constant_slope(nu)
+    return count * t_constant(nu) - logs - (nu + 1) / 2 * excess
 
 
 def _softmax(rows: Any, eta: Any, aux: Any, slopes: Any, n: int, predictors: int, size: int, wanted: int) -> float:

@@ -62,6 +62,10 @@ class Distributional(Family):
     def without_formulas(self) -> Family:
         return self.base
 
+    @property
+    def additive_noise(self) -> bool:
+        return self.base.additive_noise and self.names == ("sigma",)
+
     def for_rows(self, observed: Observations) -> Self:
         return replace(self, base=self.base.for_rows(observed)) if self.truncated else self
 

@@ -35,6 +35,10 @@ class StudentT(Family):
     min_log_tail = MIN_LOG
     parameters = (SIGMA, Parameter("nu", prior=Gamma(2, 0.1), typical=8, width=1, power=-1, limit="gaussian"))
 
+    @property
+    def additive_noise(self) -> bool:
+        return self.link == IDENTITY
+
     def logpdf(self, y: Array, mu: Array, sigma: Array, nu: Array) -> Array:
         # log Γ((nu + 1)/2) − log Γ(nu/2) − log √(nu/2), in a form that keeps its digits as nu grows without bound.
         constant = (nu * np.log1p(1 / nu) - 1) / 2 + stirling_error((nu + 1) / 2) - stirling_error(nu / 2)

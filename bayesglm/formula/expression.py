@@ -128,8 +128,8 @@ def _require_function(name: str, functions: Collection[str], term: str) -> None:
             f"'{term}' depends on other rows, so it would change meaning on new data. "
             "Use center(x) or scale(x), which remember the training data, or compute it as a column first."
         )
-    if name == "offset":
-        raise BayesGLMError(f"offset() must be a term of its own, added to the others, not part of '{term}'.")
+    if name in ("offset", "ar1"):
+        raise BayesGLMError(f"{name}() must be a term of its own, added to the others, not part of '{term}'.")
     advice = NEAREST.get(name) or suggestion(name, [*functions, *LEARNED, *FUNCTIONS, *RESPONSE_FORMS])
     raise BayesGLMError(
         f"Unknown function '{name}' in '{term}'. {advice} In Python, pass your own as functions={{'{name}': ...}}."

@@ -7,7 +7,18 @@ from typing import Any
 
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.formula.expression import Expression, column_expression, parse_expression
-from bayesglm.formula.special import SPECIAL, SmoothTerm, Term, is_call_of, parse_smooth, require_alone, with_lines
+from bayesglm.formula.special import (
+    SERIAL,
+    WITH_OWN_PRIOR,
+    SerialTerm,
+    SmoothTerm,
+    Term,
+    is_call_of,
+    parse_serial,
+    parse_smooth,
+    require_alone,
+    with_lines,
+)
 from bayesglm.formula.tokens import Tokens, closing, is_name, shortened, spelt, split, tokenize
 
 MAX_TERMS = 20_000
@@ -62,6 +73,7 @@ class Formula:
     """The columns in terms that are subtracted."""
     parameters: tuple["Formula", ...] = ()
     """The formulas of the family's own parameters, each with that parameter as its response."""
+    serial: SerialTerm | None = None
 
     @property
     def parameter_names(self) -> list[str]:
@@ -75,7 +87,7 @@ class Formula:
     @property
     def marginal(self) -> bool:
         """Whether it has terms that only the marginal likelihood, or HMC, can fit."""
-        return bool(self.groups or self.smooths)
+        return bool(self.groups or self.smooths or self.serial)
 
     @cached_property
     def factors(self) -> list[Expression]:
@@ -89,7 +101,11 @@ class Formula:
 
     @cached_property
     def expressions(self) -> list[Expression]:
-        return [self.response, *self.factors, *self.offsets, *(factor for group in self.groups for factor in group.by)]
+        placing = [
+            *(factor for group in self.groups for factor in group.by),
+            *(self.serial.factors if self.serial else ()),
+        ]
+        return [self.response, *self.factors, *self.offsets, *placing]
 
     @cached_property
     def variables(self) -> list[str]:
@@ -132,10 +148,11 @@ def parse_formula(
     plains, offsets, groups = zip(
         *(_right_side(parser, sides[1][1], k) for k, sides in enumerate(formulas)), strict=True
     )
+    serial, plains = _serial_term(parser, plains)
     every_group = tuple(group for part in groups for group in part)
     if any("." in tokens for plain in plains for _, tokens in plain):
         apart = [response, *(each for part in offsets for each in part), *(f for g in every_group for f in g.by)]
-        taken = {*reserved, *variables_of(apart)}
+        taken = {*reserved, *variables_of([*apart, *(serial.factors if serial else ())])}
         parser.dot = [name for name in columns if name not in taken]
         if not parser.dot:
             raise BayesGLMError("'.' stands for the data's other columns, but there are none. Pass a table as data.")
@@ -156,7 +173,25 @@ def parse_formula(
         Formula(text, column_expression(name), fixed[k], offsets[k], (), (), ()) for k, name in enumerate(names, 1)
     )
     return Formula(
-        text, response, fixed[0], offsets[0], every_group, tuple(parser.dot), tuple(parser.removed), parameters
+        text, response, fixed[0], offsets[0], every_group, tuple(parser.dot), tuple(parser.removed), parameters, serial
+    )
+
+
+def _serial_term(
+    parser: "_Parser", plains: tuple[list[tuple[str, Tokens]], ...]
+) -> tuple[SerialTerm | None, tuple[list[tuple[str, Tokens]], ...]]:
+    """With each formula's other summands."""
+    found = [
+        (k, each) for k, plain in enumerate(plains) for each in plain if is_call_of(each[1], [SERIAL], parser.functions)
+    ]
+    if not found:
+        return None, plains
+    predictor, (sign, tokens) = found[-1]
+    if len(found) > 1 or predictor or sign == "-":
+        raise BayesGLMError(f"A model takes one ar1() term, added to its main formula, unlike '{spelt(tokens)}'.")
+    return parse_serial(tokens, parser.expression), (
+        [each for each in plains[0] if each != (sign, tokens)],
+        *plains[1:],
     )
 
 
@@ -211,7 +246,7 @@ class _Parser:
         return found
 
     def fixed_terms(self, summands: list[tuple[str, Tokens]], groups: tuple[GroupTerm, ...]) -> Terms:
-        special = [each for each in summands if each[0] == "+" and is_call_of(each[1], SPECIAL, self.functions)]
+        special = [each for each in summands if each[0] == "+" and is_call_of(each[1], WITH_OWN_PRIOR, self.functions)]
         plain = self.terms([each for each in summands if each not in special] if special else summands)
         smooths = list(dict.fromkeys(parse_smooth(tokens, self.expression) for _, tokens in special))
         require_alone([*plain.factors, *(f for s in smooths for f in (*s.arguments, *s.factors[1:]))], self.functions)

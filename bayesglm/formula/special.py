@@ -11,8 +11,8 @@ from bayesglm.formula.tokens import Tokens, closing, spelt, split
 
 type Term = tuple[Expression, ...]
 
-MONOTONE = "mo"
-SPECIAL = (*SMOOTHS, MONOTONE)
+MONOTONE, SERIAL = "mo", "ar1"
+WITH_OWN_PRIOR = (*SMOOTHS, MONOTONE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ class SmoothTerm:
         return (self.basis, *filter(None, [self.by]))
 
 
+@dataclass(frozen=True)
+class SerialTerm:
+    name: str
+    time: Expression
+    by: Expression | None
+
+    @property
+    def factors(self) -> Term:
+        return (self.time, *filter(None, [self.by]))
+
+
 def is_call_of(tokens: Tokens, names: Collection[str], functions: Collection[str]) -> bool:
     """A user's own function keeps its name."""
     named = tokens[0] in names and tokens[0] not in functions
@@ -64,9 +75,26 @@ def parse_smooth(tokens: Tokens, expression: Callable[[Tokens], Expression]) -> 
     return found
 
 
+def parse_serial(tokens: Tokens, expression: Callable[[Tokens], Expression]) -> SerialTerm:
+    time, *rest = (part for _, part in split(tokens[2:-1], {","}))
+    by = rest[0][2:] if rest and rest[0][:2] == ["by", "="] else rest[0] if rest else None
+    if (
+        not time
+        or "=" in time[1:2]
+        or len(rest) > 1
+        or by == []
+        or "=" in (by or [])[1:2]
+        or len(split(time, {"|"})) > 1
+    ):
+        raise BayesGLMError(f"Write ar1(time), or ar1(time, by=g) for several series, not '{spelt(tokens)}'.")
+    when, series = expression(time), by and expression(by)
+    name = f"{SERIAL}({when.written}{f', by={series.written}' if series else ''})"
+    return SerialTerm(name, when, series or None)
+
+
 def require_alone(factors: Sequence[Expression], functions: Collection[str]) -> None:
     for call in (call for factor in factors for call in factor.calls()):
-        if (name := callee(call)) in SPECIAL and name not in functions:
+        if (name := callee(call)) in WITH_OWN_PRIOR and name not in functions:
             advice = " For an interaction, write s(x, by=g) or te(x, z)." * (name in SMOOTHS)
             raise BayesGLMError(f"'{ast.unparse(call)}' must be a term of its own, added to the others.{advice}")
 

@@ -83,7 +83,7 @@ def _rubin(first: Estimate, estimates: list[Estimate]) -> Estimate:
 
     stacked = np.hstack(roots) / np.sqrt(count)  # type: ignore[arg-type]
     mixing = _like(stacked, first.root)
-    parts = [points.coef, points.aux, *(group.cholesky for group in points.groups), *points.smooth_sds.values()]
+    parts = [points.coef, points.aux, *(group.cholesky for group in points.groups), *points.other_variances.values()]
     root = np.hstack([stacked @ mixing, spread(parts)])
     if errors := [each.effect_errors for each in estimates if each.effect_errors]:
         moves = np.hstack([each.moves for each in errors]) / np.sqrt(count) @ mixing

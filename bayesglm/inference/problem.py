@@ -95,6 +95,11 @@ class Problem:
         return self.design.family
 
     @property
+    def noisy(self) -> bool:
+        """Whether the first free aux is the log of the noise's variance."""
+        return self.likelihood.free_aux > 0 and self.family.aux_parameters[0].dispersion
+
+    @property
     def geometry(self) -> Geometry:
         assert self.known_geometry is not None
         return self.known_geometry
@@ -168,18 +173,23 @@ class Problem:
 
     @cached_property
     def joint(self) -> "Joint":
-        """For a model with group terms or smooths."""
-        if not self.design.schema.groups and isinstance(self.kernel, QuadraticKernel):
+        """For a model with group terms, smooths or serial correlation."""
+        schema = self.design.schema
+        if not schema.groups and not schema.timeline and isinstance(self.kernel, QuadraticKernel):
             return self.joint_of(as_rows(self.kernel))
-        self.design.require_memory("A group term" if self.design.schema.groups else "With this family, a smooth")
+        self.design.require_memory("A group term" if schema.groups else "With this family, a smooth")
         require_identified(self.model, block := self.design.rows.whole())
         return self.joint_of(block)
 
     def joint_of(self, block: Block) -> "Joint":
         """It loads Numba."""
         from bayesglm.model.joint import Joint
+        from bayesglm.model.serial import LatentSeries, SerialErrors
 
-        return Joint(self.model, block, self.posterior.prior.extra if self.model.priors else 0, self.in_x)
+        schema, parts = self.design.schema, (self.model, block, self.posterior.prior.extra if self.model.priors else 0)
+        if schema.timeline is None or schema.timeline.latent:
+            return (LatentSeries if schema.timeline else Joint)(*parts, self.in_x)
+        return SerialErrors(*parts, self.in_x, self.design.moments)
 
     @cached_property
     def pattern(self) -> "Pattern":

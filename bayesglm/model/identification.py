@@ -10,7 +10,10 @@ from bayesglm.model.model import Model
 
 
 def require_identified(model: Model, block: Block) -> None:
-    terms, observed = list(zip(model.schema.groups, block.groups, strict=True)), block.observed
+    terms, observed = (
+        list(zip(model.schema.groups, block.groups, strict=True))[: len(model.schema.formula.groups)],
+        block.observed,
+    )
     repeats, free_noise = model.family.repeats(observed), model.dispersion is None
     single = repeats is None or (repeats <= 1).all()
     for group, _ in terms:

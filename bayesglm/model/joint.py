@@ -7,6 +7,7 @@ Each row loads on a few effects. Those are held as slots: `index[s]` says which 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -35,7 +36,12 @@ class Placed:
 
 
 class Joint:
-    def __init__(self, model: Model, block: Block, extra: int, in_x: Array) -> None:
+    links: Array = np.zeros((2, 0), np.intp)
+    """Pairs of effects that are linked in their precision, though no row may have both."""
+    log_normaliser = 0.0
+    """Of any serial correlation."""
+
+    def __init__(self, model: Model, block: Block, extra: int, in_x: Array, correlation: Any = None) -> None:
         """x begins with `extra` values that the likelihood ignores. `in_x` places the coefficients after them."""
         self.family: Family = model.family
         self.observed, self.rows = block.observed, len(block)
@@ -55,18 +61,20 @@ class Joint:
             for group, members, prior, origin in zip(model.schema.groups, block.groups, sds, origins, strict=False)
         ]
         # The most levels first, which is the order of elimination that fills in least.
-        self._order = sorted(range(count), key=lambda k: -terms[k].levels)
+        self._order = sorted(range(count), key=lambda k: (not model.schema.groups[k].serial, -terms[k].levels))
         terms = [terms[k] for k in self._order]
         self.smooths = Smooths.of(model.curves, extra + in_x)
         self.monotone = Monotone.of(model.curves, extra + in_x, self.coefficients)
-        sizes = [(t.size, t.size * t.levels, t.count) for t in terms] + [(0, 0, 1)] * len(model.smooth_sds)
+        self.correlation = correlation
+        others = [correlation] * bool(correlation)
+        sizes = [(t.size, t.size * t.levels, t.count) for t in terms] + [(0, 0, 1)] * len(others + model.smooth_sds)
         hyperpriors, governed = priors.smooth_sds if priors else {}, np.count_nonzero(self.smooths.penalties, axis=1)
         sd_terms = map(GroupTerm.of_sd, model.smooth_sds, governed.tolist(), map(hyperpriors.get, model.smooth_sds))
         ends = np.cumsum([(0, 0, 0), *sizes], axis=0).tolist()
         self.terms = [
-            Placed(t, *map(slice, *pair)) for t, pair in zip([*terms, *sd_terms], pairwise(ends), strict=True)
+            Placed(t, *map(slice, *pair)) for t, pair in zip([*terms, *others, *sd_terms], pairwise(ends), strict=True)
         ]
-        """All that have variance parameters: the `groups`, which have the effects, and then each smooth's sds."""
+        """Those with variance parameters: the `groups`, which have effects, any `correlation`, and smooths' sds."""
         self.groups = self.terms[:count]
         _, self.effects, self.variances = ends[-1]
         self.index = np.vstack(
@@ -74,6 +82,23 @@ class Joint:
             + [p.effects.start + p.term.codes * p.term.size + np.arange(p.term.size)[:, None] for p in self.groups]
         )
         self.loadings = np.vstack([np.zeros((0, self.predictors, self.rows)), *(term.loadings for term in terms)])
+
+    def at(self, choleskys: list[Array]) -> Self:
+        """Under these variance parameters, of which only a serial correlation changes it."""
+        return self
+
+    def couplings(self) -> tuple[Array, Array]:
+        """What the first standardised effects' precision has beyond the identity: its diagonal, and that beside it."""
+        return np.zeros(0), np.zeros(0)
+
+    def times_prior(self, v: Array) -> Array:
+        """Standardised effects times their precision."""
+        return v
+
+    @property
+    def own_kernel(self) -> tuple[Any, Array] | None:
+        """A compiled row kernel and its fields, where the rows' likelihood is not the family's."""
+        return None
 
     def in_formula_order[T](self, items: list[T]) -> tuple[T, ...]:
         return tuple(items[place] for place in np.argsort(self._order))
@@ -86,9 +111,12 @@ class Joint:
         pairs = zip(self.groups, choleskys, strict=False)
         return self.in_formula_order([GroupParameters(p.term.reported_cholesky(c), p.by_level(u)) for p, c in pairs])
 
-    def smooth_sds(self, choleskys: list[Array]) -> dict[str, Array]:
-        pairs = list(zip(self.terms, choleskys, strict=True))[len(self.groups) :]
-        return {placed.term.name: np.abs(each[:, 0, 0]) for placed, each in pairs}
+    def other_variances(self, choleskys: list[Array]) -> dict[str, Array]:
+        """As `Parameters` holds them."""
+        pairs = [(placed.term, each[:, 0, 0]) for placed, each in zip(self.terms, choleskys, strict=True)]
+        return dict(
+            (term.name, np.abs(each)) if term.sds else ("serial", each) for term, each in pairs[len(self.groups) :]
+        )
 
     def report(self, u: Array) -> Array:
         """Changes effects, in place, to those of the formula's own columns."""
@@ -116,7 +144,7 @@ class Joint:
         """The transpose of `fixed_part`."""
         found = np.zeros(self.coefficients)
         for (matrix, places), each in zip(self.matrices, values, strict=True):
-            found[places] = matrix.transpose_times(each)
+            found[places] += matrix.transpose_times(each)
         return found
 
     def to_effects(self, loadings: Array, values: Array) -> Array:
@@ -128,11 +156,9 @@ class Joint:
         found = np.zeros((self.coefficients,) * 2)
         for a, (first, rows) in enumerate(self.matrices):
             for b, (second, columns) in enumerate(self.matrices[: a + 1]):
-                if first is second:
-                    found[rows, columns] = first.gram(weights[a, b])
-                else:
-                    found[rows, columns] = first.cross(second, weights[a, b])
-                found[columns, rows] = found[rows, columns].T
+                part = first.gram(weights[a, b]) if first is second else first.cross(second, weights[a, b])
+                found[rows, columns] += part
+                found[columns, rows] += part.T if a != b else 0
         return found
 
     @cached_property
@@ -155,9 +181,9 @@ class Joint:
         found = np.zeros((self.effects, self.coefficients))
         for k, (matrix, places) in enumerate(self.matrices if self.effects else ()):
             incidence = self.incidence(weighted[:, k])
-            found[:, places][:, : len(matrix.dense)] = incidence @ self._by_rows[k]
+            found[:, places][:, : len(matrix.dense)] += incidence @ self._by_rows[k]
             if matrix.wide is not None:
-                found[:, places][:, len(matrix.dense) :] = (incidence @ matrix.wide).toarray()
+                found[:, places][:, len(matrix.dense) :] += (incidence @ matrix.wide).toarray()
         return found
 
     # The family's kernel and its derivatives, times each row's mass, at unit dispersion.

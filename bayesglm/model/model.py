@@ -53,14 +53,16 @@ class Parameters:
     groups: tuple[GroupParameters, ...] = ()
     hyper: dict[str, Array] = field(default_factory=dict)
     """Any of `shrinkage` and `local` (a learned prior's scales) and `reference` (the first class's weights), and
-    each smooth's sd under its reported name."""
+    `serial` (a `Timeline`'s h), and each smooth's sd under its reported name."""
 
     def __len__(self) -> int:
         return len(self.coef)
 
     @property
-    def smooth_sds(self) -> dict[str, Array]:
-        return {name: values for name, values in self.hyper.items() if name.startswith("sd(")}
+    def other_variances(self) -> dict[str, Array]:
+        """Those that are no group term's: any serial correlation, and then the smooths' sds."""
+        sds = {name: values for name, values in self.hyper.items() if name.startswith("sd(")}
+        return {"serial": self.hyper["serial"], **sds} if "serial" in self.hyper else sds
 
     def take(self, draws: slice | Array) -> "Parameters":
         return self._mapped(lambda values: values[draws])
@@ -202,7 +204,7 @@ class Model:
     @cached_property
     def group_keys(self) -> list[str]:
         """A distinct name for each group term, fit for a variable in a netCDF file."""
-        names = [group.name.replace("/", "_") for group in self.schema.groups]
+        names = ["ar1" if group.serial else group.name.replace("/", "_") for group in self.schema.groups]
         return [f"{name}_{names[:k].count(name) + 1}" if name in names[:k] else name for k, name in enumerate(names)]
 
     @property
@@ -223,6 +225,8 @@ class Model:
         """Every reported scalar: the names, the values as (draws, names), and how many of them are coefficients."""
         others = self.own_parameters(parameters)
         others |= {name: values for name, values in parameters.hyper.items() if name == "shrinkage"}
+        if timeline := self.schema.timeline:
+            others["rho"] = timeline.rho(timeline.correlation(parameters.hyper["serial"]))
         for key, group, values in zip(self.group_keys, self.schema.groups, parameters.groups, strict=True):
             by = (
                 group.name

@@ -50,6 +50,12 @@ class Pattern:
         products = np.einsum("spn,spn->sn", loadings[self.pairs[0]], weighted[self.pairs[1]])
         return np.bincount(self.places.ravel(), products.ravel(), self.size).astype(float, copy=False)
 
+    def add_couplings(self, values: Array, along: Array, across: Array) -> None:
+        """A tridiagonal matrix among the first effects."""
+        linked = np.flatnonzero(across)
+        values[self.diagonal[: len(along)]] += along
+        values[self.diagonal[linked] + 1] += across[linked]
+
     def level_blocks(self, effects: slice, size: int) -> Array:
         """(levels, size, size): the entries that link each level's own effects."""
         first, second = np.indices((size, size))
@@ -87,7 +93,7 @@ def _laid_out(joint: Joint, linked: Array, tail: int, eliminated: int, max_updat
     pairs = np.array(np.nonzero(np.triu(linked[np.ix_(owners, owners)])))
     wanted = joint.index[pairs[0]] * size + joint.index[pairs[1]]
     dense = np.triu_indices(size - tail)
-    keys = np.union1d(wanted[wanted < tail * size], np.arange(tail) * (size + 1))
+    keys = np.union1d(wanted[wanted < tail * size], np.append(np.arange(tail) * (size + 1), [size, 1] @ joint.links))
     keys = np.append(keys, (dense[0] + tail) * size + dense[1] + tail)
     starts, rows = np.searchsorted(keys, np.arange(size + 1) * size), keys % max(size, 1)
     below = np.diff(starts[: eliminated + 1]) - 1

@@ -13,7 +13,8 @@ from bayesglm.design.design import Design
 from bayesglm.design.rows import Block, EncodedRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.model.model import Model
-from bayesglm.model.variables import CENTRED, ROW, ROW_DATA, Naming
+from bayesglm.model.serial_pymc import given_the_last_error, latent_series
+from bayesglm.model.variables import CENTRED, ROW, ROW_DATA, STEP_CORRELATION, Naming
 from bayesglm.priors.distributions import Distribution, Prior
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, Shares, Shrinkage, Smoothed
 
@@ -35,6 +36,9 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
             etas.append(_fixed_effects(part, Block(side.X, block.observed), 1.0)[0])
             if part.model.schema.formula.offsets:
                 etas[-1] += pm.Data(f"{part.prefix}offset", side.offset, dims=ROW)
+        if timeline := model.schema.timeline:
+            correlation = pm.Uniform(STEP_CORRELATION, -1 if timeline.signed else 0, 1)
+            pm.Deterministic("rho", timeline.rho(correlation, pt))
         for number, group in enumerate(block.groups):
             etas[group.predictor] += _group_effects(naming, number, block, built)
         eta = pt.stack(etas, axis=1) if block.others else etas[0]
@@ -44,7 +48,7 @@ def build_pymc_model(model: Model, design: Design) -> pm.Model:
         else:
             for name, value in model.family.derived_parameters(own, pm.math).items():
                 pm.Deterministic(name, value)
-        _likelihood(naming, block, eta, own)
+        _likelihood(naming, block, eta, own, design)
     return built
 
 
@@ -171,6 +175,8 @@ def _group_effects(naming: Naming, number: int, block: Block, built: pm.Model) -
     distribution, arguments = priors[0].pymc(pm, positive=True)
     arguments = {name: np.array([prior.pymc(pm)[1][name] for prior in priors]) for name in arguments}
     z = pm.Normal(f"z_{key}", dims=by_level)
+    if group.serial and model.schema.timeline:
+        z = latent_series(model.schema.timeline, built[STEP_CORRELATION], z[:, 0])[:, None]
     if model.pair_names(group):
         sd_prior = distribution.dist(**arguments, shape=size)
         packed = pm.LKJCholeskyCov(f"cholesky_{key}", n=size, eta=1, sd_dist=sd_prior, compute_corr=False)
@@ -206,12 +212,15 @@ def _group_columns(naming: Naming, number: int, block: Block, built: pm.Model) -
     return [found[k] for k in range(len(columns))]
 
 
-def _likelihood(naming: Naming, block: Block, eta: Any, own: Any) -> None:
+def _likelihood(naming: Naming, block: Block, eta: Any, own: Any, design: Design) -> None:
     family, values = naming.model.family, naming.model.family.as_observed(block.observed)
     given = {field: getattr(block.observed, field) for field in ROW_DATA}
     data = {field: pm.Data(ROW_DATA[field], rows, dims=ROW) for field, rows in given.items() if rows is not None}
     observed = replace(block.observed, **data)
     distribution, arguments = family.pymc(pm, eta, own, observed)
+    if (timeline := design.schema.timeline) and not timeline.latent:
+        correlation = pm.modelcontext(None)[STEP_CORRELATION]
+        arguments = given_the_last_error(timeline, correlation, design.moments, values, **arguments)
     dims = ROW if values.ndim == 1 else (ROW, "level")
     response = distribution(naming.response, **arguments, observed=values, dims=dims)
     repeats = family.repeats(observed)

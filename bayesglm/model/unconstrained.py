@@ -12,6 +12,8 @@ from bayesglm.numerics import LOG_2PI, Array
 from bayesglm.priors.distributions import Distribution, HalfCauchy, Laplace, Normal, Prior
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shares, Shrinkage, Smoothed
 
+UNBOUNDED = ("reference", "serial")
+
 
 @dataclass(frozen=True)
 class Unconstrained:
@@ -28,7 +30,7 @@ class Unconstrained:
 
     def _pieces(self, parameters: Parameters) -> list[Array]:
         pieces = [parameters.coef, parameters.aux if self.model.dispersion is None else parameters.aux[:, :0]]
-        pieces += [values if name == "reference" else np.log(values) for name, values in parameters.hyper.items()]
+        pieces += [values if name in UNBOUNDED else np.log(values) for name, values in parameters.hyper.items()]
         for term, values in enumerate(parameters.groups):
             placed = GroupParameters(values.cholesky, values.effects[:, :0])
             placed, (rows, columns) = placed.changed(np.linalg.inv(self.priors.from_origin(term))), self._pairs(term)
@@ -50,8 +52,10 @@ class Unconstrained:
         pieces = (piece.reshape(count, *shape.shape) for piece, shape in zip(flat, shapes, strict=True))
         coef, aux, naming = next(pieces), next(pieces), Naming(self.model)
         aux = aux if self.model.dispersion is None else np.full((count, 1), np.log(self.model.dispersion))
-        hyper = {name: next(pieces) if name == "reference" else np.exp(next(pieces)) for name in self.like.hyper}
+        hyper = {name: next(pieces) if name in UNBOUNDED else np.exp(next(pieces)) for name in self.like.hyper}
         total, groups = _of_coefficients(self.model, Parameters(coef, aux, hyper=hyper)), []
+        if "serial" in hyper:
+            total += np.log(2) - 2 * np.logaddexp(hyper["serial"], -hyper["serial"])
         for own, _, power in naming.free_own:
             logs = power * aux[:, naming.places_of(own)].reshape(count, -1)
             total += _of_logarithms(self.priors.aux[own.name], logs) + logs.shape[1] * np.log(abs(power))

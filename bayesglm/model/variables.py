@@ -14,6 +14,7 @@ from bayesglm.priors.resolved import Component, JointNormal, JointStudentT, Prio
 
 CENTRED = "Intercept_centered"
 ROW = "row"
+STEP_CORRELATION = "step_correlation"
 ROW_DATA = {"trials": "row_trials", "weights": "row_weights", "frequency": "row_frequency"}
 """The names under which the PyMC model holds those fields of the observations."""
 
@@ -92,6 +93,7 @@ class Naming:
         taken = {*self.coords, ROW, "chain", "draw", "X", "offset", "beta", "weights", "Intercept", CENTRED}
         taken |= set(ROW_DATA.values())
         taken |= {"sigma", "shape", "theta", "phi", "gaps", "cutpoint", "root_dispersion", "shrinkage", "local"}
+        taken |= {"rho", STEP_CORRELATION} if self.model.schema.timeline else set()
         taken |= {own.name for own in self.model.family.parameters}
         return (
             name
@@ -149,6 +151,13 @@ class Naming:
         for term, (group, values) in enumerate(zip(model.schema.groups, parameters.groups, strict=True)):
             key, to_origin = model.group_keys[term], np.linalg.inv(priors.from_origin(term))
             found |= _group_variables(key, bool(model.pair_names(group)), values, to_origin, standardised)
+        if (timeline := model.schema.timeline) and not self.prefix:
+            found[STEP_CORRELATION] = ((), correlation := timeline.correlation(parameters.hyper["serial"]))
+            found["rho"] = ((), timeline.rho(correlation))
+            if timeline.latent and standardised:
+                dims, z = found[name := f"z_{model.group_keys[-1]}"]
+                a = timeline.over(parameters.hyper["serial"], timeline.gaps_before(timeline.points))[..., None]
+                found[name] = (dims, (z - a * np.roll(z, 1, axis=1)) / np.sqrt(1 - a**2))
         if first:
             found[self.prefix + CENTRED] = (self.by_class, parameters.coef[..., 0] + slopes @ priors.means)
         for parameter, name, power in self.free_own:
@@ -201,6 +210,8 @@ class Naming:
                 cholesky[(slice(None), *np.tril_indices(sd.shape[-1]))] = values[f"cholesky_{key}"]
                 cholesky = lower_factor(priors.from_origin(term) @ cholesky)
             groups.append(GroupParameters(cholesky, values[f"effects_{key}"]))
+        if timeline := model.schema.timeline:
+            hyper["serial"] = timeline.unconstrained(values[STEP_CORRELATION])
         hyper |= {"shrinkage": values["shrinkage"]} if "shrinkage" in values else {}
         hyper |= {"local": values["local"].reshape(draws, -1)} if "local" in values else {}
         hyper |= {"reference": values["weights"][:, 0]} if priors.all_classes else {}

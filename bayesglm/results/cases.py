@@ -27,7 +27,8 @@ def subset(rows: EncodedRows, chosen: slice | Array) -> EncodedRows:
     values = {name: column[..., chosen] for name, column in encoded.values.items()}
     offset = None if encoded.offset is None else encoded.offset[chosen]
     groups = tuple(group.take(chosen) for group in encoded.groups)
-    return replace(rows, encoded=Encoded(observed.y.shape[-1], values, observed, offset, groups))
+    history = encoded.history and encoded.history.take(chosen)
+    return replace(rows, encoded=Encoded(observed.y.shape[-1], values, observed, offset, groups, history))
 
 
 def with_observed(rows: EncodedRows, observed: Observations) -> EncodedRows:

@@ -34,8 +34,12 @@ def opening_facts(schema: Schema, family: Family, tally: Tally) -> dict[str, str
     elif family.levels and family.support == "classes":
         first = "in order" if family.ordered else "the first is the reference"
         facts["Classes"] = f"{listing(family.levels, 12)} ({first})"
-    if schema.groups:
-        facts["Groups"] = ", ".join({f"{group.name} ({len(group.levels):,} levels)": 0 for group in schema.groups})
+    if groups := schema.groups[: len(schema.formula.groups)]:
+        facts["Groups"] = ", ".join({f"{group.name} ({len(group.levels):,} levels)": 0 for group in groups})
+    if (timeline := schema.timeline) and (term := schema.formula.serial):
+        several = f", in each of {len(timeline.series):,} levels of {term.by.name}" if term.by else ""
+        what = "a latent AR(1) series" if timeline.latent else "AR(1) errors"
+        facts["Series"] = f"{what}{several}; rho is for {timeline.in_words(timeline.unit, term.time.name)}"
     return facts
 
 
@@ -61,7 +65,12 @@ def describe(result: Result, summary: pd.DataFrame) -> Page:
     title += f": {'restricted ' * estimate.restricted}{METHODS[estimate.method]}"
     if of_groups.any():
         tables["Variation between groups"] = summary[of_groups].dropna(axis=1, how="all")
-    notes = _notes(model, estimate) + _boundary_notes(model, estimate) + _pooling_notes(estimate)
+    notes = (
+        _notes(model, estimate)
+        + _series_notes(model, estimate)
+        + _boundary_notes(model, estimate)
+        + _pooling_notes(estimate)
+    )
     if model.curves:
         smooths = smooth_table(result)
         notes += smooth_notes(result, smooths)
@@ -111,6 +120,9 @@ def _priors(model: Model, estimate: Estimate) -> dict[str, str]:
         named = zip(model.effect_names(group), places, sds, strict=True)
         lines += [f"sd({name}|{group.name}){place} ~ {prior}" for name, place, prior in named]
         lines += [f"correlations within {group.name} ~ LKJ(1)"] * bool(model.pair_names(group))
+    if (timeline := model.schema.timeline) and (serial := model.schema.formula.serial):
+        over = f" over {timeline.in_words(timeline.step, serial.time.name)}" * (timeline.step != timeline.unit)
+        lines.append(f"{'correlation' if over else 'rho'}{over} ~ Uniform({-timeline.signed:d}, 1)")
     lines += [f"{name} ~ {prior}" for name, prior in priors.smooth_sds.items()]
     if priors.widened:
         lines.append(f"widened from the default to suit the data: {', '.join(priors.widened)}")
@@ -154,6 +166,18 @@ def _notes(model: Model, estimate: Estimate) -> list[str]:
         return ["The model is too wide for standard errors."]
     selection = ", and take the selection as known" if model.penalty and model.penalty.penalty.l1_ratio else ""
     return [f"se and the 95% intervals are a normal approximation at the mode{selection}. method='mcmc' is exact."]
+
+
+def _series_notes(model: Model, estimate: Estimate) -> list[str]:
+    if not (timeline := model.schema.timeline) or not (term := model.schema.formula.serial):
+        return []
+    correlation, notes = float(timeline.correlation(estimate.parameters.hyper["serial"]).mean()), []
+    if timeline.step != timeline.unit:
+        step = timeline.in_words(timeline.step, term.time.name)
+        notes.append(f"Over the data's usual step, {step}, the correlation is {correlation:.3f}.")
+    if not timeline.signed:
+        notes.append("The times are unevenly spaced, so the correlation cannot be negative.")
+    return notes
 
 
 def _pooling_notes(estimate: Estimate) -> list[str]:

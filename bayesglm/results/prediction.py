@@ -13,8 +13,8 @@ from bayesglm.design.design import NOT_NEEDED, NewRows
 from bayesglm.design.schema import KeptGroups
 from bayesglm.errors import BayesGLMError
 from bayesglm.numerics import Array
-from bayesglm.results.approximate import mixture_of
 from bayesglm.results.cases import given_trials, implied_trials, one_occurrence
+from bayesglm.results.forecast import mixture_in_series
 from bayesglm.results.logged import LoggedResponse
 from bayesglm.results.mixture import Mixture
 from bayesglm.results.original import OriginalPredictive
@@ -33,7 +33,7 @@ def predict(result: Result, new: Any, groups: KeptGroups, outcome: str = "respon
         return _lazily(result, predict, new, groups=groups, outcome=outcome)
     if original:
         return predictive(result, new, None, None, groups, outcome).mean()
-    rows = result.rows(new, groups=groups)
+    rows = result.rows_in_series(new, groups=groups)
     with numerical_work():
         means = posterior_mean(result.family, result.estimate.parameters, rows.rows)
     warn_of_undefined(result.family, means)
@@ -66,7 +66,7 @@ def predictive(result: Result, new: Any, trials: Any, weights: Any, groups: Kept
     logged = LoggedResponse.of(result.model) if _is_original(outcome) else None
     rows = _future_rows(result, new, trials, weights, groups)
     with numerical_work():
-        mixture, method = mixture_of(result.model, result.estimate, rows.rows)
+        mixture, method = mixture_in_series(result.model, result.estimate, rows.rows)
     if logged is not None:
         return OriginalPredictive(mixture, rows, logged.name, method, logged, result.estimate.parameters)
     return Predictive(mixture, rows, result.model.schema.response, method)
@@ -90,12 +90,13 @@ def prior_predictive(
     with numerical_work():
         parameters = prior_draws(result.model, result.design, draws, generator(seed))
     rows = _future_rows(result, new, trials, weights, groups)
-    mixture = Mixture(result.family, parameters, rows.rows)
+    apart = replace(rows.rows, encoded=replace(rows.rows.encoded, history=None))
+    mixture = Mixture(result.family, parameters, apart if result.family.additive_noise else rows.rows)
     return Predictive(mixture, rows, result.model.schema.response, f"averaged over {draws:,} prior draws")
 
 
 def score(result: Result, new: Any, weights: Any, frequency: Any, groups: KeptGroups) -> pd.Series:
-    rows = result.rows(new, response=True, weights=weights, frequency=frequency, groups=groups)
+    rows = result.rows_in_series(new, response=True, weights=weights, frequency=frequency, groups=groups)
     with numerical_work():
         return scores(result.family, result.estimate.parameters, rows.rows)
 
@@ -106,9 +107,11 @@ def latent(result: Result, new: Any, n: int, seed: Any, groups: KeptGroups) -> A
             "A latent score needs a binary response with a logit, probit or cloglog link, "
             f"not the {result.family.name} family with the {result.family.link.name} link."
         )
-    rows = result.rows(new, groups=groups)
+    rows = result.rows_in_series(new, groups=groups)
     with numerical_work():
-        return rows.restore(latent_scores(mixture_of(result.model, result.estimate, rows.rows)[0], n, generator(seed)))
+        return rows.restore(
+            latent_scores(mixture_in_series(result.model, result.estimate, rows.rows)[0], n, generator(seed))
+        )
 
 
 def _future_rows(result: Result, new: Any, trials: Any, weights: Any, groups: KeptGroups) -> NewRows:
@@ -121,7 +124,7 @@ def _future_rows(result: Result, new: Any, trials: Any, weights: Any, groups: Ke
         advice = "Use trials=." if family.has_trials else "Leave them out; for an exposure, use an offset."
         raise BayesGLMError(f"In the {family.name} family, weights do not change one row's distribution. {advice}")
     weighted = not family.weights_repeat or (family.trials_in_weights and trials is None)
-    rows = result.rows(new, weights=weights if weighted else NOT_NEEDED, groups=groups)
+    rows = result.rows_in_series(new, weights=weights if weighted else NOT_NEEDED, groups=groups)
     with numerical_work():
         counts = _own_trials(result, rows) if trials is None else given_trials(result.model, rows, trials)
         return one_occurrence(result.model, rows, counts)
@@ -143,4 +146,6 @@ def _own_trials(result: Result, rows: NewRows) -> Array | None:
 def _lazily(result: Result, function: Callable[..., Any], new: Any, **options: Any) -> Any:
     from bayesglm.results.lazy import map_partitions
 
-    return map_partitions(replace(result, design=None), function, new, options)
+    return map_partitions(
+        result if result.model.schema.timeline else replace(result, design=None), function, new, options
+    )

@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from bayesglm.design.matrix import Basis
-from bayesglm.design.rows import TILE_CELLS, Block, FormulaRows, Membership
+from bayesglm.design.rows import TILE_CELLS, Block, FormulaRows, History, Membership, add_up
 from bayesglm.errors import warn
 from bayesglm.families import Family
 from bayesglm.model.model import Parameters
-from bayesglm.numerics import Array
+from bayesglm.numerics import Array, scaled
+from bayesglm.results.series import bridge_weights, random_paths, relative_sd
 
 NEW_GROUP_DRAWS = 4000
 """Over which a point estimate averages the effects of a new group."""
@@ -27,6 +28,8 @@ class Predictors:
     rows: FormulaRows
     seed: int | None = None
     """As in `Predictor`."""
+    sampling: Family | None = None
+    """The family, if its serially correlated errors are to be drawn into η, which leaves the rows no other noise."""
 
     def collect(self, function: Callable[[Block, Array], Array]) -> Array:
         """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
@@ -37,7 +40,9 @@ class Predictors:
         def in_tiles(block: Block) -> Array:
             starts = range(0, max(len(block), 1), size)
             tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
-            return np.concatenate([function(tile, predictor.eta(tile)) for tile in tiles], axis=-1)
+            return np.concatenate(
+                [function(*predictor.in_series(tile, self.sampling)) for tile in tiles], axis=-1
+            )
 
         return self.rows.collect(in_tiles, batch)
 
@@ -58,6 +63,49 @@ class Predictor:
     @cached_property
     def _coef(self) -> Array:
         return self.basis.from_coef(self.parameters.coef)
+
+    def in_series(self, block: Block, sampling: Family | None = None) -> tuple[Block, Array]:
+        """With η given the rows' `history`. Correlated errors also change the weights, which gain an axis of draws."""
+        if (history := block.history) is None:
+            return block, self.eta(block)
+        *weights, left = bridge_weights(history.timeline, self.parameters.hyper["serial"], history.gaps)
+        if history.known is None:
+            latent, eta = self.parameters.groups[-1], self.eta(replace(block, groups=block.groups[:-1]))
+            noise = np.sqrt(left) * _evenly_spread_normals(len(left), 1, len(block.groups) - 1)
+            values = latent.sd * (noise if self.seed is None else self._paths(history))
+            values += add_up(
+                each * latent.effects[:, places, 0] for each, places in zip(weights, history.places, strict=True)
+            )
+            (eta[:, 0] if block.others else eta)[:] += values
+            return block, eta
+        eta = self.eta(block)
+        errors = self._paths(history, sampling) if sampling else 0
+        for each, places in zip(weights, history.places, strict=True):
+            if each.any():
+                other = history.known.block(history.layout, self.basis, places)
+                there = self.eta(other)
+                errors = errors + each * (other.observed.y - (there[:, 0] if block.others else there)) / relative_sd(
+                    other, there
+                )
+        (eta[:, 0] if block.others else eta)[:] += errors * relative_sd(block, eta)
+        precision = scaled(np.full(left.shape, np.inf) if sampling else 1 / left, block.observed.weights)
+        return replace(block, observed=replace(block.observed, weights=precision)), eta
+
+    def _paths(self, history: History, family: Family | None = None) -> Array:
+        """All the rows share one draw, whichever tile they are in."""
+        if (key := id(history.path)) not in self._drawn:
+            rng = np.random.default_rng([self.seed or 0, len(self.parameters.groups)])
+            zeros, aux = np.zeros((len(self.parameters), history.path.shape[1])), self.parameters.aux
+            if family is None:
+                noise = rng.standard_normal(zeros.shape)
+            else:
+                noise = family.without_formulas.sample(rng, zeros, np.pad(aux, ((0, 0), (len(family.modelled), 0))))
+            self._drawn[key] = random_paths(history.timeline, self.parameters.hyper["serial"], history.path, noise)
+        return self._drawn[key][:, history.codes]
+
+    @cached_property
+    def _drawn(self) -> dict[int, Array]:
+        return {}
 
     def eta(self, block: Block) -> Array:
         groups, effects = list(block.groups), self.parameters.effects
@@ -112,7 +160,7 @@ def _evenly_spread_normals(draws: int, columns: int, seed: int) -> Array:
 def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) -> Array:
     """E[y] for each row: (rows,), or (classes, rows). It is NaN where too many draws have no valid mean."""
     if family.quadratic:
-        parameters = parameters.average()
+        parameters = parameters if "serial" in parameters.hyper else parameters.average()
     elif len(parameters) == 1 and parameters.groups:
         known = [group.effects.shape[1] for group in parameters.groups]
         if rows.sum(lambda block: sum((g.codes >= n).sum() for g, n in zip(block.groups, known, strict=False))):
@@ -131,6 +179,15 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         return np.where(beyond, own.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
     return Predictors(parameters, rows).collect(mean)
+
+
+def series_log_likelihood(family: Family, parameters: Parameters, rows: FormulaRows) -> Array:
+    """For each draw. The densities of rows given their past multiply to that of the whole series."""
+
+    def total(tile: Block, eta: Array) -> Array:
+        return family.log_density(tile.observed, eta, parameters.aux).sum(axis=-1, keepdims=True)
+
+    return Predictors(parameters, rows).collect(total).sum(axis=-1)
 
 
 def predictor_at(family: Family, point: Parameters, rows: FormulaRows, mean: Array) -> Array:

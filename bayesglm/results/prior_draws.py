@@ -1,5 +1,7 @@
 """Independent draws of every parameter from a model's priors."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -11,6 +13,7 @@ from bayesglm.model.variables import Naming
 from bayesglm.numerics import Array
 from bayesglm.priors.distributions import Distribution, Flat, Laplace, Normal, Positive, Prior, StudentT
 from bayesglm.priors.resolved import JointNormal, JointStudentT, Penalised, PriorSet, Shares, Shrinkage, Smoothed
+from bayesglm.results.series import random_paths
 
 MAX_NUMBERS_PROPOSED = 2e8
 NUMBERS_IN_A_BATCH = 2**18
@@ -81,6 +84,12 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator, *, gr
         _group(priors.groups[term], len(group.levels), group.correlated, count, rng).changed(priors.from_origin(term))
         for term, group in enumerate(model.schema.groups if grouped else ())
     )
+    if (timeline := model.schema.timeline) and model.schema.formula.serial:
+        hyper["serial"] = np.arctanh(rng.uniform(-1, 1, count))
+        if groups and timeline.latent:
+            gaps = timeline.gaps_before(timeline.points)
+            paths = random_paths(timeline, hyper["serial"], np.array([gaps, gaps + np.inf, np.isfinite(gaps)]), rng.standard_normal((count, len(gaps))))
+            groups = (*groups[:-1], replace(groups[-1], effects=paths[..., None] * groups[-1].cholesky))
     return Parameters(coef, aux, groups, hyper)
 
 

@@ -16,6 +16,8 @@ from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.statistics import Statistics, fit_statistics
 from bayesglm.model.model import Model
 from bayesglm.numerics import Array, weighted_sum
+from bayesglm.results.predictors import series_log_likelihood
+from bayesglm.results.series import in_series, with_history
 from bayesglm.runtime import numerical_work
 
 
@@ -46,13 +48,21 @@ class Result:
         design, point = self.training("Goodness of fit"), self.estimate.parameters.average()
         with numerical_work():
             nobs = design.rows.without_predictors().sum(lambda b: weighted_sum(np.ones(len(b)), b.observed.frequency))
-            return fit_statistics(
-                design,
-                self.model,
-                point,
-                float(nobs),
-                np.nan if self.model.schema.formula.marginal else point.coef.size,
-            )
+            coefficients = np.nan if self.model.schema.formula.marginal else point.coef.size
+            found = fit_statistics(design, self.model, point, float(nobs), coefficients)
+            if (rows := in_series(self.model.schema, design.rows)) is design.rows:
+                return found
+            return replace(found, loglik=float(series_log_likelihood(self.family, point, rows)[0]))
+
+    def rows_in_series(self, new: Any, **options: Any) -> NewRows:
+        """`rows`, with their history in any series."""
+        found, schema = self.rows(new, **options), self.model.schema
+        if not (schema.timeline and schema.formula.serial and schema.formula.serial.name in found.rows.encoded.values):
+            return found
+        purpose = f"Unless groups=False, predicting with '{schema.formula.serial.name}'"
+        known: Any = None if schema.timeline.latent else self.training(purpose).rows
+        with numerical_work():
+            return replace(found, rows=with_history(schema, found.rows, known))
 
     def rows(self, new: Any, **options: Any) -> NewRows:
         """Of `new`, or of the training data if it is None. The options are those of `new_rows`."""

@@ -75,4 +75,4 @@ def _sampled(
             )[:, 0]
         return values
 
-    return Predictors(at_hand, mixture.rows, seed).collect(in_tile)
+    return Predictors(at_hand, mixture.rows, seed, sampling=family).collect(in_tile)

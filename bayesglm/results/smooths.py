@@ -83,7 +83,7 @@ def _misfits(result: Result) -> set[str]:
     """The smooths of one column whose scores differ between narrow bins. A basis far too small looks straight."""
     model, design, found = result.model, result.design, set()
     curves = [curve for curve in model.curves if len(curve.term.arguments) == len(curve.penalties) == 1]
-    if design is None or design.frame is None or not curves:
+    if design is None or design.frame is None or not curves or model.schema.timeline:
         return set()
     frame, point = thinned(design.frame, MAX_CHECKED_ROWS), result.estimate.parameters.average()
     rows, evaluator = (

@@ -24,7 +24,7 @@ def tail_probabilities(prob: float) -> Array:
 
 def displaced(point: Parameters, steps: Array) -> Parameters:
     """A point estimate plus each row of `steps`, which are changes in what `Estimate.root` has a row for."""
-    sds = point.smooth_sds
+    sds = point.other_variances
     parts = [point.coef, point.aux, *(group.cholesky for group in point.groups), *sds.values()]
     pieces = np.split(steps, np.cumsum([part.size for part in parts])[:-1], axis=1)
     coef, aux, *rest = (
@@ -32,7 +32,10 @@ def displaced(point: Parameters, steps: Array) -> Parameters:
     )
     many = point.repeated(len(steps))
     groups = tuple(map(GroupParameters, rest, (group.effects for group in many.groups)))
-    return Parameters(coef, aux, groups, many.hyper | dict(zip(sds, map(np.abs, rest[len(groups) :]), strict=True)))
+    moved = {
+        name: each if name == "serial" else np.abs(each) for name, each in zip(sds, rest[len(groups) :], strict=True)
+    }
+    return Parameters(coef, aux, groups, many.hyper | moved)
 
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:
@@ -127,6 +130,10 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
     for own in (own for own in model.family.parameters if own.name in names[count:]):
         place = names.index(own.name, count)
         lower[place], upper[place] = own.around(point[place], reach[:, place])
+    if (timeline := model.schema.timeline) and estimate.root is not None and not exp:
+        place, error = names.index("rho", count), np.linalg.norm(estimate.root[-1 - len(model.smooth_sds)])
+        h = estimate.parameters.hyper["serial"] + special.ndtri(ends) * error
+        lower[place], upper[place] = timeline.rho(timeline.correlation(h))
     columns = {"estimate": point, "se": errors, "lower": lower, "upper": upper}
     if exp:
         columns = {

@@ -1,12 +1,13 @@
 """The record of a model: its formula, what the formula learned from the data, its family and its priors."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from bayesglm import families
 from bayesglm.design.layout import Factor
 from bayesglm.design.schema import Schema
+from bayesglm.design.timeline import Timeline
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.families.distributional import with_formulas
@@ -65,6 +66,8 @@ def _write_schema(schema: Schema) -> Record:
         "years": [{"name": name, "middle": year} for name, year in schema.years.items()],
         "weights": schema.weights,
         "frequency": schema.frequency,
+        "timeline": schema.timeline
+        and {field.name: getattr(schema.timeline, field.name) for field in fields(Timeline)},
     }
 
 
@@ -92,6 +95,7 @@ def _read_schema(record: Record, functions: Functions) -> Schema:
         years={item["name"]: item["middle"] for item in record.get("years", ())},
         weights=record.get("weights"),
         frequency=record.get("frequency"),
+        timeline=(own := record.get("timeline")) and Timeline(**own | {"series": tuple(own["series"])}),
     )
 
 

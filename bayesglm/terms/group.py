@@ -82,6 +82,10 @@ class GroupTerm:
     def size(self) -> int:
         return len(self.loadings)
 
+    @property
+    def sds(self) -> int:
+        return self.size
+
     @cached_property
     def entries(self) -> tuple[Array, Array]:
         """The rows and columns of its Cholesky factor's free entries, the diagonal first."""

@@ -49,10 +49,14 @@ def approximation_at(surface: Surface, peak: Peak) -> Approximation:
     sizes = np.minimum(0.5 / np.sqrt(peak.information.diagonal()), 0.3)
     changes, others = differences(surface, probe, np.diag(sizes))
     drift, growth = np.zeros((len(root), len(sizes))), np.zeros((len(sizes), *root.shape))
+    # The variance of a series' mean grows with its correlation's h as with a log sd.
+    powers = surface.powers.copy()
+    for placed, part in zip(surface.marginal.joint.terms, surface.split(powers)[1], strict=True):
+        part[: placed.term.size] = 2
     for k, other in enumerate(others):
         if moved := other.at[k] - probe.at[k]:
             drift[:, k] = (other.evaluation.point.x - found.point.x) / moved
-            if power := surface.powers[k]:
+            if power := powers[k]:
                 relative = np.linalg.solve(root, other.evaluation.gaussian.root)
                 growth[k] = (relative @ relative.T - np.eye(len(root))) / np.expm1(power * moved)
     # A smooth's weights follow its sds by a map of their own.
@@ -64,9 +68,11 @@ def approximation_at(surface: Surface, peak: Peak) -> Approximation:
     log_mass = replace(peak, information=information).log_mass
     h_root, weak = inverse_root(information), np.zeros(len(sizes))
     for placed, part, freedom in zip(surface.marginal.joint.terms, surface.split(weak)[1], found.freedom, strict=True):
-        part[: len(freedom)] = freedom < PINNED * placed.term.levels
+        part[: placed.term.sds] = freedom[: placed.term.sds] < PINNED * placed.term.levels
+    # A latent series can take the place of the noise.
+    weak[: int(surface.marginal.problem.noisy)] = len(surface.marginal.joint.links[0]) > 0
     softness = weak * np.minimum(np.linalg.norm(h_root, axis=1), 1) / 2
-    return Approximation(found.point, root, probe.at, h_root, drift, surface.powers, growth, log_mass, softness)
+    return Approximation(found.point, root, probe.at, h_root, drift, powers, growth, log_mass, softness)
 
 
 def chart_of(approximation: Approximation) -> Chart:

@@ -37,6 +37,7 @@ from bayesglm.inference.mcmc.hmc.transport import Factored, Terms
 from bayesglm.model.pattern import Columns
 from bayesglm.numerics import Array
 from bayesglm.terms.monotone import from_levels, to_levels
+from bayesglm.terms.serial import Links, add_link_slopes, add_linked_prior, add_links, correlation_at
 
 
 class Target(NamedTuple):
@@ -50,12 +51,15 @@ class Target(NamedTuple):
     bounded: Bounded
     learned: Learned
     terms: Terms
+    links: Links
     columns: Columns
     aux_priors: Array
     aux_powers: Array
     """For each free aux."""
     aux_size: int
     dispersed: bool
+    noisy: bool
+    """Whether the first free aux is the log of a variance that the rows' information is inverse to, as φ is."""
     normaliser: int
     """The address of what loads the panel of its series that holds an aux, or 0 if there is none."""
 
@@ -116,6 +120,8 @@ class Work(NamedTuple):
     panel: Array
     """Its middle and half its width, then the Chebyshev series of the value and of the slope."""
     factored: Factored
+    correlations: Array
+    """Over each distinct gap of a series."""
 
 
 @loop
@@ -214,7 +220,7 @@ def log_density(
         copy(theta, x)
 
     # To the effects.
-    gain = math.exp(-top[size]) if free_phi else 1.0
+    gain = math.exp(chart.h[0] - h[0]) if target.noisy else 1.0
     gains[0] = gain
     for k in range(len(chart.fading)):
         gains[1 + k] = gain * fading_gain(h[chart.fading[k]] - chart.fading_from[k])[0]
@@ -228,6 +234,10 @@ def log_density(
     add_rows(chart.cross, spare, -gain, factored.solved)
     _stretch_slow(chart, z_effects)
     value += transport.add_precisions(target.terms, target.columns, h, factored)
+    links, starts = target.links, target.columns.starts
+    if len(links.counts):
+        value += add_links(links, h, starts, work.correlations, factored.values)
+        work.aux[len(work.aux) - 1] = correlation_at(links, h)[0]
     value += transport.outward(target.columns, z_effects, factored, u, wanted)
 
     # The posterior there.
@@ -243,6 +253,8 @@ def log_density(
     kernel, weight = (kernel + of_rows) * precision, 1.0 * inside
     of_x, following = add_blocks(target.blocks, x, precision, weight, work.rows, for_x)
     value += kernel + of_x + of_bounded + transport.add_effects_prior(target.terms, factored, u, weight, for_u)
+    if len(links.kinds):
+        value += add_linked_prior(links, h, work.correlations, u, weight, for_u)
     for j in range(free):
         of_aux, slope = log_scale_prior(target.aux_priors[j], target.aux_powers[j], h[j])
         value, for_h[j] = value + of_aux, weight * (slope + work.aux_slopes[j] - (kernel + following) * free_phi)
@@ -254,18 +266,21 @@ def log_density(
     transport.inward(target.columns, z_effects, factored, u, weight, for_u, gradient)
     _stretch_slow(chart, gradient)
     value += transport.add_variances(target.terms, target.columns, h, factored, weight, for_h)
+    if len(links.counts):
+        of_errors = 0.0 if len(links.kinds) else precision * work.aux_slopes[target.aux_size]
+        add_link_slopes(links, h, starts, work.correlations, u, factored.slopes, of_errors, weight, for_h)
     clear(spare[:size])
     add_products(chart.cross, for_u, -gain, spare)
-    for k in range(1 - free_phi, len(chart.pull)):
+    for k in range(1 - target.noisy, len(chart.pull)):
         slope = dot(chart.information[k], factored.slopes) + dot(chart.pull[k], for_u)
-        if free_phi:
+        if target.noisy:
             for_h[0] -= gains[k] * slope
         if k:
             place = chart.fading[k - 1]
             for_h[place] += gain * fading_gain(h[place] - chart.fading_from[k - 1])[1] * slope
     for k in range(size):
         for_x[k] += spare[k]
-        if free_phi:
+        if target.noisy:
             for_h[0] -= spare[k] * (x[k] - chart.x[k])
     if len(learned.to_x):
         clear(spare[:size])

@@ -34,12 +34,12 @@ class EffectsMap:
         marginal, joint = self.surface.marginal, self.surface.marginal.joint
         size, count = joint.coefficients + joint.effects, len(chart.powers)
         x, u, h = np.split(points.mean(axis=0)[: size + count], [joint.coefficients, size])
-        h[: len(self.surface.split(h)[0]) * joint.family.dispersed] = chart.h[0]  # the chart's information is at its φ
+        h[: int(marginal.problem.noisy)] = chart.h[0]  # the chart's information is at its φ
         point = self._point(x, u, h)
-        sites = Sites.averaged(marginal, point.aux, points[:: max(len(points) // AVERAGED_DRAWS, 1), :size])
+        sites = Sites.averaged(marginal, point, points[:: max(len(points) // AVERAGED_DRAWS, 1), :size])
         fading = np.zeros(0, np.int64)
         if len(points) > 1 and sites.need_matching(marginal, point):
-            sites, fading = sites.matched(marginal, point, MATCHING_ROUNDS), np.flatnonzero(chart.powers == 2)
+            sites, fading = sites.matched(marginal, point, MATCHING_ROUNDS), np.flatnonzero(self.surface.powers == 2)
         gaussian, mean, _ = sites.conditional(marginal, point)
         # A mean must stay within a link's limits, and a single point is a mode, whose priors have had their say.
         mean = u if joint.family.constrained or len(points) == 1 else mean
@@ -88,6 +88,8 @@ class EffectsMap:
         for placed, cholesky in zip(self.surface.marginal.joint.groups, point.choleskys, strict=False):
             inverse, lower = np.linalg.inv(cholesky), np.tril_indices(len(cholesky))
             values[self.pattern.level_blocks(placed.effects, len(inverse))[:, *lower]] += (inverse.T @ inverse)[lower]
+        couplings = self.surface.marginal.joint.at(point.choleskys).couplings()
+        self.pattern.add_couplings(values, *(each / point.choleskys[0][0, 0] ** 2 for each in couplings))
         return Cholesky(self.pattern.columns, values).root()
 
     def _fading(

@@ -99,7 +99,7 @@ def hmc_with_variances(problem: Problem, settings: Settings, *, centred: bool = 
     for each in found:
         chart, point = _chart(compiled, to_theta, each, centred), np.concatenate([each.point.x, each.point.u, each.h])
         regions.append(Region(each, *(effects.fitted(chart, point[None]) if joint.effects else (chart, 0.0))))
-    exact = (problem.family.quadratic and pattern.complete) or not joint.effects
+    exact = (problem.family.quadratic and pattern.complete and not joint.correlation) or not joint.effects
     return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else effects.fitted)
 
 
@@ -192,7 +192,9 @@ def _reader(problem: Problem, joint: Joint) -> Callable[[Array], Parameters]:
         hyper |= {"local": np.exp(scales[:, 1:])} if prior and prior.name == "horseshoe" else {}
         choleskys = [placed.term.choleskys(h[:, placed.variances]) for placed in joint.terms]
         return replace(
-            found, groups=joint.group_parameters(choleskys, u), hyper=found.hyper | hyper | joint.smooth_sds(choleskys)
+            found,
+            groups=joint.group_parameters(choleskys, u),
+            hyper=found.hyper | hyper | joint.other_variances(choleskys),
         )
 
     return parameters

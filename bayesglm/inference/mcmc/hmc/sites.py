@@ -23,9 +23,9 @@ class Sites:
     pull: Array
 
     @staticmethod
-    def averaged(marginal: Marginal, aux: Array, draws: Array) -> "Sites":
+    def averaged(marginal: Marginal, point: Point, draws: Array) -> "Sites":
         """With the rows' mean slope and curvature over draws of (x, u). That suits a skew better than the mode's do."""
-        joint, (aux, precision) = marginal.joint, marginal.family_aux(aux)
+        joint, (aux, precision) = marginal.joint.at(point.choleskys), marginal.family_aux(point.aux)
         score, middle = np.zeros((2, *joint.offset.shape))
         weights = np.zeros((joint.predictors, *joint.offset.shape))
         for x, u in zip(*np.hsplit(draws, [joint.coefficients]), strict=True):
@@ -37,7 +37,7 @@ class Sites:
 
     def conditional(self, marginal: Marginal, point: Point) -> tuple[Gaussian, Array, Array]:
         """The effects' Gaussian at the point's coefficients and variances, its mean, and η there."""
-        joint, fixed = marginal.joint, marginal.joint.offset + marginal.joint.fixed_part(point.x)
+        joint, fixed = marginal.joint.at(point.choleskys), marginal.joint.offset + marginal.joint.fixed_part(point.x)
         gaussian = Gaussian(joint, marginal.pattern, standardised_loadings(joint, point.choleskys), self.weights, None)
         residual = self.pull - np.einsum("pqn,qn->pn", self.weights, fixed)
         v = gaussian.solve_effects(joint.to_effects(gaussian.loadings, residual))

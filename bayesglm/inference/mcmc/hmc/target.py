@@ -24,6 +24,7 @@ from bayesglm.numerics import Array, scaled
 from bayesglm.priors.compiled import encoded
 from bayesglm.priors.distributions import StudentT
 from bayesglm.priors.resolved import Shrinkage
+from bayesglm.terms.serial import NO_LINKS, Links
 
 TILE_ROWS = 256
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
@@ -42,16 +43,18 @@ class Compiled:
         to_theta: Array,
     ) -> None:
         w, aux = np.append(middle.x, middle.u), middle.aux
+        joint = joint.at(middle.choleskys)
         self.problem, self.joint, self.pattern = problem, joint, pattern
         family, prior, free = problem.family, problem.posterior.prior, problem.likelihood.free_aux
-        found = row_kernel(family, joint.observed) if joint.rows else None
+        own = joint.own_kernel
+        found = (own[0], ()) if own else row_kernel(family, joint.observed) if joint.rows else None
         self._kernel, constants = found and found[0], found[1] if found else ()
         self._aux = np.append(problem.likelihood.split(aux)[1], [*constants, 0.0])
         self._callbacks: list[Any] = []
         self._failures: list[BaseException] = []
         eta = joint.offset + joint.fixed_part(w[: joint.coefficients])
         eta += joint.effects_part(joint.loadings, w[joint.coefficients :])
-        by_rows = joint.rows > 0 and not family.quadratic
+        by_rows = joint.rows > 0 and (own is not None or not family.quadratic)
         if expansion:
             quadratic, height = _of_expansion(expansion, prior.extra), expansion.height
         else:
@@ -65,14 +68,16 @@ class Compiled:
             _bounded(prior, joint.coefficients),
             _learned(problem, joint, to_theta),
             _terms(joint, free),
+            _links(joint, free),
             pattern.columns,
             encoded(*prior.aux_priors),
             np.array(prior.aux_powers, float),
             family.aux_size,
             bool(family.dispersed),
+            problem.noisy,
             0,
         )
-        if by_rows and family.dispersed:
+        if by_rows and family.dispersed and not own:
             target, work = self.for_chain(len(w) + free)
             ours = add_tiles(target.tiles, w, work.aux, family.aux_size, work.eta, 0 * w, work.aux_slopes, True)[0]
             self.target = self.target._replace(height=height + float(joint.kernel(eta, self._aux[:1]).sum()) - ours)
@@ -97,8 +102,11 @@ class Compiled:
                 columns, values = _padded_rows(matrix.wide)
                 index, loadings = [*index, places.start + len(matrix.dense) + columns], [*loadings, values]
                 predictors = np.append(predictors, [k] * len(columns))
-        responses = row_fields(joint.family, joint.observed)
-        fields = tiled(np.vstack([scaled(np.ones(joint.rows), joint.observed.mass), responses]))
+        if own := joint.own_kernel:
+            fields = tiled(own[1])
+        else:
+            responses = row_fields(joint.family, joint.observed)
+            fields = tiled(np.vstack([scaled(np.ones(joint.rows), joint.observed.mass), responses]))
         fields[-1:, 0, length - (count * length - rows) :] = 0
         return Tiles(
             address_of(self._kernel) if self._kernel and rows else 0,
@@ -134,6 +142,7 @@ class Compiled:
             rows=np.zeros(len(target.blocks.target)),
             panel=np.full(2 + 2 * NODES, np.nan),
             factored=factored,
+            correlations=np.zeros(len(target.links.counts)),
         )
         if free == 1:
             prior = self.problem.posterior.prior
@@ -251,14 +260,17 @@ def _learned(problem: Problem, joint: Joint, to_theta: Array) -> priors.Learned:
     return priors.Learned(kind, encoded(prior.hyperprior)[0], float(prior.unit), float(prior.slab), *shared)
 
 
+def _links(joint: Joint, free_aux: int) -> Links:
+    if not joint.correlation:
+        return NO_LINKS
+    return joint.correlation.links(free_aux + joint.terms[len(joint.groups)].variances.start, free_aux)
+
+
 def _terms(joint: Joint, free_aux: int) -> Terms:
-    most = max((placed.term.size for placed in joint.terms), default=0)
-    found = Terms(
-        np.zeros((len(joint.terms), 5), np.int64),
-        np.zeros((len(joint.terms), most, most)),
-        np.zeros((len(joint.terms), most, 4)),
-    )
-    for k, placed in enumerate(joint.terms):
+    with_sds = [placed for placed in joint.terms if placed.term.sds]
+    count, most = len(with_sds), max((placed.term.size for placed in with_sds), default=0)
+    found = Terms(np.zeros((count, 5), np.int64), np.zeros((count, most, most)), np.zeros((count, most, 4)))
+    for k, placed in enumerate(with_sds):
         term, size = placed.term, placed.term.size
         levels = (placed.effects.stop - placed.effects.start) // size
         found.layout[k] = placed.effects.start, levels, size, free_aux + placed.variances.start, term.count

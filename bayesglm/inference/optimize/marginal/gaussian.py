@@ -37,6 +37,7 @@ class Gaussian:
         self._weighted = np.einsum("pqn,sqn->spn", weights, loadings)
         values = pattern.assemble(loadings, self._weighted)
         values[pattern.diagonal] += 1
+        pattern.add_couplings(values, *joint.couplings())
         self.cholesky = Cholesky(pattern.columns, values)
 
     def with_prior(self, prior: Array | None, moving: Array | slice) -> "Gaussian":
@@ -95,7 +96,9 @@ class Gaussian:
         from scipy.sparse.linalg import LinearOperator, cg
 
         def times(v: Array) -> Array:
-            return v + self.joint.to_effects(self._weighted, self.joint.effects_part(self.loadings, v))
+            return self.joint.times_prior(v) + self.joint.to_effects(
+                self._weighted, self.joint.effects_part(self.loadings, v)
+            )
 
         matrix, rough = (LinearOperator((len(right),) * 2, each, dtype=float) for each in (times, self.cholesky.solve))
         return cg(matrix, right, rtol=1e-8, maxiter=MAX_ITERATIONS, M=rough)[0]
@@ -114,6 +117,16 @@ class Gaussian:
                 blocks += np.einsum("kja,kjb->jab", placed.by_level(moves), placed.by_level(moves))
             found.append(blocks)
         return found
+
+    def link_covariances(self, *, with_x: bool) -> tuple[Array, Array]:
+        """v's, at the entries of `Joint.couplings`."""
+        count = len(self.joint.couplings()[0])
+        diagonal, moves = (
+            self.pattern.diagonal[:count],
+            self.response[:count] @ self.root if with_x else np.zeros((count, 0)),
+        )
+        along, across = self._inverse[diagonal], self._inverse[diagonal[:-1] + 1] / 2
+        return along + (moves**2).sum(axis=1), across + (moves[1:] * moves[:-1]).sum(axis=1)
 
     def row_covariances(self, *, with_x: bool) -> Array:
         """(predictors, predictors, rows), of η. Only its symmetric part is meant."""

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from bayesglm.inference.optimize.marginal.gaussian import Gaussian, standardised_loadings, times_factors
+from bayesglm.inference.optimize.marginal.serial import SerialSlopes
 from bayesglm.inference.optimize.newton import binding_pulls
 from bayesglm.inference.problem import Problem
 from bayesglm.model.default_prior import WIDTH
@@ -111,10 +112,12 @@ class Marginal:
 
     def at(self, start: Point, tolerance: float) -> Evaluation | None:
         """None where there is no valid mode. `tolerance` is on twice the gain that a Newton step promises."""
-        joint, (aux, precision) = self.joint, self.family_aux(start.aux)
-        if not all(np.isfinite(c).all() and c.diagonal().all() for c in start.choleskys):
+        joint, (aux, precision) = self.joint.at(start.choleskys), self.family_aux(start.aux)
+        pairs = zip(joint.terms, start.choleskys, strict=True)
+        if not all(np.isfinite(c).all() and c.diagonal()[: placed.term.sds].all() for placed, c in pairs):
             return None
-        loadings, inverses = standardised_loadings(joint, start.choleskys), list(map(np.linalg.inv, start.choleskys))
+        loadings = standardised_loadings(joint, start.choleskys)
+        inverses = list(map(np.linalg.inv, start.choleskys[: len(joint.groups)]))
         x, v, exact = start.x, times_factors(joint, inverses, start.u), joint.family.quadratic
         if exact:  # any start will do, and zero keeps the most digits
             v = np.zeros(len(v))
@@ -125,7 +128,7 @@ class Marginal:
             eta = joint.offset + joint.fixed_part(x) + joint.effects_part(loadings, v)
             prior, slopes = self.log_prior(x, start.aux)
             slopes[smoothed] -= precisions * x[smoothed]
-            prior -= (v @ v + precisions @ x[smoothed] ** 2) / 2
+            prior += joint.log_normaliser - (v @ joint.times_prior(v) + precisions @ x[smoothed] ** 2) / 2
             return precision * float(joint.kernel(eta, aux).sum()) + prior, eta, slopes
 
         value, eta, prior_slopes = evaluate(x, v)
@@ -139,7 +142,8 @@ class Marginal:
                     break
             assert gaussian is not None
             gaussian = gaussian.with_prior(prior, moving)
-            for_x, for_v = joint.to_coefficients(score) + prior_slopes[: len(x)], joint.to_effects(loadings, score) - v
+            for_x = joint.to_coefficients(score) + prior_slopes[: len(x)]
+            for_v = joint.to_effects(loadings, score) - joint.times_prior(v)
             step_x, step_v = self._step(gaussian, x, start, for_x, for_v)
             if not (decrement := step_x @ for_x + step_v @ for_v) < np.inf:
                 return None
@@ -162,7 +166,7 @@ class Marginal:
     def _with_slopes(
         self, point: Point, v: Array, eta: Array, value: float, prior: Array, gaussian: Gaussian, inverses: list[Array]
     ) -> Evaluation | None:
-        joint, (aux, precision), size = self.joint, self.family_aux(point.aux), len(point.x)
+        joint, (aux, precision), size = gaussian.joint, self.family_aux(point.aux), len(point.x)
         integrated, normaliser = self.role == "integrated", self.normaliser(point.aux)
         smoothed, sds = joint.smooths.places, joint.smooths.sds(point.choleskys)
         precisions, with_x = joint.smooths.precisions(sds), integrated or len(smoothed) > 0
@@ -206,12 +210,18 @@ class Marginal:
         variances, weights = squared_norms(inner.root[smoothed]), point.x[smoothed]
         of_sds, governed = joint.smooths.slopes(sds, weights * (weights + 2 * for_x[smoothed]), variances)
         slopes, freedom = [*slopes, *of_sds[:, None, None]], [*freedom, *governed[:, None]]
+        if joint.correlation:
+            serial = SerialSlopes(inner, point.choleskys, v, lean, eta, aux, shift, precision, with_x)
+            slopes, freedom = serial.added_to_the_latent(slopes, freedom)
         if self._free_dispersion:
             used = sum(map(np.sum, freedom)) + (size - len(smoothed)) * integrated
             if integrated and self.prior and not self.prior.following:
                 used -= np.vdot(gaussian.prior @ gaussian.root, gaussian.root) - precisions @ variances
             aux_slopes += used / 2 - precision * joint.kernel(eta, aux).sum() - np.vdot(score, shift)
             aux_information[0] = max(self.problem.baseline.total - used, 1) / 2
+        if joint.correlation:
+            slopes.insert(len(joint.groups), serial.slope())
+            freedom.insert(len(joint.groups), serial.freedom(freedom))
         if not np.isfinite(value + aux_slopes.sum() + sum(each.sum() for each in slopes)):
             return None
         return Evaluation(point, value, gaussian, x_slopes + prior[:size], aux_slopes, aux_information, slopes, freedom)
@@ -223,5 +233,5 @@ class Marginal:
         if family.constrained:
             family.main(room)[:] = np.minimum(family.main(eta) - low, high - family.main(eta))
         elif not family.link.unitless:
-            family.main(room)[:] = self.problem.baseline.unit
+            family.main(room.reshape(-1, 1 + len(family.modelled), eta.shape[1]))[:] = self.problem.baseline.unit
         return room

@@ -178,11 +178,11 @@ def _parameters(problem: Problem, best: Maximum) -> Parameters:
         problem.parameters(np.append(x, point.aux)[None]),
         joint.group_parameters(choleskys, joint.report(u)),
     )
-    return replace(found, groups=groups, hyper=found.hyper | joint.smooth_sds(choleskys))
+    return replace(found, groups=groups, hyper=found.hyper | joint.other_variances(choleskys))
 
 
 def _algorithm(problem: Problem, best: Maximum) -> str:
-    if not problem.joint.terms:
+    if not problem.joint.groups and not problem.model.smooth_sds:
         return "BFGS"
     if best.summit.nodes:
         return f"BFGS, with the effects integrated out by adaptive quadrature on {best.summit.nodes} points"

@@ -55,7 +55,7 @@ class Surface:
         """A variance is exp(power·h). The power is 0 for what is no variance."""
         problem, terms = self.marginal.problem, [placed.term for placed in self.marginal.joint.terms]
         aux = np.full(problem.likelihood.free_aux, float(problem.family.dispersed))
-        return np.concatenate([aux, *(2.0 * (np.arange(term.count) < term.size) for term in terms)])
+        return np.concatenate([aux, *(2.0 * (np.arange(term.count) < term.sds) for term in terms)])
 
     def __call__(self, h: Array, near: Evaluation | Point) -> Probe | None:
         (aux, parts), terms = self.split(h), [placed.term for placed in self.marginal.joint.terms]
@@ -183,7 +183,7 @@ class Surface:
     def _other_starts(self, first: Peak, peaks: list[Peak]) -> Iterator[tuple[Array, Evaluation]]:
         terms, found, h = self.marginal.joint.terms, first.probe.evaluation, first.probe.at.copy()
         for placed, part, freedom in zip(terms, self.split(h)[1], found.freedom, strict=True):
-            share = np.clip(freedom / placed.term.levels, 0.02, 1 - 1e-12)
+            share = np.clip(freedom / placed.term.levels, 0.02, 1 - 1e-12)[: placed.term.sds]
             part[: len(share)] -= np.log(share / (1 - share) / 0.02) / 2
             part[len(share) :] = 0
         small, large = h, self.wide_start(found.point.x)[0] - np.log(LARGE_SD)
