@@ -204,7 +204,9 @@ class Schema:
             raise BayesGLMError(f"'{term.name}' needs one linear predictor, and the {family.name} family has several.")
         if not latent and frame.frequency is not None and frame.frequency.max() > 1:
             raise BayesGLMError(f"frequency= repeats a time of '{term.name}'. For a row that is a mean, use weights=.")
-        timeline = replace(Timeline.of(term, evaluator, latent=latent), normal=latent or family.without_formulas.quadratic)
+        timeline = replace(
+            Timeline.of(term, evaluator, latent=latent), normal=latent or family.without_formulas.quadratic
+        )
         series = timeline.moments(term, evaluator).real
         for by in dict.fromkeys(group.by for group in self.formula.groups):
             if len(np.unique(series + 1j * group_labels(by, evaluator).codes)) > len(np.unique(series)):

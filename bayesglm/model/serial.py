@@ -1,4 +1,4 @@
-"""The two forms of serial correlation as `Joint`s: a latent series, and the errors of a response with additive noise."""
+"""The two forms of serial correlation as `Joint`s: a latent series, and a response's own errors."""
 
 from copy import copy
 from dataclasses import replace

@@ -21,8 +21,10 @@ def latent_series(timeline: Timeline, correlation: Any, innovations: Any) -> Any
     return pytensor.scan(lambda own, noise, last: own * last + noise, parts, pt.zeros(()), return_updates=False)
 
 
-def given_the_last_error(timeline: Timeline, correlation: Any, moments: Array, y: Array, mu: Any, sigma: Any, **others: Any) -> dict:
-    """A normal's or a t's arguments for each row given the one before it, whose densities multiply to the series' own."""
+def given_the_last_error(
+    timeline: Timeline, correlation: Any, moments: Array, y: Array, mu: Any, sigma: Any, **others: Any
+) -> dict:
+    """A normal's or a t's arguments for each row given the one before it. These densities multiply to the whole."""
     order = np.argsort(moments)
     before, gaps = np.empty(len(y), np.intp), np.empty(len(y))
     before[order], gaps[order] = np.roll(order, 1), timeline.gaps_before(moments[order])

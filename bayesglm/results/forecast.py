@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from bayesglm.design.rows import Block, EncodedRows
 from bayesglm.inference.estimate import Estimate
@@ -12,7 +11,6 @@ from bayesglm.numerics import Array
 from bayesglm.results.approximate import AroundPoint, mixture_of
 from bayesglm.results.inversion import invert
 from bayesglm.results.mixture import Mixture
-from bayesglm.results.series import relative_sd
 from bayesglm.results.uncertainty import source, uncertain_parameters
 
 

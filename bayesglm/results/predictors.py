@@ -40,9 +40,7 @@ class Predictors:
         def in_tiles(block: Block) -> Array:
             starts = range(0, max(len(block), 1), size)
             tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
-            return np.concatenate(
-                [function(*predictor.in_series(tile, self.sampling)) for tile in tiles], axis=-1
-            )
+            return np.concatenate([function(*predictor.in_series(tile, self.sampling)) for tile in tiles], axis=-1)
 
         return self.rows.collect(in_tiles, batch)
 

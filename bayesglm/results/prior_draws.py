@@ -88,7 +88,12 @@ def stated_prior_draws(model: Model, count: int, rng: np.random.Generator, *, gr
         hyper["serial"] = np.arctanh(rng.uniform(-1, 1, count))
         if groups and timeline.latent:
             gaps = timeline.gaps_before(timeline.points)
-            paths = random_paths(timeline, hyper["serial"], np.array([gaps, gaps + np.inf, np.isfinite(gaps)]), rng.standard_normal((count, len(gaps))))
+            paths = random_paths(
+                timeline,
+                hyper["serial"],
+                np.array([gaps, gaps + np.inf, np.isfinite(gaps)]),
+                rng.standard_normal((count, len(gaps))),
+            )
             groups = (*groups[:-1], replace(groups[-1], effects=paths[..., None] * groups[-1].cholesky))
     return Parameters(coef, aux, groups, hyper)
 

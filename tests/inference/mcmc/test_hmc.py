@@ -21,13 +21,14 @@ from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, only_sampler
 
 DATA = simulate(60, group_sd=0.4).assign(half=lambda table: table.w / 2, year=lambda table: 40 + table.x)
+DATA = DATA.assign(time=np.arange(60) + np.arange(60) // 7, uneven=np.arange(60) ** 1.3, dose=np.arange(60) % 4)
 
 
 @numerical_work()
 def sampler_for(name, terms, data=DATA, **options):
     response, arguments = MODELS[name]
     problem, settings = problem_for(f"{response} ~ {terms}", data, **(arguments | options)), Settings(10, 4, rng(0))
-    grouped = problem.design.schema.groups
+    grouped = problem.design.schema.formula.marginal
     return (
         hmc_with_variances(problem, settings) if grouped else hmc_without_groups(problem, all_modes(problem), settings)
     )
@@ -105,6 +106,16 @@ def assert_numpy_density(sampler):
         ("gamma", "x + z + (1|clinic)", {"prior": bg.Horseshoe(), "group_prior": bg.Exponential(2)}),
         ("categorical", "x + (1|g)", {"prior": bg.Ridge()}),
         ("ordinal", "x + z + (1|g)", {"prior": {"x": bg.Laplace(0.1, 1), "z": bg.StudentT(4, 0, 2)}}),
+        ("gaussian", "s(x, k=5, by=g) + s(z, k=4, bs='cc')", {"weights": "half"}),
+        ("poisson", "g + te(x, z, k=3) + mo(dose) + (1|clinic)", {"prior": bg.Ridge()}),
+        ("gaussian", "mo(dose) + z; sigma ~ s(x, k=4) + mo(w)", {}),
+        ("categorical", "s(x, k=4) + mo(dose)", {}),
+        ("gaussian", "x + ar1(time)", {"weights": "half"}),
+        ("gaussian", "s(x, k=4) + (x|g) + ar1(uneven, by=g); sigma ~ z", {}),
+        ("student_t", "x + ar1(time, by=g)", {}),
+        ("student_t", "x + ar1(time); sigma ~ z", {"weights": "half"}),
+        ("poisson", "s(x, k=4) + (1|g) + ar1(time, by=g)", {}),
+        ("lognormal", "x + ar1(uneven)", {}),
     ],
 )
 def test_the_multilevel_density_is_the_pymc_models(name, terms, options):
@@ -120,7 +131,9 @@ def test_the_multilevel_density_is_the_pymc_models(name, terms, options):
         points = np.array([density(sampler, each)[2] for each in np.vstack([z, z + steps, z - steps])])
         joint.report(points[:, joint.coefficients :][:, : joint.effects])
         values, given = Naming(problem.model).variables(sampler.parameters(points)), {}
-        flat = np.hstack([values[variable.name][1].reshape(len(points), -1) for variable in model.free_RVs])
+        # The last of a simplex's shares follows from the others.
+        free = {v.name: slice(-1 if "shares_" in v.name else None) for v in model.free_RVs}
+        flat = np.hstack([values[name][1].reshape(len(points), -1)[:, own] for name, own in free.items()])
         for variable in model.free_RVs:
             value, transform = values[variable.name][1][0], model.rvs_to_transforms[variable]
             if transform is not None:
