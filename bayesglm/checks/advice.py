@@ -14,6 +14,7 @@ from bayesglm.checks.calls import Call, split_text
 from bayesglm.checks.ordering import Ordering, ordering
 from bayesglm.checks.statistics import Outcome
 from bayesglm.checks.suspects import Bend, Suspects
+from bayesglm.data.columns import as_labels, as_numbers
 from bayesglm.data.table import Frame
 from bayesglm.design.schema import Schema
 from bayesglm.errors import BayesGLMError, listing
@@ -171,22 +172,25 @@ class Advisor:
         grouped = call.with_term(f"(1|{quoted(group)})") if group else call
         levels: list[Remedy] = [(f"Give each level of '{group}' an effect of its own", grouped)] * bool(group)
         more = self._stand_ins(found)
-        if call.has(lambda text: tokenize(text)[:2] == ["ar1", "("]):
+        if schema.formula.serial:
             otherwise = "Look for a trend or a season, which s(time) or s(month, bs='cc') would take up."
             return self._advice(f"{cause}, beyond what ar1 allows for.", levels, otherwise, more)
         time, sentence = found.time, f"Allow for serial correlation along '{found.time}'"
         if time is None:
-            time = next(name for k in range(1, 99) if (name := "row" + "_" * (k - 1)) not in self._header)
+            time = next(name for k in range(99) if (name := "row" + "_" * k) not in self._header)
             sentence = f"No column looks like a time. If the rows are in order of time, number them as '{time}'"
             more |= {time: np.arange(len(self._rows))}
-        by = f", by={quoted(found.series)}" if found.series else ""
+        # A group term must hold whole series, so the model's own groups may have to name them.
+        own = [name for each in schema.groups if len(each.by) == 1 and (name := each.by[0].column)]
         series = []
-        for start in dict.fromkeys((True, False)) if group else [False]:
-            serial = (grouped if start else call).with_term(f"ar1({quoted(time)}{by})")
-            if found.time is None:
-                side = (*serial.sides[""], *[("-", time)] * bool(schema.formula.dot))
-                serial = replace(serial, data=f"data.assign({time}=range(len(data)))", sides=serial.sides | {"": side})
-            series.append((sentence + f", within each '{found.series}'" * bool(by), serial))
+        for by in dict.fromkeys([found.series, *own]):
+            if found.time and by in own and self._head.duplicated([time, by]).any():
+                continue
+            term = f"ar1({quoted(time)}, by={quoted(by)})" if by else f"ar1({quoted(time)})"
+            for start in (grouped, call):
+                serial = start.with_term(term)
+                serial = serial if found.time else replace(serial, data=f"data.assign({time}=range(len(data)))")
+                series.append((sentence + f", within each '{by}'" * bool(by), serial))
         otherwise = "If their order is that of place or group, add (1|group). If it is that of time, add a trend."
         return self._advice(
             f"{cause}, so intervals are wrong, unless the rows were merely sorted by the response.",
@@ -212,8 +216,11 @@ class Advisor:
         if len(head) < 10 or len(residuals) != len(self._frame):
             return Ordering(None, None, None, serial=True)
         apart = [*schema.formula.response.variables, schema.weights, schema.frequency]
-        head = head.loc[:, ~head.columns.isin(apart)]
-        found = ordering(head, residuals[: len(head)], whole=len(head) == len(residuals))
+        head, places = head.loc[:, ~head.columns.isin(apart)], np.argsort(np.arange(len(residuals))[self.suspects.chosen])
+        found = ordering(head, residuals[places[: len(head)]], whole=len(head) == len(residuals))
+        y = pd.Series(np.atleast_2d(self.suspects.evidence.fitted.observed.y)[0, places[: len(head)]])
+        if found.group and y.groupby(head[found.group].to_numpy()).nunique().max() == 1:
+            found = replace(found, group=None)  # its levels would give the response exactly
         keys = [name for name in (found.time, found.series) if name]
         if found.time and set(keys) <= set(self._frame.columns) and self._frame.to_pandas().duplicated(keys).any():
             return replace(found, time=None)
@@ -223,6 +230,12 @@ class Advisor:
         """For trying a call with columns of which only the first rows are known."""
         count, head = len(self._rows), self._head
         made = {name: np.arange(count) * 4 // count for name in (found.series, found.group) if name}
+        groups = [self._rows.columns.get(each.by[0].column or "") for each in self.result.model.schema.groups]
+        if found.series and found.time in self._rows.columns:
+            time = as_numbers(found.time, self._rows.columns[found.time])
+            made[found.series] = np.cumsum(np.diff(time, prepend=time[0]) <= 0)
+        elif found.series and found.series != found.group and groups and groups[0] is not None:
+            made[found.series] = as_labels(groups[0]).codes
         if found.time:
             times = head[found.time].drop_duplicates().sort_values()
             made[found.time] = pd.Series(times.iloc[0] + times.diff().min() * pd.RangeIndex(count))

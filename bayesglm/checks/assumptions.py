@@ -103,6 +103,9 @@ def check_assumptions(
         fitted = replace(fitted, point=draws.take(rng.integers(len(draws), size=1)))
         kind, spent = f"{kind}, at one {'posterior ' * (estimate.method == 'mcmc')}draw", 0
     fitted, chosen, notes = _occurrences(family, fitted, rng)
+    repeated = not isinstance(chosen, slice) and bool((np.diff(chosen) == 0).any())
+    if model.schema.timeline:  # the rows come in order of time
+        chosen = np.argsort(design.moments)[chosen]
     if fitted.rows.count < MIN_ROWS:
         raise BayesGLMError(f"Checking assumptions needs at least {MIN_ROWS} rows, not {fitted.rows.count}.")
     residuals = fitted.pearson() if family.quadratic else fitted.quantile(rng)
@@ -113,7 +116,7 @@ def check_assumptions(
     judge = _Judge(model, Advisor(result, Suspects(result, evidence, chosen), alpha), alpha)
     rows = {
         "linearity": judge.linearity(),
-        "independence": judge.independence(not isinstance(chosen, slice) and bool((np.diff(chosen) == 0).any())),
+        "independence": judge.independence(repeated),
         "multicollinearity": judge.multicollinearity(vif),
         **judge.distribution(rng),
     }

@@ -163,6 +163,8 @@ class Call:
             phi = None if any(own.dispersion for own in modelled) else self.choices.dispersion
             call = call.with_priors(aux_prior=aux or None, dispersion=phi)
             call = replace(call, method="mle") if call.method == "reml" and formula.groups else call
+        if formula.serial:  # where an incomplete row is a gap
+            call = replace(call, kept={name: value for name, value in call.kept.items() if name != "missing"})
         prior = self.choices.prior
         if call.method == "map" and (formula.marginal or isinstance(prior, Mapping)):
             each = prior.values() if isinstance(prior, Mapping) else [prior]

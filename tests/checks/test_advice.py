@@ -192,3 +192,39 @@ def test_a_changing_hazard_ratio_gets_a_shape():
     call = advised("proportional hazards", "Surv(y, y > 0) ~ x + z", data, "cox")
     assert call == 'fit("Surv(y, y > 0) ~ x + z; shape ~ z", data, family="weibull", method="mle")'
     assert pasted(call, data).check_assumptions().ok
+
+
+def serial(rng, series, length):
+    noise = rng.normal(size=(series, length))
+    noise[:, 0] /= np.sqrt(1 - 0.7**2)
+    for k in range(1, length):
+        noise[:, k] += 0.7 * noise[:, k - 1]
+    x = rng.normal(size=noise.size)
+    return pd.DataFrame({"x": x, "y": x + noise.ravel()})
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "terms", "amended"),
+    [
+        ((1, 300), {"id": np.arange(300), "date": pd.date_range("2020", periods=300)}, "x", 'ar1(date)", data'),
+        ((1, 300), {}, "x", 'ar1(row)", data.assign(row=range(len(data)))'),
+        ((30, 20), {"firm": np.arange(600) // 20, "year": np.arange(600) % 20}, "x", 'ar1(year, by=firm)", data'),
+        ((30, 20), {"firm": np.arange(600) // 20, "t": np.arange(600) % 20}, "x + t", 'ar1(t, by=firm)", data'),
+        ((30, 20), {"firm": np.arange(600) // 20, "t": np.arange(600)}, "x + (1|firm)", 'ar1(t, by=firm)", data'),
+        ((2, 520), {"site": np.repeat(["a", "b"], 520), "t": np.arange(1040) % 520}, "x", 'ar1(t, by=site)", data'),
+    ],
+    ids=["dates", "no time", "panel", "time as a term", "beside groups", "long series"],
+)
+def test_serial_correlation_gets_the_tables_own_time(shape, columns, terms, amended):
+    data = serial(np.random.default_rng(0), *shape).assign(**columns)
+    call = advised("independence", f"y ~ {terms}", data)
+    assert call == f'fit("y ~ {terms} + {amended}, method="mle")'
+    assert pasted(call, data).check_assumptions().ok
+
+
+def test_unsorted_rows_of_a_series_are_traced_to_their_columns():
+    data = serial(np.random.default_rng(0), 1, ROWS).assign(t=np.arange(ROWS)).sample(frac=1, random_state=0)
+    data["y"] += 2 * np.sin(4 * data["x"])
+    assert advised("linearity", "y ~ s(x, k=4) + ar1(t)", data).startswith('fit("y ~ s(x, k=8) + ar1(t)"')
+    report = bg.fit("y ~ s(x, k=4) + ar1(t)", data, method="mle").check_assumptions()
+    assert report.curved == "x"
