@@ -16,6 +16,7 @@ from bayesglm.families import Binomial, Family, Observations
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import in_chunks, span, subset
+from bayesglm.results.expansion import Expansion
 from bayesglm.results.inversion import invert
 from bayesglm.results.predictors import Predictors, posterior_mean
 from bayesglm.results.quadrature import Grid, Nodes
@@ -156,7 +157,7 @@ class Mixture:
     def _chunk_quantiles(self, rows: EncodedRows, q: Array) -> Array:
         found, unsure = np.full((len(q), rows.count), np.nan), np.ones((len(q), rows.count), bool)
         if (grid := self._grid) is not None and rows.count:
-            nodes = grid.nodes(self._collect(lambda _, eta: self._summary(grid, eta), rows))
+            nodes = grid.nodes(self._summaries(grid, rows))
             for k, level in enumerate(q):
                 found[k], unsure[k] = self._from_nodes(rows.encoded.observed, nodes, grid.aux, level)
         if len(hard := np.flatnonzero(unsure.any(axis=0))):
@@ -170,6 +171,15 @@ class Mixture:
 
             found[:, hard] = self._collect(solve, subset(rows, hard))
         return np.minimum(found, self.most(rows.encoded.observed.trials))
+
+    @cached_property
+    def _expansion(self) -> Expansion | None:
+        return Expansion.of(self.family, self.parameters, self.rows, self.parameters.aux)
+
+    def _summaries(self, grid: Grid, rows: EncodedRows) -> Array:
+        if (expansion := self._expansion) is None:
+            return self._collect(lambda _, eta: self._summary(grid, eta), rows)
+        return rows.collect(expansion.summary, len(self.parameters))
 
     def _summary(self, grid: Grid, eta: Array) -> Array:
         """NaN for a row with any invalid draw, which a polynomial cannot follow."""
@@ -234,6 +244,8 @@ class _OneClass(Mixture):
 
     classes: Family
     position: int
+
+    _expansion = None  # its η is not linear in the coefficients
 
     def _collect(self, function: Callable[[Block, Array], Array], rows: EncodedRows | None = None) -> Array:
         def against_the_rest(tile: Block, eta: Array) -> Array:

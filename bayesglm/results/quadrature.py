@@ -5,7 +5,7 @@ whose averages over the draws are cheap to find. The series' last terms show whe
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -52,28 +52,52 @@ class Grid:
         polynomials = (sign * basis.T / np.sqrt(draws)).astype(np.float32)
         return Grid(np.repeat(2 * np.log(nodes), ETA_NODES)[:, None], vectors * vectors[0], polynomials)
 
+    def moments(self, standard: Array) -> Array:
+        """Of standardised (rows, draws): the averages of their powers times aux's polynomials, as (terms, rows)."""
+        found = np.zeros((len(self.polynomials), ETA_NODES, len(standard)))
+        square = standard * standard
+        if len(self.polynomials) == 1:  # dot products save forming most of the powers
+            cube, fourth = square * standard, square * square
+            pairs = (standard, square), (square, square), (square, cube), (cube, cube), (cube, fourth)
+            found[0, 3:] = np.array([np.vecdot(*pair) for pair in pairs], float) / standard.shape[1]
+        else:
+            found[:, 1] = (standard @ self.polynomials.T).T
+            for order in range(2, ETA_NODES):
+                found[:, order] = (square @ self.polynomials.T).T
+                square *= standard
+        found[0, :3] = [[1], [0], [1]]
+        return found.reshape(-1, len(standard))
+
     def summarise(self, eta: Array) -> Array:
-        """Of each row's draws: the mean, the sd, and the averages of the powers of η times aux's polynomials."""
+        """Of each row's draws: the mean, the sd, and the `moments`."""
         mean = np.ones(len(eta)) @ eta / len(eta)
         eta -= mean
         sd = np.sqrt(np.einsum("ij,ij->j", eta, eta) / len(eta))
         # Single precision halves the time, and its rounding is far below the tolerance.
-        standard = eta.astype(np.float32)
-        standard *= (1 / np.where(sd > 0, sd, 1)).astype(np.float32)
-        moments, power = np.zeros((len(self.polynomials), ETA_NODES, len(mean))), standard.copy()
-        moments[0, 0] = 1
-        for order in range(1, ETA_NODES):
-            moments[:, order] = self.polynomials @ power
-            power *= standard
-        return np.vstack([mean, sd, moments.reshape(-1, len(mean))])
+        standard = eta.T.astype(np.float32, order="C")
+        standard *= (1 / np.where(sd > 0, sd, 1)).astype(np.float32)[:, None]
+        return np.vstack([mean, sd, self.moments(standard)])
+
+    @property
+    def standard_nodes(self) -> Array:
+        """The standardised η at every node."""
+        return np.tile(_hermite()[0], len(self.to_series))
+
+    @cached_property
+    def to_orthonormal(self) -> Array:
+        """From values at the nodes to their series: the mean, and then terms whose squares add to the variance."""
+        return np.kron(self.to_series, _hermite()[1])
+
+    @cached_property
+    def from_powers(self) -> Array:
+        """From the terms that `moments` averages to those of that series."""
+        return np.kron(np.eye(len(self.to_series)), _hermite()[2])
 
     def nodes(self, summary: Array) -> "Nodes":
-        standard, to_series, from_powers = _hermite()
-        eta = summary[0] + np.tile(standard, len(self.to_series))[:, None] * summary[1]
-        averages = np.kron(np.eye(len(self.to_series)), from_powers) @ summary[2:]
+        eta, series = summary[0] + self.standard_nodes[:, None] * summary[1], self.to_orthonormal
+        averages = self.from_powers @ summary[2:]
         aux_order, eta_order = np.divmod(np.arange(len(eta)), ETA_NODES)
         last = (eta_order >= ETA_NODES - 2) | (aux_order == AUX_NODES - 1)
-        series = np.kron(self.to_series, to_series)
         # An average that happens to be near zero says nothing of the next, which is about 1/√draws.
         sizes = np.maximum(np.abs(averages[last]), self.polynomials.shape[1] ** -0.5)
         return Nodes(eta, series.T @ averages, series[last], sizes)
