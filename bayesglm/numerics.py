@@ -22,6 +22,25 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def log1p(x: Array) -> Array:
+    """For finite x, which it overwrites. In single precision NumPy vectorises only the plain logarithm, so that is
+    taken, with what rounding lost from 1 + x put back."""
+    if x.dtype != np.float32:
+        return np.log1p(x, out=x)
+    rounded = x + 1
+    x -= rounded - 1
+    x /= rounded
+    x += np.log(rounded, out=rounded)
+    return x
+
+
+def safe_for_exp(x: Array, shift: Array) -> Array:
+    """x, in double precision if exp(±x ± shift) might leave the range of single."""
+    if x.dtype != np.float32 or max(x.max(initial=0), -x.min(initial=0)) + np.abs(shift).max(initial=0) < 80:
+        return x
+    return x.astype(float)
+
+
 def expit(x: Array) -> Array:
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-x))
@@ -72,11 +91,13 @@ def summed_logs(values: Array, weights: Array | None) -> Array:
 
     A logarithm costs twenty multiplications, so where it can, this takes one for the product of every eight values.
     """
-    if weights is not None or values.dtype != np.float64 or values.size < 2048:
-        return weighted_sum(np.log(values, out=values), weights)
-    whole = values.shape[-1] // 8 * 8
-    products = values[..., :whole].reshape(*values.shape[:-1], 8, -1).prod(axis=-2)
-    return weighted_sum(np.log(products, out=products), None) + np.log(values[..., whole:]).sum(axis=-1)
+    if weights is None and values.size >= 2048 and (whole := values.shape[-1] // 8 * 8):
+        with np.errstate(over="ignore"):
+            products = values[..., :whole].reshape(*values.shape[:-1], 8, -1).prod(axis=-2)
+        # In single precision a product can leave the range.
+        if values.dtype == np.float64 or (products.min() > 1e-30 and products.max() < np.inf):
+            return weighted_sum(np.log(products, out=products), None) + np.log(values[..., whole:]).sum(axis=-1)
+    return weighted_sum(np.log(values, out=values), weights)
 
 
 def product(*factors: Array | None) -> Array | None:

@@ -12,7 +12,17 @@ from bayesglm.families.links import IDENTITY, LOG, LOGIT, SQRT
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.poisson import poisson_draws
-from bayesglm.numerics import MIN_LOG, Array, log_rising_slope, scaled, softplus, stirling_error, weighted_sum
+from bayesglm.numerics import (
+    MIN_LOG,
+    Array,
+    log1p,
+    log_rising_slope,
+    safe_for_exp,
+    scaled,
+    softplus,
+    stirling_error,
+    weighted_sum,
+)
 
 LARGE_COUNT = 1e4
 """Above it, y·log(1/y + 1/r) moves from the normaliser to the kernel, where it cancels in closed form. Otherwise
@@ -74,7 +84,9 @@ class NegativeBinomial(ExponentialFamily):
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         size, log_mean = np.exp(-aux), self.link.log_mean(eta)
-        excess = np.log1p(self.expectation(eta, aux) / size)
+        excess = log1p(self.expectation(eta, aux) / size)
+        if not y.any():  # as for the chance of a zero
+            return -size * excess + np.zeros(y.shape, excess.dtype)
         each = log_mean - excess
         if (large := y > LARGE_COUNT).any():
             each = np.where(large, np.log1p(size / np.maximum(y, 1)) - softplus(-aux - log_mean), each)
@@ -83,16 +95,16 @@ class NegativeBinomial(ExponentialFamily):
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
         if self.link != LOG or observed.y.max(initial=0) > LARGE_COUNT:
             return super().kernel_sum(observed, eta, aux)
-        weighted = observed.weighted_y
-        linear = eta @ weighted
-        eta += aux
-        np.exp(eta, out=eta)
+        eta = safe_for_exp(eta, aux)
+        eta += aux.astype(eta.dtype, copy=False)
+        excess = np.exp(eta)
         # The quicker log(1 + x) rounds, and the size multiplies its error.
-        if eta.dtype == np.float64 and aux.min() > -9:
-            np.log(np.add(eta, 1, out=eta), out=eta)
-        else:
-            np.log1p(eta, out=eta)
-        return linear - eta @ weighted - np.exp(-aux[..., 0]) * weighted_sum(eta, observed.mass)
+        plain = aux.min() > (-9 if eta.dtype == np.float64 else -2)
+        excess = np.log(np.add(excess, 1, out=excess), out=excess) if plain else log1p(excess)
+        # Most of η cancels row by row, which keeps the sums small enough for single precision.
+        eta -= excess
+        weighted, aux = observed.weighted_y, aux[..., 0]
+        return eta @ weighted - aux * weighted.sum(dtype=float) - np.exp(-aux) * weighted_sum(excess, observed.mass)
 
     def score(self, y: Array, eta: Array, aux: Array) -> Array:
         mu = self.expectation(eta, aux)
@@ -141,6 +153,8 @@ class NegativeBinomial(ExponentialFamily):
         return np.where(y > LARGE_COUNT, np.inf, bound)
 
     def normaliser(self, observed: Observations, aux: Array) -> Array:
+        if not observed.y.any():
+            return np.zeros((*aux.shape[:-1], len(observed.y)))
         # log(Γ(y + r) / (Γ(r)·rʸ·y!)), in a form that keeps its digits as r grows without bound.
         y, rows = np.unique(observed.y, return_inverse=True) if aux.shape[-1] == 1 else (observed.y, slice(None))
         size = np.exp(-aux)
