@@ -71,6 +71,8 @@ class _Estimator(CheckedArguments, BaseEstimator):
     def _targets(self, y: Any, dtype: str | None) -> Array:
         if y is None:
             raise BayesGLMError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, pd.Series) and isinstance(y.dtype, np.dtype):
+            y = y.to_numpy()  # which scikit-learn checks in half the time
         return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
 
     def _fit(self, table: pd.DataFrame, y: Any, sample_weight: Any, family: str | Family) -> Self:
@@ -127,14 +129,18 @@ class _Estimator(CheckedArguments, BaseEstimator):
     def _keep_coefficients(self, features: list[str]) -> None:
         """A row for each linear predictor. Slopes follow X's columns, with a zero for one that has none of its own."""
         model, schema = self.fit_._model, self.fit_._model.schema
-        values = self.fit_.coef.to_numpy().reshape(model.family.predictor_count, -1)
-        first = values.shape[1] - len(model.slope_names)
-        variables = {factor.name: schema.columns_of([factor]) for factor in schema.formula.fixed.factors}
-        pieces = [piece for piece in schema.layout.pieces if piece.parts for _ in piece.names]
+        layout, count = schema.layout, model.family.predictor_count
+        values: Array = np.zeros(len(model.coef_names))
+        values[model.reported] = self.fit_._result.scalars[1][:, : len(model.reported)].mean(axis=0)
+        values, first = values[: count * len(layout.names)].reshape(count, -1), int(layout.intercept)
+        variables = {factor.name: schema.columns_of([factor]) for factor in schema.formula.factors}
+        pieces = [piece for piece in layout.pieces for _ in piece.names][first:]
+        # A smooth's basis columns mean nothing alone, and the fit does not report them.
+        shown = model.reported[(model.reported >= first) & (model.reported < len(layout.names))] - first
         own: dict[str, list[int]] = {name: [] for name in features}
         joint: list[int] = []
-        for place, piece in enumerate(pieces):
-            sources = {name for part in piece.parts for name in variables[part.name]}
+        for place in shown:
+            sources = {name for part in pieces[place].parts for name in variables[part.name]}
             (own[sources.pop()] if len(sources) == 1 else joint).append(place)
         entries = [(name, place) for name, places in own.items() for place in places or [-1]] + [("", k) for k in joint]
         self.coef_names_ = np.array([name if k < 0 else model.slope_names[k] for name, k in entries], object)
@@ -143,8 +149,10 @@ class _Estimator(CheckedArguments, BaseEstimator):
 
 
 def _sample_weights(given: Any, rows: int) -> Array:
-    if given is None or np.isscalar(given):
-        given = np.full(rows, 1.0 if given is None else given)
+    if given is None:
+        return np.ones(rows)
+    if np.isscalar(given):
+        given = np.full(rows, given)
     weights = check_array(
         given, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
     )

@@ -130,3 +130,12 @@ def test_an_ordinals_order_survives_cross_validation_and_other_containers():
     np.testing.assert_allclose(BayesGLMClassifier("ordinal").fit(X, falling).coef_, -slopes, rtol=1e-5)
     with pytest.raises(bg.BayesGLMError, match="'best'"):
         BayesGLMClassifier("ordinal", order=names[:3]).fit(X, y)
+
+
+@pytest.mark.parametrize("method", ["map", "mcmc"])
+def test_coefficients_leave_out_a_smooths_basis(method):
+    table = DATA[["x", "z", "w"]]
+    model = BayesGLMRegressor(terms="s(x) + z + mo(w)", method=method, random_state=0).fit(table, DATA["real"])
+    coef = model.fit_.coef
+    assert list(model.coef_names_) == ["x", *coef.index[1:]] and coef.index[1] == "z" and len(coef) > 3
+    np.testing.assert_allclose([model.intercept_, *model.coef_], [coef.iloc[0], 0, *coef.iloc[1:]])
