@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from bayesglm.checks.expanded_loo import loo_shortcut
 from bayesglm.checks.psis import leave_one_out, tail_length
 from bayesglm.design.rows import Block, FormulaRows
 from bayesglm.errors import BayesGLMError
@@ -78,7 +79,8 @@ class LeftOut:
             frequency = scaled(np.ones(len(tile)), tile.observed.frequency)
             return np.vstack([leave_one_out(density(tile, eta), tail), frequency])
 
-        elpd, pareto_k, effective, frequency = Predictors(parameters, rows).collect(of_tile)
+        shortcut = loo_shortcut(family, parameters, rows, tail)
+        elpd, pareto_k, effective, frequency = Predictors(parameters, rows).collect(of_tile, shortcut)
         return LeftOut(elpd, pareto_k, effective, frequency, draws)
 
     @property

@@ -132,7 +132,8 @@ def build_design(
         schema, family, tally = learn_schema(schema, family, _OneFrame(frame))
         family, frame = with_formulas(family, parsed.parameter_names), informative(schema, frame)
         found = design_of_frame(schema.with_timeline(family, frame), family, frame, tally)
-        return replace(found, head=table.iloc[:HEAD_ROWS, :HEAD_COLUMNS].copy())
+        narrow = table if len(header) <= HEAD_COLUMNS else table.iloc[:, :HEAD_COLUMNS]  # which pandas is slow to cut
+        return replace(found, head=narrow.iloc[:HEAD_ROWS].copy())
     if parsed.serial:
         raise BayesGLMError(
             f"'{parsed.serial.name}' needs the rows in memory, not in a Dask frame. Pass data.compute()."

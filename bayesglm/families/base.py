@@ -272,6 +272,11 @@ class Family(CheckedArguments):
         return True
 
     @property
+    def allows_single_precision(self) -> bool:
+        """Whether `kernel_sum` and `scores` are quicker in it, and keep enough digits to steer a sampler."""
+        return self.linear_in_weights and not self.dispersed
+
+    @property
     def discrete(self) -> bool:
         return self.support in ("counts", "binary", "classes")
 
@@ -383,6 +388,12 @@ class Family(CheckedArguments):
 
     def tail_slopes(self, observed: Observations, eta: Array, aux: Array, *, upper: bool) -> list[Array] | None:
         """Those of `log_tail`, where they have a closed form."""
+        return None
+
+    def hazard_scores(
+        self, t: Array, events: Array, risks: Array, eta: Array, aux: Array
+    ) -> tuple[Array, Array] | None:
+        """As `scores`, of events·log h(t) − risks·H(t), where the sum over rows has a quick form."""
         return None
 
     def symbolic_log_tail(self, pm: Any, distribution: Any, given: dict[str, Any], y: Array, *, upper: bool) -> Any:

@@ -175,6 +175,21 @@ class Cox(Family):
         )
         return [scaled(own - total, observed.weights) for own, total in pairs]
 
+    def hazard_scores(
+        self, t: Array, events: Array, risks: Array, eta: Array, aux: Array
+    ) -> tuple[Array, Array] | None:
+        """Rows are summed within each piece first, so that no array has a row's slope in each entry of aux."""
+        hazards, risks, (pieces, within) = np.exp(aux @ self.basis), risks * np.exp(eta), self.locate(t)
+
+        def by_piece(values: Array) -> Array:
+            sums = [np.bincount(pieces, each, len(self.starts)) for each in values.reshape(-1, len(t))]
+            return np.reshape(sums, (*values.shape[:-1], -1))
+
+        exposure, passing = by_piece(risks * within), by_piece(risks)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+        exposure[..., :-1] += passing * np.diff(self.starts)
+        of_aux = (by_piece(events) - exposure * hazards) @ self.basis.T
+        return events - risks * self._integral(hazards, pieces, within), of_aux
+
     def weighted_information(self, observed: Observations, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         return scaled(np.ones_like(eta) if expected else self._cumulative(observed.y, eta, aux), observed.mass)
 

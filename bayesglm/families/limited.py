@@ -121,6 +121,32 @@ class Limited(Family):
     def predictor_slope(self, observed: Observations, eta: Array, aux: Array) -> Array:
         return self.slopes(observed, eta, aux)[0]
 
+    def _hazard_scores(self, observed: Observations, eta: Array, aux: Array) -> tuple[Array, Array] | None:
+        """None unless the base has them, and rows are only censored on the right or enter late."""
+        rows = self._truncated(observed)
+        censoring, truncation, counts = (
+            rows.censoring,
+            rows.truncation,
+            scaled(np.ones(len(rows.y)), self.repeats(rows)),
+        )
+        if not len(counts) or (censoring is not None and not (rows.exact | np.isinf(censoring[1])).all()):
+            return None
+        if truncation is not None and np.isfinite(truncation[1]).any():
+            return None
+        times = rows.y if censoring is None else censoring[0]
+        found = self.base.hazard_scores(times, counts * rows.exact, counts, eta, aux)
+        if found is None or truncation is None:
+            return found
+        before = self.base.hazard_scores(truncation[0], 0 * counts, counts, eta, aux)
+        return before and (found[0] - before[0], found[1] - before[1])
+
+    def scores(self, observed: Observations, eta: Array, aux: Array) -> tuple[Array, Array]:
+        return self._hazard_scores(observed, eta, aux) or super().scores(observed, eta, aux)
+
+    def weighted_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        found = self._hazard_scores(observed, eta, aux)
+        return found[0] if found else super().weighted_score(observed, eta, aux)
+
     def weighted_information(self, observed: Observations, eta: Array, aux: Array, *, expected: bool = False) -> Array:
         """Its expectation depends on how rows came to be censored, so the observed one stands in, kept positive."""
         found = super().weighted_information(observed, eta, aux)

@@ -18,9 +18,11 @@ from bayesglm.families.parameter import EVEN_ODDS, Parameter, by_parameter, join
 from bayesglm.families.poisson import Poisson
 from bayesglm.families.saturation import SaturatedBySearch
 from bayesglm.families.symbolic import custom_distribution, log_density_of
-from bayesglm.numerics import Array, expit, scaled, softplus
+from bayesglm.numerics import Array, expit, safe_for_exp, scaled, softplus, summed_logs
 
 MAX_HALVINGS = 128
+MAX_LOG_ODDS = 80
+"""Up to it, chances can be added without logarithms."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +39,7 @@ class WithZeros(SaturatedBySearch):
     parameters = property(lambda self: (*self.base.parameters, self.chance))
     has_trials = property(lambda self: self.base.has_trials)
     limits = property(lambda self: self.inner.limits)
+    allows_single_precision = property(lambda self: self.base.allows_single_precision)
 
     def __post_init__(self) -> None:
         base = self.base
@@ -108,35 +111,45 @@ class WithZeros(SaturatedBySearch):
 
     def _log_zero(self, eta: Array, aux: Array, trials: Array | None = None) -> Array:
         """The base's log probability of a zero."""
-        return self.inner.log_density(Observations(np.zeros(eta.shape[-1]), trials), eta, aux)
+        found = self.inner.log_density(Observations(np.zeros(eta.shape[-1]), trials), eta, aux)
+        return found.astype(np.float32) if eta.dtype == np.float32 else found
 
-    def _pieces(self, observed: Observations, eta: Array, aux: Array) -> list[tuple[Array, Array]]:
-        """Rows and their log densities, but for the log(1 − chance) that all share."""
-        zeros, others = np.flatnonzero(observed.y == 0), np.flatnonzero(observed.y)
-        at_zeros = _of_rows(self._split(aux)[1], zeros)
-        if self.base_has_zeros and not self.truncates:
-            at_zeros = at_zeros + softplus(self.inner.log_density(*self._part(observed, zeros, eta, aux)) - at_zeros)
-        part, eta, own = self._part(observed, others, eta, aux)
-        rest = self.inner.log_density(part, eta, own)
-        if self.truncates:
-            rest = rest - np.log(-np.expm1(self._log_zero(eta, own)))
-        return [(zeros, at_zeros), (others, rest)]
+    def _log_seen(self, eta: Array, aux: Array) -> Array:
+        """The base's log probability of a value above zero."""
+        return np.log(-np.expm1(self._log_zero(eta, aux)))
 
     def log_density(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        found = _assembled(self._pieces(observed, eta, aux)) - softplus(self._split(aux)[1])
+        zeros, others, log_odds = np.flatnonzero(observed.y == 0), np.flatnonzero(observed.y), self._split(aux)[1]
+        at_zeros = _of_rows(log_odds, zeros)
+        if self.base_has_zeros and not self.truncates:
+            at_zeros = at_zeros + softplus(self.inner.log_density(*self._part(observed, zeros, eta, aux)) - at_zeros)
+        part, at, own = self._part(observed, others, eta, aux)
+        rest = self.inner.log_density(part, at, own) - (self._log_seen(at, own) if self.truncates else 0)
+        found = _assembled([(zeros, at_zeros), (others, rest)]) - softplus(log_odds)
         if self.constrained:
             found = np.where(np.isnan(self.location(eta)), np.nan, found)
         return scaled(found, observed.weights)
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if self.constrained:
+        """The rows above zero go through the base's own sum, and so through its fast paths."""
+        inner, (own, log_odds) = self.inner, self._split(aux)
+        if self.constrained or own.shape[-1] > inner.aux_size or not (abs(log_odds) < MAX_LOG_ODDS).all():
             return super().kernel_sum(observed, eta, aux)
-        counts = scaled(np.ones(len(observed.y)), self.repeats(observed))
-        pieces = [*self._pieces(observed, eta, aux), (np.arange(len(counts)), -softplus(self._split(aux)[1]))]
-        return sum(  # type: ignore[return-value]
-            values[..., 0] * counts[rows].sum() if values.shape[-1] == 1 else values @ counts[rows]
-            for rows, values in pieces
-        )
+        counts, eta = scaled(np.ones(len(observed.y)), self.repeats(observed)), safe_for_exp(eta, own)
+        rows = Observations(observed.y, observed.trials, frequency=self.repeats(observed))
+        zeros, others, rough = np.flatnonzero(rows.y == 0), np.flatnonzero(rows.y), own.astype(eta.dtype, copy=False)
+        total, at_zeros, part = -_summed(softplus(log_odds), counts), rows.take(zeros), rows.take(others)
+        if self.base_has_zeros and not self.truncates:
+            chances = np.exp(self._log_zero(eta.take(zeros, axis=-1), rough, at_zeros.trials))
+            chances += np.exp(_of_rows(log_odds, zeros)).astype(eta.dtype, copy=False)
+            total = total + summed_logs(chances, at_zeros.frequency)
+        else:
+            total = total + _summed(_of_rows(log_odds, zeros), counts[zeros])
+        eta = eta.take(others, axis=-1)
+        if self.truncates:
+            total = total - _summed(self._log_seen(eta, rough), counts[others])
+        total = total + _summed(inner.normaliser(replace(part, y=part.y.astype(float)), own), counts[others])
+        return total + inner.kernel_sum(part, eta, own) / inner.dispersion(own)[..., 0]
 
     def _slopes(self, observed: Observations, eta: Array, aux: Array, *, every: bool) -> list[Array]:
         def of_base(*at: Any) -> list[Array]:
@@ -278,6 +291,11 @@ class WithZeros(SaturatedBySearch):
 
 def _of_rows(values: Array, rows: Array) -> Array:
     return values if values.shape[-1] == 1 else values.take(rows, axis=-1)
+
+
+def _summed(values: Array, counts: Array) -> Array:
+    """Over rows, which may share one value."""
+    return values[..., 0] * counts.sum() if values.shape[-1] == 1 else values @ counts
 
 
 def _assembled(pieces: list[tuple[Array, Array]]) -> Array:

@@ -69,6 +69,12 @@ def aux_information(family: Family, block: Block, coef: Array, aux: Array) -> Ar
     return (gradients[len(aux) :] - gradients[: len(aux)]) / (2 * DIFFERENCE)
 
 
+def block_information(family: Family, coef: Array, aux: Array, expected: bool, block: Block) -> Array:
+    """About the coefficients alone."""
+    eta = block.predictor(shaped(family, coef))
+    return block.gram(family.weighted_information(block.observed, eta, aux, expected=expected))
+
+
 def block_curvature(
     family: Family, block: Block, coef: Array, aux: Array, expected: bool
 ) -> tuple[float, Array, Array]:
@@ -128,9 +134,10 @@ class RowKernel:
         family, predictors = self.family, self._predictors
 
         def total(block: Block) -> Array:
-            parts, cast = tiles(len(coef), len(block) * predictors), coef.astype(block.X.dense.dtype, copy=False)
+            width = len(block) * predictors // (2 if self.single else 1)
+            parts, cast = tiles(len(coef), width), coef.astype(block.X.dense.dtype, copy=False)
             sums = [family.kernel_sum(block.observed, block.predictor(shaped(family, cast[p])), aux[p]) for p in parts]
-            return np.concatenate(sums)
+            return np.concatenate(sums, dtype=float)
 
         return self.rows.sum(total, len(coef) * self._predictors)
 
@@ -163,7 +170,7 @@ class RowKernel:
 
     def rough(self) -> Kernel:
         fits = self.rows.in_memory and self.rows.count * self.columns <= MAX_SINGLE_CELLS
-        if not fits or self.cost < MIN_COST_FOR_SINGLE or self.family.dispersed or not self.family.linear_in_weights:
+        if not fits or self.cost < MIN_COST_FOR_SINGLE or not self.family.allows_single_precision:
             return self
         return replace(self, rows=StoredRows(Block.concatenate(list(self.rows.map(_single_precision)))), single=True)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,7 @@ from bayesglm.families import Family
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled
 from bayesglm.results.series import bridge_weights, random_paths, relative_sd
+from bayesglm.results.expansion import Shortcut, mean_shortcut
 
 NEW_GROUP_DRAWS = 4000
 """Over which a point estimate averages the effects of a new group."""
@@ -31,7 +32,7 @@ class Predictors:
     sampling: Family | None = None
     """The family, if its serially correlated errors are to be drawn into η, which leaves the rows no other noise."""
 
-    def collect(self, function: Callable[[Block, Array], Array]) -> Array:
+    def collect(self, function: Callable[[Block, Array], Array], shortcut: Shortcut | None = None) -> Array:
         """Joins, along their last axis, the results for small blocks and their η, shaped (draws, ..., rows)."""
         predictor = Predictor(self.parameters, self.rows.basis, self.seed)
         batch = math.prod(self.parameters.coef.shape[:-1]) * (1 + len(self.rows.layout.others))
@@ -42,7 +43,7 @@ class Predictors:
             tiles = (block.take(slice(start, start + size)) for start in starts) if len(block) > size else [block]
             return np.concatenate([function(*predictor.in_series(tile, self.sampling)) for tile in tiles], axis=-1)
 
-        return self.rows.collect(in_tiles, batch)
+        return self.rows.collect(partial(shortcut, in_tiles) if shortcut else in_tiles, batch)
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,7 @@ def posterior_mean(family: Family, parameters: Parameters, rows: FormulaRows) ->
         beyond = count < (1 - MAX_OUT_OF_RANGE) * len(mu)
         return np.where(beyond, own.expectation(eta, parameters.aux).mean(axis=0), means) if beyond.any() else means
 
-    return Predictors(parameters, rows).collect(mean)
+    return Predictors(parameters, rows).collect(mean, mean_shortcut(family, parameters, rows))
 
 
 def series_log_likelihood(family: Family, parameters: Parameters, rows: FormulaRows) -> Array:

@@ -78,6 +78,20 @@ def test_the_fast_sum_is_the_sum_of_kernels(family, stretch, weighted):
     assert_allclose(family.kernel_sum(case.observed, eta.copy(), aux), each, rtol=1e-11)
 
 
+@pytest.mark.parametrize("family", [f for f in LINKED.values() if f.allows_single_precision], ids=repr)
+@pytest.mark.parametrize("stretch", [1, 9, 100])
+@pytest.mark.parametrize("shift", [0, -6])
+def test_the_fast_sum_holds_in_single_precision(family, stretch, shift):
+    case = case_for(family, rows=300)
+    eta = np.repeat(case.eta[None], 8, axis=0) * (stretch if family.link.name in ("log", "logit") else 1)
+    aux, (y, trials) = np.tile(case.aux + shift, (8, 1)), (case.observed.y, case.observed.trials)
+    y = y.astype(np.float32) if y.dtype.kind == "f" else y
+    single = Observations(y, None if trials is None else trials.astype(np.float32))
+    expected = family.kernel_sum(case.observed, eta.copy(), aux)
+    usable = np.abs(expected) < 1e30
+    assert_allclose(family.kernel_sum(single, eta.astype(np.float32), aux)[usable], expected[usable], rtol=1e-4)
+
+
 @every_link
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_density_is_pymcs(family, weighted):

@@ -37,6 +37,20 @@ def test_cox_is_pymcs(response):
     assert_density_is_pymcs(f"{response} ~ age", LUNG.head(40), "cox")
 
 
+@pytest.mark.parametrize("response", ["Surv(time)", "Surv(time, died)", "Surv(time / 3, time, died)"])
+def test_coxs_summed_scores_are_those_of_its_rows(response):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"time": rng.gamma(2, size=90), "died": rng.random(90) < 0.7, "x": rng.normal(size=90)})
+    weighting = {"weights": rng.uniform(0.5, 2, 90), "frequency": rng.integers(1, 4, 90)}
+    result = bg.fit(f"{response} ~ x", data, "cox", method="mle", **weighting)._result
+    family, observed = result.family, result.design.rows.whole().observed
+    eta, aux = rng.normal(size=(3, 90)), rng.normal(size=(3, family.aux_size))
+    first, *own = (slope * observed.frequency for slope in family.slopes(observed, eta, aux))
+    found = family.scores(observed, eta, aux)
+    np.testing.assert_allclose(found[0], first, atol=1e-10)
+    np.testing.assert_allclose(found[1], np.sum(own, axis=-1).T, atol=1e-10)
+
+
 def test_splitting_the_follow_up_changes_nothing():
     early = LUNG.assign(start=0, time=LUNG.time.clip(upper=200), died=LUNG.died & (LUNG.time <= 200))
     split = pd.concat([early, LUNG.query("time > 200").assign(start=200)])

@@ -12,7 +12,7 @@ from bayesglm.design.rows import Block, Rows
 from bayesglm.inference.optimize.penalised.scaling import Scaling, contrasts
 from bayesglm.inference.optimize.penalised.tracing import Loss
 from bayesglm.model.density import Likelihood
-from bayesglm.model.kernel import RowKernel, inner_aux
+from bayesglm.model.kernel import RowKernel, block_information, inner_aux
 from bayesglm.model.normaliser import Normaliser
 from bayesglm.numerics import Array, scaled
 
@@ -74,9 +74,13 @@ class RowLoss(Loss):
         if scaling.classes > 1:
             return self.rows.sum(partial(_softmax_hessian, scaling, contrasts(coef)[0], places)) / scaling.size
         columns = places[places < coef.size]
-        kernel = RowKernel(self.family, ChangedRows(self.rows, partial(with_columns, columns)), len(columns))
-        information = replace(self.likelihood, kernel=kernel).curvature(np.append(coef[0, 0, columns], aux), expected)
-        return scaling.curvatures(information[2], columns) / scaling.size + np.diag(AUX_DAMPING * (places >= coef.size))
+        rows, at = ChangedRows(self.rows, partial(with_columns, columns)), coef[0, 0, columns]
+        if self.likelihood.free_aux or self.family.modelled:
+            kernel = RowKernel(self.family, rows, len(columns))
+            information = replace(self.likelihood, kernel=kernel).curvature(np.append(at, aux), expected)[2]
+        else:  # `evaluate` has already given the value and the gradient
+            information = rows.sum(partial(block_information, self.family, at, self.likelihood.split(at)[1], expected))
+        return scaling.curvatures(information, columns) / scaling.size + np.diag(AUX_DAMPING * (places >= coef.size))
 
 
 def _softmax_hessian(scaling: Scaling, coef: Array, places: Array, block: Block) -> Array:
