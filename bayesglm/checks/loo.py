@@ -8,11 +8,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesglm.checks.expanded_loo import loo_shortcut
-from bayesglm.checks.psis import leave_one_out, tail_length
+from bayesglm.checks.psis import leave_one_out
 from bayesglm.design.rows import Block, FormulaRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Family
 from bayesglm.inference.estimate import Estimate
+from bayesglm.inference.pareto import tail_length
 from bayesglm.model.normaliser import NODES, POINTS, TO_SERIES
 from bayesglm.model.variables import ROW
 from bayesglm.numerics import Array, scaled

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
+from bayesglm.inference.pareto import fit_pareto, tail_length
 from bayesglm.numerics import Array
 
 MAX_R_HAT = 1.01
@@ -131,7 +132,6 @@ def missed_tail(log_weights: Array) -> str | None:
     # Weights this even can do no harm, whatever the shape of their tail.
     if not weights.mean() < 1 / max(8, len(weights) / 1000):
         return None
-    from arviz_stats.base import array_stats
-
-    k = float(array_stats.pareto_khat(weights[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right"))
+    largest = np.sort(weights)[None, -1 - tail_length(len(weights), 1.0) :]
+    k = float(fit_pareto(largest[:, 1:] - largest[:, :1])[0][0])
     return None if k <= MAX_PARETO_K else f"the proposal misses a tail of the posterior (Pareto k is {k:.2f})"

@@ -12,7 +12,9 @@ from scipy import stats
 from simulation import MODELS, fit_family, simulate
 
 import bayesglm as bg
-from bayesglm.checks.psis import leave_one_out, tail_length
+from bayesglm.checks.psis import leave_one_out
+from bayesglm.inference.convergence import missed_tail
+from bayesglm.inference.pareto import tail_length
 from bayesglm.runtime import numerical_work
 
 DATA = simulate(120, seed=2)
@@ -26,6 +28,13 @@ def test_smoothing_equals_arvizs(draws, efficiency):
     expected = array_stats.loo(values.T[:, None], r_eff=efficiency)
     with numerical_work():
         np.testing.assert_allclose(leave_one_out(values, tail_length(draws, efficiency)), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [0.5, 0.9, 2.0])
+def test_the_samplers_check_of_its_tail_equals_arvizs(shape):
+    log_weights = shape * np.random.default_rng(0).standard_exponential(4000)
+    k = array_stats.pareto_khat(np.exp(log_weights)[None], chain_axis=0, draw_axis=1, r_eff=1.0, tail="right")
+    assert missed_tail(log_weights) is None if k <= 0.7 else f"(Pareto k is {k:.2f})" in missed_tail(log_weights)
 
 
 def test_smoothing_survives_constant_and_wild_rows():

@@ -9,7 +9,8 @@ from simulation import fit_family, simulate
 
 from bayesglm.checks.expanded_loo import loo_shortcut
 from bayesglm.checks.loo import LeftOut
-from bayesglm.checks.psis import leave_one_out, tail_length
+from bayesglm.checks.psis import leave_one_out
+from bayesglm.inference.pareto import tail_length
 from bayesglm.results.expansion import mean_shortcut
 from bayesglm.results.predictors import Predictors, posterior_mean
 from bayesglm.runtime import numerical_work
