@@ -27,7 +27,8 @@ NEGLIGIBLE = 1e-6
 """Likewise, for a term that is not worth evaluating."""
 MAX_REACH = 5.5
 """In sds of η. A row with a draw beyond it is rare, unless the posterior is far from normal."""
-MIN_ROWS = 1024
+MIN_ROWS, MIN_ROWS_FOR_EACH = 1024, 64
+"""In all and for each column. Fewer would not repay the factoring of the draws."""
 MAX_COLUMNS = 128
 """With more, finding η outweighs any function of it."""
 
@@ -49,7 +50,8 @@ class Expansion:
         draws, columns = len(parameters), parameters.coef.shape[-1]
         if family.constrained or family.modelled or family.predictor_names or parameters.groups:
             return None
-        if rows.count < MIN_ROWS or columns > MAX_COLUMNS or (grid := Grid.of(aux)) is None:
+        few = rows.count < max(MIN_ROWS, MIN_ROWS_FOR_EACH * columns)
+        if few or columns > MAX_COLUMNS or (grid := Grid.of(aux)) is None:
             return None
         coef = rows.basis.from_coef(parameters.coef)
         centre = coef.mean(axis=0)
