@@ -1,7 +1,7 @@
 # Each target first makes .venv, with the pinned packages of requirements-dev.txt.
 
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && break; done)
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: demo test lint docs benchmarks calibration coverage sweep pins
@@ -30,12 +30,12 @@ calibration coverage sweep: .venv/ready
 	$(BIN)/python -m benchmarks.$@
 
 pins:
-	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.12 \
-		--no-header --no-annotate -o requirements-dev.txt
+	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version $(VERSION) \
+		--upgrade --no-header --no-annotate -o requirements-dev.txt
 
-.venv/ready: pyproject.toml requirements-dev.txt
-	@test -n "$(PYTHON)" || { echo "bayesglm needs Python 3.12 or newer. Name one: make PYTHON=/path/to/python"; exit 1; }
-	$(PYTHON) -m venv .venv
+.venv/ready: pyproject.toml requirements-dev.txt .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "bayesglm needs Python $(VERSION). Name it: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install -q --upgrade "pip>=25.1"
 	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
 	touch $@
