@@ -126,7 +126,7 @@ class Progress:
         self.label, self.total, self.nested, self.done = label, total, nested, 0
         self.started = time.monotonic()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if _may_draw():
             display.add(self)
         return self

@@ -43,29 +43,29 @@ class Case:
         groups = f" + ({_quoted(self.slope) if self.slope else 1}|{_quoted(self.group)})" if self.group else ""
         return f"{response} ~ {self.terms.format(*map(_quoted, self.predictors))}{groups}"
 
-    def with_groups(self) -> "Case | None":
+    def with_groups(self) -> Case | None:
         """With an intercept for each level of an unused column, if a complete one has levels that repeat."""
         for name, values in self.table.drop(columns=[*self.responses, *self.predictors]).items():
             if values.dtype.kind != "f" and values.notna().all() and 5 <= values.nunique() <= len(values) / 2:
                 return replace(self, group=str(name)) if len(values) <= MAX_GROUPED_ROWS else None
         return None
 
-    def with_group_slope(self) -> "Case | None":
+    def with_group_slope(self) -> Case | None:
         numeric = (name for name in self.predictors if self.table[name].dtype.kind in "iuf")
         grouped, slope = self.with_groups(), next((name for name in numeric if self.table[name].nunique() > 7), None)
         return replace(grouped, slope=slope) if grouped and slope else None
 
-    def without_intercept(self) -> "Case | None":
+    def without_intercept(self) -> Case | None:
         return None if self.family == "ordinal" else replace(self, terms=f"0 + {self.terms}")
 
-    def with_weights(self) -> "Case | None":
+    def with_weights(self) -> Case | None:
         """Simulated, and spanning about three orders of magnitude. statsmodels takes none in the families left out."""
         if self.family in ("categorical", "multinomial", "ordinal", "negative_binomial"):
             return None
         weights = np.random.default_rng(zlib.crc32(self.name.encode())).lognormal(0, 1.5, len(self.table))
         return replace(self, weights=pd.Series(weights / weights.mean(), self.table.index))
 
-    def with_other_link(self) -> "Case | None":
+    def with_other_link(self) -> Case | None:
         return replace(self, link=OTHER_LINKS[self.family]) if self.family in OTHER_LINKS else None
 
     def fit(self, method: str, **priors: Any) -> bg.Fit:

@@ -69,7 +69,7 @@ class Peer:
                 result = self._fit(fit, blocks @ fit.coef.to_numpy() if restart else None)
                 working = np.ravel(result.params, order="F")[: len(blocks)]
                 covariance = np.asarray(result.cov_params())[: len(blocks), : len(blocks)]
-            except (ValueError, np.linalg.LinAlgError):
+            except ValueError, np.linalg.LinAlgError:
                 return False
             back = np.linalg.inv(blocks)
             coef, se = back @ working, np.sqrt(np.diag(back @ covariance @ back.T))

@@ -137,7 +137,7 @@ def compare(
     summaries = {name: fit.summary(prob).iloc[: len(fit.coef)].set_axis(fit.coef.index) for name, fit in named.items()}
     coef = pd.concat({name: fit.coef for name, fit in named.items()}, axis=1, sort=False)
     lower, upper = (pd.DataFrame({k: v[end] for k, v in summaries.items()}, coef.index) for end in ("lower", "upper"))
-    slopes = {name: fit._model.for_each_predictor(fit._model.slope_names) for name, fit in named.items()}
+    slopes = {name: fit._model.reported_slopes for name, fit in named.items()}
     table = pd.DataFrame(
         {
             "method": [fit.method for fit in named.values()],

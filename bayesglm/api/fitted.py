@@ -453,7 +453,7 @@ class Fit(Displayed):
         """
         return reports.page(self._result)
 
-    def update(self, more: Any, *, weights: Any = None, frequency: Any = None, seed: Any = None) -> "Fit":
+    def update(self, more: Any, *, weights: Any = None, frequency: Any = None, seed: Any = None) -> Fit:
         """The fit to its own rows and `more`, by the same method, under the priors and transforms that it has.
 
         Parameters

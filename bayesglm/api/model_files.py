@@ -209,7 +209,7 @@ def _construct(text: str, what: str, known: Mapping[str, Callable[..., Any]], ex
         return constructor(*map(_literal, call.args), **{str(word.arg): _literal(word.value) for word in call.keywords})
     except BayesGLMError:
         raise
-    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError:
         raise BayesGLMError(unreadable) from None
 
 

@@ -184,7 +184,7 @@ class Advisor:
         own = [name for each in schema.groups if len(each.by) == 1 and (name := each.by[0].column)]
         series = []
         for by in dict.fromkeys([found.series, *own]):
-            if found.time and by in own and self._head.duplicated([time, by]).any():
+            if found.time and by and by in own and self._head.duplicated([time, by]).any():
                 continue
             term = f"ar1({quoted(time)}, by={quoted(by)})" if by else f"ar1({quoted(time)})"
             for start in (grouped, call):
@@ -216,7 +216,10 @@ class Advisor:
         if len(head) < 10 or len(residuals) != len(self._frame):
             return Ordering(None, None, None, serial=True)
         apart = [*schema.formula.response.variables, schema.weights, schema.frequency]
-        head, places = head.loc[:, ~head.columns.isin(apart)], np.argsort(np.arange(len(residuals))[self.suspects.chosen])
+        head, places = (
+            head.loc[:, ~head.columns.isin(apart)],
+            np.argsort(np.arange(len(residuals))[self.suspects.chosen]),
+        )
         found = ordering(head, residuals[places[: len(head)]], whole=len(head) == len(residuals))
         y = pd.Series(np.atleast_2d(self.suspects.evidence.fitted.observed.y)[0, places[: len(head)]])
         if found.group and y.groupby(head[found.group].to_numpy()).nunique().max() == 1:

@@ -27,7 +27,7 @@ class Ranked:
     unit: str
 
     @staticmethod
-    def of(result: Result, data: Any, weights: Any) -> "Ranked":
+    def of(result: Result, data: Any, weights: Any) -> Ranked:
         family, parameters = result.family, result.estimate.parameters
         if family.support == "classes":
             raise BayesGLMError("Several classes have no single prediction to rank by. plot_ppc() checks each class.")

@@ -53,7 +53,7 @@ class Call:
     data: str = "data"
 
     @staticmethod
-    def of(result: Result) -> "Call":
+    def of(result: Result) -> Call:
         model, estimate, schema, frame = result.model, result.estimate, result.model.schema, _frame(result)
         formulas = [split_text(text, "~") for _, text in split_text(schema.formula.text, ";")]
         sides = {left * bool(k): split_text(right, "+-") for k, ((_, left), (_, right)) in enumerate(formulas)}
@@ -111,9 +111,7 @@ class Call:
     def has(self, test: Callable[[str], bool], parameter: str = "") -> bool:
         return any(sign != "-" and test(text) for sign, text in self.sides.get(parameter, ()))
 
-    def with_term(
-        self, term: str | None, instead_of: Callable[[str], bool] | None = None, parameter: str = ""
-    ) -> "Call":
+    def with_term(self, term: str | None, instead_of: Callable[[str], bool] | None = None, parameter: str = "") -> Call:
         """In the place of the first of the summands that it replaces, whose priors go with them."""
         side = self.sides.get(parameter, ())
         gone = [k for k, (sign, text) in enumerate(side) if sign != "-" and instead_of and instead_of(text)]
@@ -126,10 +124,10 @@ class Call:
             prior = {key: each for key, each in prior.items() if not lost & {plainly(key), plainly(key).split("[")[0]}}
         return replace(self, sides=self.sides | {parameter: tuple(rest)}).with_priors(prior=prior or None)
 
-    def with_priors(self, **changes: Any) -> "Call":
+    def with_priors(self, **changes: Any) -> Call:
         return replace(self, choices=replace(self.choices, **changes))
 
-    def with_family(self, name: str) -> "Call":
+    def with_family(self, name: str) -> Call:
         """It keeps the link, the parameters' formulas and the priors that still mean what they did."""
         old, new = self.family, families.get(name)
         links = [link.name for link in new.links]
@@ -154,7 +152,7 @@ class Call:
         choices = PriorChoices(remaining(given.prior), given.intercept_prior, aux or None, remaining(given.group_prior))
         return replace(self, family=new, sides=sides, choices=choices)
 
-    def settled(self, result: Result) -> "Call":
+    def settled(self, result: Result) -> Call:
         """Without the options that its formulas now rule out."""
         schema, call = result.model.schema, self
         formula = parse_formula(self.formula, [*schema.kinds, *schema.formula.removed], schema.functions)

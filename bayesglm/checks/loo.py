@@ -68,7 +68,7 @@ class LeftOut:
     """If whole folds were left out instead, by refitting."""
 
     @staticmethod
-    def of(family: Family, estimate: Estimate, rows: FormulaRows) -> "LeftOut":
+    def of(family: Family, estimate: Estimate, rows: FormulaRows) -> LeftOut:
         parameters, draws = estimate.parameters, len(estimate.parameters)
         if draws < MIN_DRAWS:
             raise BayesGLMError(f"LOO needs at least {MIN_DRAWS} draws, and this fit has {draws}. Refit with more.")

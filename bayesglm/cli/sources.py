@@ -83,7 +83,7 @@ def _parquet(path: PathLike) -> Any:
         return None
     try:
         return open_parquet(source)
-    except (BayesGLMError, OSError):
+    except BayesGLMError, OSError:
         return None
 
 

@@ -36,10 +36,10 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | Array) -> "Labels":
+    def __getitem__(self, rows: slice | Array) -> Labels:
         return replace(self, codes=self.codes[rows])
 
-    def copy(self) -> "Labels":
+    def copy(self) -> Labels:
         return replace(self, codes=self.codes.copy())
 
     def used(self) -> list[Any]:

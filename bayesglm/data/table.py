@@ -42,7 +42,7 @@ class Frame:
     def kept_index(self) -> pd.Index:
         return self.index if self.kept is None else self.index[self.kept]
 
-    def take(self, rows: Array) -> "Frame":
+    def take(self, rows: Array) -> Frame:
         return replace(
             self,
             columns={name: column[rows] for name, column in self.columns.items()},

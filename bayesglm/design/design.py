@@ -67,14 +67,14 @@ class Design:
         return self.rows.encoded.values[self.schema.formula.serial.name]
 
     @property
-    def unpenalised(self) -> "Design":
+    def unpenalised(self) -> Design:
         """As in `Schema`."""
         schema = self.schema.unpenalised
         rows = replace(self.rows, layout=schema.layout, basis=self.rows.basis.within(schema.layout.plain_basis))
         return replace(self, schema=schema, rows=rows)
 
     @property
-    def parts(self) -> dict[str, "Design"]:
+    def parts(self) -> dict[str, Design]:
         """For each parameter that has a formula, that formula's fixed effects as a design of their own."""
         pairs = zip(self.family.modelled, self.rows.layout.others, self.rows.basis.others, strict=True)
         return {
@@ -168,7 +168,9 @@ def _shifted(rows: FormulaRows, sample: Block) -> FormulaRows:
         continuous = ~layout.discrete[dense] & (dense < layout.plain)
         return replace(basis, shift=np.where(continuous, X.dense.mean(axis=1), 0.0)) if layout.intercept else basis
 
-    others = tuple(map(centred, rows.layout.others, rows.basis.others, (other.X for other in sample.others)))
+    others = tuple(
+        map(centred, rows.layout.others, rows.basis.others, (other.X for other in sample.others), strict=True)
+    )
     if not rows.layout.intercept and not others:
         return rows
     return rows.rebased(replace(centred(rows.layout, rows.basis, sample.X), others=others))

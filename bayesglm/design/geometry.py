@@ -29,7 +29,7 @@ class Geometry:
     gram: Array
     defect: str | None
     """Why the unpenalised columns do not have full rank, if they do not."""
-    others: tuple["Geometry", ...] = ()
+    others: tuple[Geometry, ...] = ()
     """Those of the parameters' formulas."""
 
     @cached_property
@@ -37,10 +37,10 @@ class Geometry:
         """Of every formula's coefficients, as if their rows were apart."""
         return linalg.block_diag(self.gram, *(other.gram for other in self.others)) if self.others else self.gram
 
-    def unpenalised(self, layout: Layout, basis: Basis) -> "Geometry":
+    def unpenalised(self, layout: Layout, basis: Basis) -> Geometry:
         """As in `Schema`."""
         kept = basis.order < layout.plain
-        others = tuple(map(Geometry.unpenalised, self.others, layout.others, basis.others))
+        others = tuple(map(Geometry.unpenalised, self.others, layout.others, basis.others, strict=True))
         return replace(self, sums=self.sums[kept], gram=self.gram[np.ix_(kept, kept)], others=others)
 
     def require_full_rank(self) -> None:

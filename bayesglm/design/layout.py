@@ -129,7 +129,7 @@ class Curve:
 @dataclass(frozen=True)
 class Layout:
     pieces: tuple[Piece, ...]
-    others: tuple["Layout", ...] = ()
+    others: tuple[Layout, ...] = ()
     """Those of the parameters' formulas. All else here is of this formula alone."""
     offsets: tuple[str, ...] = ()
     """The factors whose sum is the offset of a parameter's formula."""
@@ -141,7 +141,7 @@ class Layout:
         return len(self.names) - sum(len(curve.columns) for curve in self.curves)
 
     @staticmethod
-    def intercept_only() -> "Layout":
+    def intercept_only() -> Layout:
         return Layout((Piece("Intercept", (), True),))
 
     @cached_property

@@ -30,7 +30,7 @@ class Matrix:
     def width(self) -> int:
         return len(self.dense) + (0 if self.wide is None else self.wide.shape[1])
 
-    def take(self, rows: slice | Array) -> "Matrix":
+    def take(self, rows: slice | Array) -> Matrix:
         return Matrix(self.dense[:, rows], None if self.wide is None else self.wide[rows])
 
     def times(self, coef: Array) -> Array:
@@ -62,7 +62,7 @@ class Matrix:
         side = weighted @ self.dense.T
         return np.block([[corner, side.T], [side, (weighted @ self.wide).toarray()]])
 
-    def cross(self, other: "Matrix", weights: Array) -> Array:
+    def cross(self, other: Matrix, weights: Array) -> Array:
         """Xᵀ·diag(weights)·other."""
         found = self.transpose_times(other.dense * weights).T
         if other.wide is None:
@@ -95,11 +95,11 @@ class Matrix:
         """(columns, rows)."""
         return self.dense if self.wide is None else np.vstack([self.dense, self.wide.T.toarray()])
 
-    def astype(self, dtype: type) -> "Matrix":
+    def astype(self, dtype: type) -> Matrix:
         return Matrix(self.dense.astype(dtype), None if self.wide is None else self.wide.astype(dtype))
 
     @staticmethod
-    def concatenate(parts: Sequence["Matrix"]) -> "Matrix":
+    def concatenate(parts: Sequence[Matrix]) -> Matrix:
         wide = None if parts[0].wide is None else sparse.vstack([part.wide for part in parts], format="csr")
         return Matrix(np.hstack([part.dense for part in parts]), wide)
 
@@ -115,19 +115,19 @@ class Basis:
     order: Array
     shift: Array
     triangle: Array | None = None
-    others: tuple["Basis", ...] = ()
+    others: tuple[Basis, ...] = ()
     """Those of the parameters' formulas, whose coefficients follow this one's in any vector that has them."""
 
-    def with_triangle(self, triangle: Array) -> "Basis":
+    def with_triangle(self, triangle: Array) -> Basis:
         return replace(self, triangle=triangle)
 
-    def within(self, other: "Basis") -> "Basis":
+    def within(self, other: Basis) -> Basis:
         """For the same formulas with more or fewer last columns, as `other` has. Those are left as they are."""
         size, shared = len(other.shift), min(len(other.shift), len(self.shift))
         triangle = self.triangle
         if triangle is not None:
             triangle = linalg.block_diag(triangle[:shared, :shared], np.eye(size - shared))
-        others = tuple(map(Basis.within, self.others, other.others))
+        others = tuple(map(Basis.within, self.others, other.others, strict=True))
         return Basis(other.order, np.append(self.shift[:shared], np.zeros(size - shared)), triangle, others)
 
     @cached_property
@@ -139,7 +139,7 @@ class Basis:
         """Of each formula's coefficients."""
         return spans_of([len(basis.order) for basis in (self, *self.others)])
 
-    def _each(self, change: Callable[["Basis", Array], Array], values: Array) -> Array:
+    def _each(self, change: Callable[[Basis, Array], Array], values: Array) -> Array:
         pairs = zip((self, *self.others), self.spans, strict=True)
         return np.concatenate([change(basis, values[..., span]) for basis, span in pairs], axis=-1)
 

@@ -32,7 +32,7 @@ class Membership:
     predictor: int = 0
     """Which formula the term is in."""
 
-    def take(self, rows: slice | Array) -> "Membership":
+    def take(self, rows: slice | Array) -> Membership:
         return Membership(self.codes[rows], self.columns[:, rows], self.predictor)
 
     def times(self, effects: Array) -> Array:
@@ -47,7 +47,7 @@ class Side:
     X: Matrix
     offset: Array
 
-    def take(self, rows: slice | Array) -> "Side":
+    def take(self, rows: slice | Array) -> Side:
         return Side(self.X.take(rows), self.offset[rows])
 
 
@@ -63,11 +63,11 @@ class History:
     timeline: Timeline
     path: Array
     """For each distinct moment in order: its two gaps in a joint draw, and whether the first is to the one before."""
-    known: "Encoded | None"
+    known: Encoded | None
     """The rows whose errors are the values. Without them, the values are the last group term's effects."""
     layout: Layout
 
-    def take(self, rows: slice | Array) -> "History":
+    def take(self, rows: slice | Array) -> History:
         return replace(self, places=self.places[:, rows], gaps=self.gaps[:, rows], codes=self.codes[rows])
 
 
@@ -115,10 +115,10 @@ class Block:
         """(formulas, rows)."""
         return np.stack([np.zeros(len(self)) if self.offset is None else self.offset, *(o.offset for o in self.others)])
 
-    def without_offsets(self) -> "Block":
+    def without_offsets(self) -> Block:
         return replace(self, offset=None, others=tuple(Side(other.X, np.zeros(len(self))) for other in self.others))
 
-    def held_at(self, X: Matrix, eta: Array) -> "Block":
+    def held_at(self, X: Matrix, eta: Array) -> Block:
         """With other columns in the main formula and none in the rest, and this η where the coefficients are zero."""
         if not self.others:
             return Block(X, self.observed, eta)
@@ -145,7 +145,7 @@ class Block:
         upper = {(a, b): part(a, b) for a in count for b in count[a:]}
         return np.block([[upper[a, b] if a <= b else upper[b, a].T for b in count] for a in count])
 
-    def take(self, rows: slice | Array) -> "Block":
+    def take(self, rows: slice | Array) -> Block:
         position = (self.position[0], self.position[1] + (rows.start or 0 if isinstance(rows, slice) else 0))
         offset, groups = _take(self.offset, rows), tuple(group.take(rows) for group in self.groups)
         others = tuple(other.take(rows) for other in self.others)
@@ -153,7 +153,7 @@ class Block:
         return Block(self.X.take(rows), self.observed.take(rows), offset, groups, position, others, history)
 
     @staticmethod
-    def concatenate(blocks: Sequence["Block"]) -> "Block":
+    def concatenate(blocks: Sequence[Block]) -> Block:
         def joined(arrays: list[Any]) -> Any:
             if all(array is None for array in arrays):
                 return None
@@ -296,10 +296,10 @@ class FormulaRows(Rows):
     layout: Layout
     basis: Basis
 
-    def rebased(self, basis: Basis) -> "FormulaRows":
+    def rebased(self, basis: Basis) -> FormulaRows:
         return replace(self, basis=basis)
 
-    def without_predictors(self) -> "FormulaRows":
+    def without_predictors(self) -> FormulaRows:
         """The same rows with an intercept alone, for work that needs only the response."""
         layout = Layout.intercept_only()
         return replace(self, layout=layout, basis=layout.plain_basis)

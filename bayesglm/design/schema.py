@@ -169,13 +169,13 @@ class Schema:
         return replace(fixed, intercept=not spanned)
 
     @cached_property
-    def unpenalised(self) -> "Schema":
+    def unpenalised(self) -> Schema:
         """Without the columns that smooths and monotone effects have priors of their own for."""
         parts = tuple(part.unpenalised.formula for part in self.parts.values())
         return replace(self, formula=replace(self.formula, fixed=replace(self._fixed, smooths=()), parameters=parts))
 
     @cached_property
-    def parts(self) -> dict[str, "Schema"]:
+    def parts(self) -> dict[str, Schema]:
         """For each parameter that has a formula, that formula's fixed effects alone."""
         return {part.response.name: replace(self, formula=part) for part in self.formula.parameters}
 
@@ -195,7 +195,7 @@ class Schema:
             groups.append(Group(serial.name, serial.factors, levels, Layout.intercept_only(), True, serial=True))
         return tuple(groups)
 
-    def with_timeline(self, family: Family, frame: Frame) -> "Schema":
+    def with_timeline(self, family: Family, frame: Frame) -> Schema:
         """Learned from these rows, if the formula has serial correlation."""
         if (term := self.formula.serial) is None:
             return self

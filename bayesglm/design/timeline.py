@@ -116,7 +116,7 @@ class Timeline:
         return tuple(f"{self.series[int(code)]}:{time}" for code, time in zip(moments.real, times, strict=True))
 
     @staticmethod
-    def of(term: SerialTerm, evaluator: Evaluator, *, latent: bool) -> "Timeline":
+    def of(term: SerialTerm, evaluator: Evaluator, *, latent: bool) -> Timeline:
         series = tuple(as_labels(evaluator.factor(term.by)).used()) if term.by else ()  # type: ignore[arg-type]
         found = Timeline(series, _calendar(evaluator.factor(term.time)), 1.0, signed=False)
         moments = np.sort(found.moments(term, evaluator))

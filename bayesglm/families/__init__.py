@@ -65,7 +65,7 @@ def with_zeros(family: Family, *, extra: bool) -> list[str]:
     return sorted((kind.name for kind in same or alike), reverse=True)
 
 
-def get(family: "str | Family", link: str | None = None) -> Family:
+def get(family: str | Family, link: str | None = None) -> Family:
     """The family of that name, or the one given, with the link."""
     if isinstance(family, str) and family.lower().startswith(f"{Tweedie.name}("):
         raise BayesGLMError(

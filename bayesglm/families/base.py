@@ -155,7 +155,7 @@ class Family(CheckedArguments):
         return False
 
     @property
-    def unlimited(self) -> "Family":
+    def unlimited(self) -> Family:
         """Without formulas for its parameters, censoring or truncation: as the user chose it."""
         return self
 
@@ -193,7 +193,7 @@ class Family(CheckedArguments):
         return ()
 
     @property
-    def without_formulas(self) -> "Family":
+    def without_formulas(self) -> Family:
         """With all its parameters constant."""
         return self
 

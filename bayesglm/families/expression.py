@@ -51,7 +51,7 @@ class Expression:
 
         return vectorize_graph(self.output, dict(zip(self.inputs, arguments, strict=True)))
 
-    def derivative(self) -> "Expression":
+    def derivative(self) -> Expression:
         import pytensor
 
         return Expression(self.inputs, pytensor.grad(self.output, self.inputs[0], disconnected_inputs="ignore"))
@@ -98,7 +98,7 @@ def _latex(variable: Any, needed: int) -> str:
         return _latex(node.inputs[0], needed)
     elif name in NOTATION and len(NOTATION[name][2]) == len(node.inputs):
         template, binds, needs = NOTATION[name]
-        text = template.format(*map(_latex, node.inputs, needs))
+        text = template.format(*map(_latex, node.inputs, needs, strict=False))
     else:
         arguments = ", ".join(_latex(argument, SUM) for argument in node.inputs)
         text, binds = rf"\operatorname{{{name.lower()}}}\left({arguments}\right)", POWER

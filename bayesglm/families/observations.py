@@ -31,17 +31,17 @@ class Observations:
         return np.ones(self.y.shape[-1], bool) if self.censoring is None else self.censoring[0] == self.censoring[1]
 
     @cached_property
-    def exact_rows(self) -> tuple[Array, "Observations"]:
+    def exact_rows(self) -> tuple[Array, Observations]:
         rows = np.flatnonzero(self.exact)
         return rows, self.take(rows)
 
     @cached_property
-    def censored_ranges(self) -> "Ranges":
+    def censored_ranges(self) -> Ranges:
         assert self.censoring is not None
         return Ranges.of(self.censoring, self.weights)
 
     @cached_property
-    def truncated_ranges(self) -> "Ranges":
+    def truncated_ranges(self) -> Ranges:
         assert self.truncation is not None
         return Ranges.of(self.truncation, self.weights)
 
@@ -71,7 +71,7 @@ class Observations:
     def summed_mass(self) -> Array:
         return weighted_sum(np.ones(self.y.shape[-1]), self.mass)
 
-    def take(self, rows: slice | Array) -> "Observations":
+    def take(self, rows: slice | Array) -> Observations:
         parts = [getattr(self, field.name) for field in fields(self)]
         return Observations(self.y[..., rows], *(None if part is None else part[..., rows] for part in parts[1:]))
 
@@ -85,7 +85,7 @@ class Ranges:
     intervals: list[tuple[Array, Observations, Observations]]
 
     @staticmethod
-    def of(ends: Array, weights: Array | None = None) -> "Ranges":
+    def of(ends: Array, weights: Array | None = None) -> Ranges:
         def at(end: int, rows: Array) -> Observations:
             return Observations(ends[end, rows], weights=None if weights is None else weights[rows])
 

@@ -43,7 +43,7 @@ class CountTable:
     """It should be 1."""
 
     @staticmethod
-    def of(density: Density, mu: Array, sd: Array) -> "CountTable":
+    def of(density: Density, mu: Array, sd: Array) -> CountTable:
         first, width = _count_range(mu, sd)
         cumulative = np.cumsum(density(first[:, None] + np.arange(int(width.max()))), axis=1)
         return CountTable(first, cumulative / cumulative[:, -1:], cumulative[:, -1])
@@ -71,7 +71,7 @@ class SmoothTable:
     total: Array
 
     @staticmethod
-    def of(density: Density, mu: Array, sd: Array, *, logarithmic: bool) -> "SmoothTable":
+    def of(density: Density, mu: Array, sd: Array, *, logarithmic: bool) -> SmoothTable:
         centre, scale, below, above = mu, sd, 40 * sd, 40 * sd
         if logarithmic:
             spread = sd / mu

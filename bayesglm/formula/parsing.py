@@ -71,7 +71,7 @@ class Formula:
     """The columns that `.` stands for."""
     removed: tuple[str, ...]
     """The columns in terms that are subtracted."""
-    parameters: tuple["Formula", ...] = ()
+    parameters: tuple[Formula, ...] = ()
     """The formulas of the family's own parameters, each with that parameter as its response."""
     serial: SerialTerm | None = None
 
@@ -178,7 +178,7 @@ def parse_formula(
 
 
 def _serial_term(
-    parser: "_Parser", plains: tuple[list[tuple[str, Tokens]], ...]
+    parser: _Parser, plains: tuple[list[tuple[str, Tokens]], ...]
 ) -> tuple[SerialTerm | None, tuple[list[tuple[str, Tokens]], ...]]:
     """With each formula's other summands."""
     found = [
@@ -196,7 +196,7 @@ def _serial_term(
 
 
 def _right_side(
-    parser: "_Parser", side: Tokens, predictor: int
+    parser: _Parser, side: Tokens, predictor: int
 ) -> tuple[list[tuple[str, Tokens]], tuple[Expression, ...], tuple[GroupTerm, ...]]:
     """The plain summands, still unread since they may hold a `.`; the offsets; and the group terms."""
     plain, offsets, groups = [], [], []

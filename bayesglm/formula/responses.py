@@ -149,7 +149,7 @@ class Census:
     """The truncation, if it is written as numbers."""
 
     @staticmethod
-    def of(given: Limits) -> "Census":
+    def of(given: Limits) -> Census:
         low, high = np.broadcast_arrays(given.low, given.high)
         times = np.unique(high[np.isfinite(high)])
         return Census(

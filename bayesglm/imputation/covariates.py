@@ -30,7 +30,7 @@ class Scale:
     sd: float
 
     @staticmethod
-    def of(observed: Array) -> "Scale":
+    def of(observed: Array) -> Scale:
         if observed.min() >= 0 and np.ptp(observed):
             shift = 0.0 if observed.min() else float(observed[observed > 0].min())
             logs = np.log(observed + shift)

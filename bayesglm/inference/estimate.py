@@ -97,7 +97,7 @@ class Estimate:
     cautions: tuple[str, ...] = ()
     """What the user is warned of when fitting, and again in the printed fit."""
 
-    def thinned(self, draws: int) -> "Estimate":
+    def thinned(self, draws: int) -> Estimate:
         """With at most so many draws in each chain, evenly spaced. `convergence` is still that of them all."""
         length = len(self.parameters) // self.chains
         kept = np.arange(1, min(draws, length) + 1) * length // min(draws, length) - 1

@@ -49,7 +49,7 @@ class Problem:
     """In the search for a MAP under priors with bounds. See `BoundedRows`."""
 
     @staticmethod
-    def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> "Problem":
+    def of(design: Design, choices: PriorChoices, *, with_priors: bool = True) -> Problem:
         choices.check(design)
         smoothed, choices = design.schema.formula.smooths, choices.beside_smooths(design.schema)
         require_few_sds(Model(design.schema, design.family, None))
@@ -61,30 +61,30 @@ class Problem:
         dispersion = None if choices.dispersion is None else float(choices.dispersion)
         return Problem(design, baseline, Model(design.schema, design.family, priors, dispersion), geometry)
 
-    def with_geometry(self) -> "Problem":
+    def with_geometry(self) -> Problem:
         """In well-conditioned working coordinates, which everything below needs."""
         if self.known_geometry is not None:
             return self
         design, geometry = conditioned(self.design)
         return replace(self, design=design, known_geometry=geometry)
 
-    def with_priors(self, priors: PriorSet, warm_start: Array | None) -> "Problem":
+    def with_priors(self, priors: PriorSet, warm_start: Array | None) -> Problem:
         """What does not depend on the priors is kept, and with it the kernel's last pass over the rows."""
         return self._keeping_work(model=replace(self.model, priors=priors), warm_start=warm_start)
 
-    def with_peaks(self, peaks: tuple["Peak", ...]) -> "Problem":
+    def with_peaks(self, peaks: tuple["Peak", ...]) -> Problem:
         return self._keeping_work(peaks=peaks)
 
-    def with_pins(self, pins: Array) -> "Problem":
+    def with_pins(self, pins: Array) -> Problem:
         return self._keeping_work(pins=pins)
 
-    def _keeping_work(self, **changes: Any) -> "Problem":
+    def _keeping_work(self, **changes: Any) -> Problem:
         other = replace(self, **changes)
         kept = vars(self).keys() & {"start", "kernel", "normaliser", "joint", "pattern", "unpenalised"}
         vars(other).update({name: vars(self)[name] for name in kept})
         return other
 
-    def with_plug_in(self, dispersion: float) -> "Problem":
+    def with_plug_in(self, dispersion: float) -> Problem:
         """With φ held at a penalised fit's own estimate."""
         assert self.model.priors is not None
         priors = replace(self.model.priors, aux={}, dispersion=dispersion, plug_in=True)
@@ -119,7 +119,7 @@ class Problem:
         return found
 
     @cached_property
-    def unpenalised(self) -> "Problem":
+    def unpenalised(self) -> Problem:
         """The likelihood of the `plain` coefficients, which has a maximum to start from."""
         design, others = self.design.unpenalised, self.baseline.others
         baseline = replace(self.baseline, others=others[self.plain[len(self.plain) - len(others) :]])

@@ -77,7 +77,7 @@ class _Scores:
     bread: Array
 
     @staticmethod
-    def of(problem: Problem, estimate: Estimate) -> "_Scores":
+    def of(problem: Problem, estimate: Estimate) -> _Scores:
         rows, point = problem.design.rows, estimate.parameters
         coef, aux = rows.basis.from_coef(point.coef[0]), point.aux[0]
         if problem.family.linear_in_weights:

@@ -92,10 +92,10 @@ class Posterior:
     def cost(self) -> float:
         return self.likelihood.kernel.cost
 
-    def with_kernel(self, kernel: Kernel) -> "Posterior":
+    def with_kernel(self, kernel: Kernel) -> Posterior:
         return replace(self, likelihood=replace(self.likelihood, kernel=kernel))
 
-    def rough(self) -> "Posterior":
+    def rough(self) -> Posterior:
         return self.with_kernel(self.likelihood.kernel.rough())
 
     def value(self, x: Array) -> Array:

@@ -69,10 +69,13 @@ class Joint:
         others = [correlation] * bool(correlation)
         sizes = [(t.size, t.size * t.levels, t.count) for t in terms] + [(0, 0, 1)] * len(others + model.smooth_sds)
         hyperpriors, governed = priors.smooth_sds if priors else {}, np.count_nonzero(self.smooths.penalties, axis=1)
-        sd_terms = map(GroupTerm.of_sd, model.smooth_sds, governed.tolist(), map(hyperpriors.get, model.smooth_sds))
+        sd_terms = map(
+            GroupTerm.of_sd, model.smooth_sds, governed.tolist(), map(hyperpriors.get, model.smooth_sds), strict=True
+        )
         ends = np.cumsum([(0, 0, 0), *sizes], axis=0).tolist()
         self.terms = [
-            Placed(t, *map(slice, *pair)) for t, pair in zip([*terms, *others, *sd_terms], pairwise(ends), strict=True)
+            Placed(t, *map(slice, *pair, strict=True))
+            for t, pair in zip([*terms, *others, *sd_terms], pairwise(ends), strict=True)
         ]
         """Those with variance parameters: the `groups`, which have effects, any `correlation`, and smooths' sds."""
         self.groups = self.terms[:count]

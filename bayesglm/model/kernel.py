@@ -31,7 +31,7 @@ class Kernel(Protocol):
     def curvature(self, coef: Array, aux: Array, expected: bool = False) -> tuple[float, Array, Array]:
         """The value, gradient and information at one point."""
 
-    def rough(self) -> "Kernel":
+    def rough(self) -> Kernel:
         """A faster, less precise kernel, for steering proposals and for deciding calls that are not close."""
 
 

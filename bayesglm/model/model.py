@@ -34,7 +34,7 @@ class GroupParameters:
         first, second = np.triu_indices(self.sd.shape[-1], 1)
         return np.clip((unit[:, first] * unit[:, second]).sum(axis=-1), -1, 1)
 
-    def changed(self, matrix: Array) -> "GroupParameters":
+    def changed(self, matrix: Array) -> GroupParameters:
         """For the effects times this matrix."""
         if np.array_equal(matrix, np.eye(len(matrix))):
             return self
@@ -64,15 +64,15 @@ class Parameters:
         sds = {name: values for name, values in self.hyper.items() if name.startswith("sd(")}
         return {"serial": self.hyper["serial"], **sds} if "serial" in self.hyper else sds
 
-    def take(self, draws: slice | Array) -> "Parameters":
+    def take(self, draws: slice | Array) -> Parameters:
         return self._mapped(lambda values: values[draws])
 
-    def repeated(self, count: int) -> "Parameters":
+    def repeated(self, count: int) -> Parameters:
         """A point estimate as so many draws, which share its memory."""
         return self._mapped(lambda values: np.broadcast_to(values, (count, *values.shape[1:])))
 
     @staticmethod
-    def joined(parts: "list[Parameters]") -> "Parameters":
+    def joined(parts: list[Parameters]) -> Parameters:
         groups = tuple(
             GroupParameters(np.concatenate([g.cholesky for g in same]), np.concatenate([g.effects for g in same]))
             for same in zip(*(part.groups for part in parts), strict=True)
@@ -81,13 +81,13 @@ class Parameters:
         coef, aux = np.concatenate([part.coef for part in parts]), np.concatenate([part.aux for part in parts])
         return Parameters(coef, aux, groups, hyper)
 
-    def _mapped(self, function: Callable[[Array], Array]) -> "Parameters":
+    def _mapped(self, function: Callable[[Array], Array]) -> Parameters:
         groups = tuple(GroupParameters(function(group.cholesky), function(group.effects)) for group in self.groups)
         return Parameters(
             function(self.coef), function(self.aux), groups, {k: function(v) for k, v in self.hyper.items()}
         )
 
-    def average(self) -> "Parameters":
+    def average(self) -> Parameters:
         """The posterior mean, as one draw. aux is averaged on its log scale."""
         return self._mapped(lambda values: values.mean(axis=0, keepdims=True))
 
@@ -134,6 +134,12 @@ class Model:
         return [self.coef_names[place] for place in self.reported]
 
     @property
+    def reported_slopes(self) -> list[str]:
+        """Of the main formula."""
+        reported = set(self.reported_names)
+        return [name for name in self.for_each_predictor(self.slope_names) if name in reported]
+
+    @property
     def reports_intercept(self) -> bool:
         return self.schema.layout.intercept and not self.family.absorbs_intercept
 
@@ -165,7 +171,7 @@ class Model:
         return self.schema.layout.terms * self.family.predictor_count + others
 
     @cached_property
-    def parts(self) -> dict[str, "Model"]:
+    def parts(self) -> dict[str, Model]:
         """For each parameter that has a formula, that formula's fixed effects as a model of their own."""
         return {
             own.name: Model(

@@ -50,7 +50,7 @@ class Normaliser:
         self._width = 2.0
         self._series: dict[float, Array] = {}
 
-    def with_added(self, added: Callable[[Array], Array] | None) -> "Normaliser":
+    def with_added(self, added: Callable[[Array], Array] | None) -> Normaliser:
         """A copy that another thread can use, with a further function of aux."""
         other = Normaliser(self.family, self.rows, added or self._added)
         other._origin, other._width, other._series = self._origin, self._width, {} if added else dict(self._series)

@@ -62,6 +62,16 @@ class Pattern:
         return self.diagonal[effects].reshape(-1, size)[:, np.minimum(first, second)] + np.abs(first - second)
 
 
+def dense_corner(size: int, linked: int) -> Columns:
+    """The first so many are all linked, and the rest are on their own."""
+    columns, rows = np.triu_indices(linked)
+    starts = np.append(np.searchsorted(columns, np.arange(linked)), len(rows) + np.arange(size - linked + 1))
+    pairs = [np.add(np.tril_indices(linked - 1 - j), j + 1) for j in range(linked)]
+    later, earlier = np.hstack([np.zeros((2, 0), np.intp), *pairs])
+    parts = starts, np.append(rows, np.arange(linked, size)), starts[earlier] + later - earlier
+    return Columns(*(part.astype(np.uint32) for part in parts), size)  # type: ignore[call-arg, arg-type]
+
+
 def pattern_of(joint: Joint, max_tail: int, max_updates: float, *, dense_tail: bool) -> Pattern:
     """Complete if that is within the limits, on the tail's columns and on the updates made one by one."""
     count = len(joint.groups)

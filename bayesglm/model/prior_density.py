@@ -25,11 +25,11 @@ class Coordinates:
     intercepts: Array
     """At the predictors' means."""
     extra: int
-    parts: tuple["Coordinates", ...] = ()
+    parts: tuple[Coordinates, ...] = ()
     """Those of the parameters' formulas."""
 
     @staticmethod
-    def of(design: Design, geometry: Geometry, priors: PriorSet, free_aux: int) -> "Coordinates":
+    def of(design: Design, geometry: Geometry, priors: PriorSet, free_aux: int) -> Coordinates:
         predictors, columns = np.eye(design.family.predictor_count), len(geometry.sums)
         first = int(design.schema.layout.intercept)
         slopes = design.rows.basis.to_coef(np.eye(columns)).T[first:]
@@ -50,7 +50,7 @@ class Coordinates:
         intercepts = np.hstack([np.zeros((len(intercepts), extra)), intercepts])
         return replace(Coordinates(weights, intercepts, extra).padded(0, size - main.stop + free_aux), parts=parts)
 
-    def padded(self, before: int, after: int) -> "Coordinates":
+    def padded(self, before: int, after: int) -> Coordinates:
         weights, intercepts = (
             np.hstack([np.zeros((len(rows), before)), rows, np.zeros((len(rows), after))])
             for rows in (self.weights, self.intercepts)
@@ -123,7 +123,7 @@ class StudentRows:
         radial = whitened @ self.root
         return self.weight(squares) * (self.gram - 2 / (self.nu + squares) * np.outer(radial, radial))
 
-    def scaled(self, factor: float) -> "StudentRows":
+    def scaled(self, factor: float) -> StudentRows:
         """With its scale multiplied."""
         return StudentRows(self.root / factor, self.target / factor, self.nu)
 
@@ -170,7 +170,7 @@ class PriorDensity:
     @staticmethod
     def of(
         priors: PriorSet, design: Design, geometry: Geometry, free_aux: int, errors: Array, pins: Array | None = None
-    ) -> "PriorDensity":
+    ) -> PriorDensity:
         """`errors` are rough ones for the working coefficients. `pins` runs through the rows of all `bounded`."""
         maps = Coordinates.of(design, geometry, priors, free_aux)
         roots, targets = [np.zeros((0, maps.weights.shape[1]))], [np.zeros(0)]
@@ -239,7 +239,7 @@ class PriorDensity:
     def constrains_coefficients(self) -> bool:
         return bool(len(self.root) or self.students or self.others or self.kinks or self.following or self.bounded)
 
-    def without_coefficients(self) -> "PriorDensity":
+    def without_coefficients(self) -> PriorDensity:
         """The prior on aux alone."""
         return replace(
             self,

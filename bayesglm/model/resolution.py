@@ -76,7 +76,7 @@ class PriorChoices:
         for message in (message for message, found in problems.items() if found):
             raise BayesGLMError(message)
 
-    def beside_smooths(self, schema: Schema) -> "PriorChoices":
+    def beside_smooths(self, schema: Schema) -> PriorChoices:
         """One prior for all the slopes leaves a smooth alone, so that its column's units still do not matter."""
         fixed, prior = schema.formula.fixed, self.prior
         if not schema.formula.smooths or not isinstance(prior, Prior):

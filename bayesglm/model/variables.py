@@ -31,7 +31,7 @@ class Naming:
     """Of every name, in the formula of a parameter."""
 
     @property
-    def parts(self) -> list["Naming"]:
+    def parts(self) -> list[Naming]:
         return [Naming(part, f"{name}_") for name, part in self.model.parts.items()]
 
     @property

@@ -63,7 +63,7 @@ def plot_answer(answer: Answer, prob: float, *, of_effects: bool) -> Figure:
                 _draw_curve(panel, axis[rows.index], rows, colour(place))
             else:
                 _draw_ranges(panel, axis, rows, colour(place), (place - (len(shades) - 1) / 2) * 0.6 / len(shades))
-        panel.set_title(label(", ".join(map(_named, others, values)), 36), fontsize=10)
+        panel.set_title(label(", ".join(map(_named, others, values, strict=True)), 36), fontsize=10)
         _label_axes(panel, axis, label(what, 45 if is_curve else int(11 * size[0])), is_curve)
         if of_effects:
             (panel.axhline if is_curve else panel.axvline)(answer.is_ratio, color=FAINT, lw=0.8, ls="--", zorder=0)

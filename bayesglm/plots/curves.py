@@ -48,7 +48,7 @@ class Curve:
     draws: Array
     """(curves, points): the mean under a few draws of the parameters."""
 
-    def over(self, divisor: float, *, wide: bool) -> "Curve":
+    def over(self, divisor: float, *, wide: bool) -> Curve:
         outer = self.outer / divisor if wide and self.outer is not None else None
         return Curve(self.name, self.mean / divisor, self.inner / divisor, outer, self.draws / divisor)
 

@@ -32,13 +32,13 @@ class Dots:
     def pooled(self) -> bool:
         return self.weights is not None
 
-    def of_series(self, position: int) -> "Dots":
+    def of_series(self, position: int) -> Dots:
         return replace(own := self._take(self.series == position), series=0 * own.series)
 
-    def within(self, low: Any, high: Any) -> "Dots":
+    def within(self, low: Any, high: Any) -> Dots:
         return self._take((self.x >= low) & (self.x <= high))
 
-    def _take(self, rows: Array) -> "Dots":
+    def _take(self, rows: Array) -> Dots:
         weights = None if self.weights is None else self.weights[rows]
         sides = None if self.sides is None else self.sides[rows]
         return Dots(self.x[rows], self.y[..., rows], self.series[rows], weights, self.ceiling, sides)

@@ -24,7 +24,7 @@ class Exposure:
     """The offset of the curve."""
 
     @staticmethod
-    def of(scene: Scene, varied: dict[str, Any]) -> "Exposure":
+    def of(scene: Scene, varied: dict[str, Any]) -> Exposure:
         schema = scene.fit.model.schema
         columns = tuple(schema.columns_of(list(schema.formula.offsets)))
         if not columns or scene.fit.family.link not in (LOG, CLOGLOG) or not varied.keys().isdisjoint(columns):

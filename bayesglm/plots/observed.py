@@ -51,7 +51,7 @@ class Scene:
     at: Mapping[str, Any]
 
     @staticmethod
-    def of(fit: Result, data: Any, at: Mapping[str, Any] | None) -> "Scene":
+    def of(fit: Result, data: Any, at: Mapping[str, Any] | None) -> Scene:
         if not isinstance(at or {}, Mapping) or any(np.ndim(v) or pd.isna(v) for v in (at or {}).values()):
             raise BayesGLMError("at must be a dict from columns to single values, such as at={'age': 40}.")
         for name in at or {}:

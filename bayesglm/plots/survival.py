@@ -39,7 +39,9 @@ def plot_survival(result: Result, scope: Scope, at: Mapping[str, Any] | None, pr
         grid, (figure, (panel,)), entries = time_grid(result, end), new_figure(size=(6.8, 4.6)), []
         for k, (key, subgroup, curve) in enumerate(strata.curves(result, grid)):
             _draw_curve(panel, grid, curve, ends, colour(k))
-            entries.append((Line2D([], [], color=colour(k)), ", ".join(map(setting, strata.names, key)) or "Model"))
+            entries.append(
+                (Line2D([], [], color=colour(k)), ", ".join(map(setting, strata.names, key, strict=True)) or "Model")
+            )
             if responses is not None:
                 _draw_steps(
                     panel, responses.take(subgroup.rows), subgroup.shares, 0, colour(k) if count > 1 else "black"

@@ -177,7 +177,7 @@ class PriorSet:
     """For each of the family's constants that is estimated."""
     aux_given: tuple[str, ...] = ()
     """Those that are not defaults, and so are on the parameter itself. See `Parameter.prior_variable`."""
-    parts: dict[str, "PriorSet"] = field(default_factory=dict)
+    parts: dict[str, PriorSet] = field(default_factory=dict)
     """For each parameter that has a formula, the priors of its fixed effects."""
     dispersion: float | None = None
     """A φ that is held fixed."""

@@ -32,7 +32,7 @@ class Table(pd.DataFrame):
     """A DataFrame that shows `attrs["note"]` beneath itself."""
 
     @property
-    def _constructor(self) -> type["Table"]:
+    def _constructor(self) -> type[Table]:
         return Table
 
     def __repr__(self) -> str:

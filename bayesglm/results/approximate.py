@@ -34,7 +34,7 @@ def mixture_of(model: Model, estimate: Estimate, rows: EncodedRows) -> tuple[Mix
     if estimate.effect_errors:
         return AroundPoint(family, parameters, rows, estimate), words
     dof, mean_dof = degrees_of_freedom(model, estimate), wald_freedom(model, estimate)
-    if family.quadratic and estimate.method == "mle":
+    if family.quadratic and estimate.method == "mle" and not model.schema.formula.marginal:
         exact = f"Student's t on {dof:,.0f} degrees of freedom" if np.isfinite(dof) else "normal, as φ is known"
         return StudentMixture(family, parameters, rows, estimate, dof, mean_dof), exact
     return PointMixture(family, parameters, rows, estimate, dof, mean_dof), words

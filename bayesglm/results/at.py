@@ -22,7 +22,7 @@ class At:
     """Lists, which a table gives in its index."""
 
     @staticmethod
-    def of(schema: Schema, at: Mapping[str, Any] | None, groups: KeptGroups | None) -> "At":
+    def of(schema: Schema, at: Mapping[str, Any] | None, groups: KeptGroups | None) -> At:
         if not isinstance({} if at is None else at, Mapping):
             raise BayesGLMError("at must be a dict from columns to values, such as at={'age': [20, 40]}.")
         found, known = At({}, {}), schema.needed(groups=True if groups is None else groups)

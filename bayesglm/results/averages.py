@@ -62,7 +62,7 @@ class Average:
     order: Callable[[], Array]
     """The rows by their first η at the estimate, so that neighbours have similar remainders. It sorts only once."""
 
-    def __sub__(self, other: "Average") -> "Average":
+    def __sub__(self, other: Average) -> Average:
         tangents = (*self.tangents, *(replace(each, weights=-each.weights) for each in other.tangents))
         return Average(
             tangents, self.gradient - other.gradient, self.rest - other.rest, self.pilot - other.pilot, other.order

@@ -55,7 +55,7 @@ def describe(result: Result, summary: pd.DataFrame) -> Page:
     summary = summary.iloc[: len(of_groups)].drop(columns=["median", "ess_tail"], errors="ignore")
     tables = {"": summary[~of_groups]}
     if model.penalty and model.penalty.penalty.l1_ratio and estimate.method == "map":
-        slopes = [name for name in model.for_each_predictor(model.slope_names) if name in summary.index]
+        slopes = [name for name in model.reported_slopes if name in summary.index]
         selected = [name for name, value in summary["estimate"][slopes].items() if value]
         facts["Selected"] = f"{len(selected):,} of {len(slopes):,}" + (f": {listing(selected, 30)}" if selected else "")
         tables[""] = summary[(summary["estimate"] != 0) & ~of_groups]

@@ -134,7 +134,9 @@ class _Effect:
                 changes.append([change(rows, value, place) for place in range(len(subgroups))])
                 progress.advance()
         return {
-            f"{name}: {spelling(values[b])} vs {spelling(values[a])}": list(map(np.subtract, changes[b], changes[a]))
+            f"{name}: {spelling(values[b])} vs {spelling(values[a])}": list(
+                map(np.subtract, changes[b], changes[a], strict=True)
+            )
             for a, b in _pairs(len(values), pairwise)
         }
 

@@ -45,10 +45,12 @@ class Expansion:
     aux: Array
 
     @staticmethod
-    def of(family: Family, parameters: Parameters, rows: FormulaRows, aux: Array) -> "Expansion | None":
+    def of(family: Family, parameters: Parameters, rows: FormulaRows, aux: Array) -> Expansion | None:
         """None unless the rows are many, and η is one number that is linear in the coefficients and has no limits."""
         draws, columns = len(parameters), parameters.coef.shape[-1]
         if family.constrained or family.modelled or family.predictor_names or parameters.groups:
+            return None
+        if "serial" in parameters.hyper:  # where η also follows the neighbouring rows
             return None
         few = rows.count < max(MIN_ROWS, MIN_ROWS_FOR_EACH * columns)
         if few or columns > MAX_COLUMNS or (grid := Grid.of(aux)) is None:

@@ -24,7 +24,7 @@ class LoggedResponse:
     shift: float
 
     @staticmethod
-    def of(model: Model) -> "LoggedResponse":
+    def of(model: Model) -> LoggedResponse:
         response, family = model.schema.formula.response, model.family
         function = (callee(response.node) or "").strip("`").rpartition(".")[2]
         match response.node:

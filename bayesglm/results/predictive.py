@@ -207,7 +207,7 @@ class Predictive(Displayed):
             f"Predictive distribution of {self.response}", facts, {"": first.summary()}, [f"{'; '.join(notes)}."]
         )
 
-    def head(self, rows: int = 5) -> "Predictive":
+    def head(self, rows: int = 5) -> Predictive:
         """For the first rows only."""
         frame, index = self._new.frame, self.index[:rows]
         positions = kept(self._new, np.arange(len(self)))

@@ -14,8 +14,8 @@ from bayesglm.errors import warn
 from bayesglm.families import Family
 from bayesglm.model.model import Parameters
 from bayesglm.numerics import Array, scaled
-from bayesglm.results.series import bridge_weights, random_paths, relative_sd
 from bayesglm.results.expansion import Shortcut, mean_shortcut
+from bayesglm.results.series import bridge_weights, random_paths, relative_sd
 
 NEW_GROUP_DRAWS = 4000
 """Over which a point estimate averages the effects of a new group."""

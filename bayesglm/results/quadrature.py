@@ -37,7 +37,7 @@ class Grid:
     """(orders, draws): those of aux, divided by the number of draws."""
 
     @staticmethod
-    def of(aux: Array) -> "Grid | None":
+    def of(aux: Array) -> Grid | None:
         """None where the draws are too few to gain from it, or vary in more than one aux."""
         draws, varying = len(aux), bool(np.ptp(aux, axis=0).any())
         if draws < 8 * ETA_NODES * AUX_NODES or (varying and aux.shape[1] > 1):
@@ -93,7 +93,7 @@ class Grid:
         """From the terms that `moments` averages to those of that series."""
         return np.kron(np.eye(len(self.to_series)), _hermite()[2])
 
-    def nodes(self, summary: Array) -> "Nodes":
+    def nodes(self, summary: Array) -> Nodes:
         eta, series = summary[0] + self.standard_nodes[:, None] * summary[1], self.to_orthonormal
         averages = self.from_powers @ summary[2:]
         aux_order, eta_order = np.divmod(np.arange(len(eta)), ETA_NODES)

@@ -23,7 +23,7 @@ class Scale:
     """Whether a difference is reported as its exponential."""
 
     @staticmethod
-    def of(name: str, quantity: MeanResponse, *, sampled: bool) -> "Scale":
+    def of(name: str, quantity: MeanResponse, *, sampled: bool) -> Scale:
         if not isinstance(name, str) or name not in SCALES:
             raise BayesGLMError(f"{name!r} is not a scale. {suggestion(name, SCALES)}")
         if name == "difference":

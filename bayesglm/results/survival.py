@@ -66,7 +66,7 @@ def _labels(index: pd.Index) -> list[str]:
         return shown if name is None else f"{name} = {shown}"
 
     keys = index if isinstance(index, pd.MultiIndex) else [(key,) for key in index]
-    return [", ".join(map(setting, index.names, key)) for key in keys]
+    return [", ".join(map(setting, index.names, key, strict=True)) for key in keys]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Curve:
     """(draws, grid). A point estimate without standard errors has NaN."""
 
     @staticmethod
-    def of(result: Result, rows: EncodedRows, shares: Array, grid: Array) -> "Curve":
+    def of(result: Result, rows: EncodedRows, shares: Array, grid: Array) -> Curve:
         """Of many rows, a spread of them gives each draw's distance from the curve at the estimate."""
         draws = evenly(uncertain_parameters(result.model, result.estimate), MAX_DRAWS)
         point = result.estimate.parameters.average()
@@ -135,7 +135,7 @@ class Strata:
     at: At
 
     @staticmethod
-    def of(result: Result, scope: Scope, at: Mapping[str, Any] | None) -> "Strata":
+    def of(result: Result, scope: Scope, at: Mapping[str, Any] | None) -> Strata:
         family = result.family
         if family.least < 0 or family.discrete or family.truncated:
             raise BayesGLMError(

@@ -31,7 +31,7 @@ def displaced(point: Parameters, steps: Array) -> Parameters:
         part + piece.reshape(len(steps), *part.shape[1:]) for part, piece in zip(parts, pieces, strict=True)
     )
     many = point.repeated(len(steps))
-    groups = tuple(map(GroupParameters, rest, (group.effects for group in many.groups)))
+    groups = tuple(map(GroupParameters, rest, (group.effects for group in many.groups), strict=False))
     moved = {
         name: each if name == "serial" else np.abs(each) for name, each in zip(sds, rest[len(groups) :], strict=True)
     }

@@ -76,7 +76,7 @@ class Target:
         """Every row set to the same values."""
         return self.with_columns(self._constant(values))
 
-    def holding(self, values: Mapping[str, Any]) -> "Target":
+    def holding(self, values: Mapping[str, Any]) -> Target:
         """The same subgroups, of rows that are all set to these values."""
         if not values:
             return self

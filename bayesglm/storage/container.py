@@ -126,7 +126,7 @@ def _packed(record: Record, shared: Mapping[str, Array]) -> dict[str, Array]:
 
 def _same_memory(by_chain: Array, draws: Array) -> bool:
     alike = by_chain.size == draws.size and np.may_share_memory(by_chain, draws)
-    return alike and all(map(np.array_equal, by_chain, np.array_split(draws, len(by_chain))))
+    return alike and all(map(np.array_equal, by_chain, np.array_split(draws, len(by_chain)), strict=True))
 
 
 def _unpacked(variables: Mapping[str, Array]) -> Record:

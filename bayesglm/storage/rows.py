@@ -77,7 +77,7 @@ def _write_labels(index: pd.Index) -> Record:
         return name | {"range": [index.start, index.stop, index.step]}
     try:
         table = pa.Table.from_pandas(pd.DataFrame({"label": index}), preserve_index=False)
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         table = None
     if table is None or (index.dtype == object and index.inferred_type not in ("date", "time", "decimal", "bytes")):
         return name | {"values": [_json_label(label) for label in index]}

@@ -39,7 +39,7 @@ class GroupTerm:
         predictors: Array,
         priors: tuple[Distribution, ...] | None,
         origin: Array | None,
-    ) -> "GroupTerm":
+    ) -> GroupTerm:
         """`predictors` has an indicator row for each that it enters. The priors hold at the columns' `origin`."""
         columns, centre = members.columns, np.zeros(len(members.columns))
         origin = centre if origin is None else origin
@@ -74,7 +74,7 @@ class GroupTerm:
         )
 
     @staticmethod
-    def of_sd(name: str, count: int, prior: Distribution | None) -> "GroupTerm":
+    def of_sd(name: str, count: int, prior: Distribution | None) -> GroupTerm:
         """One sd, for so many coefficients that are held elsewhere."""
         return GroupTerm(name, np.zeros(0), count, np.zeros((1, 0, 0)), False, np.eye(1), np.eye(1), encoded(prior))
 

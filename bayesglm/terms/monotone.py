@@ -26,7 +26,7 @@ class Monotone:
     """Of x."""
 
     @staticmethod
-    def of(curves: Sequence[Curve], places: Array, size: int) -> "Monotone":
+    def of(curves: Sequence[Curve], places: Array, size: int) -> Monotone:
         own = [curve for curve in curves if curve.term.monotone]
         return Monotone([curve.name for curve in own], [places[curve.columns] for curve in own], size)
 

@@ -18,7 +18,7 @@ class Smooths:
     """(sds, places)."""
 
     @staticmethod
-    def of(curves: Sequence[Curve], places: Array) -> "Smooths":
+    def of(curves: Sequence[Curve], places: Array) -> Smooths:
         """`places` has each of the model's coefficients' place in x."""
         own = [curve for curve in curves if not curve.term.monotone]
         columns = np.array([column for curve in own for column in curve.columns], np.intp)

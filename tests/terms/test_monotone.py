@@ -52,7 +52,10 @@ def test_an_ordered_factor_keeps_its_order_and_a_prior_can_fix_the_direction():
     data["grade"] = pd.Categorical.from_codes(data.dose, ["low", "mid", "high"], ordered=True)
     assert_allclose(*(bg.fit(f"y ~ mo({name})", data, method="mle").coef for name in ("grade", "dose")))
     assert (
-        bg.fit("y ~ mo(grade)", data, prior={"mo(grade)": bg.Normal(0, 1, upper=0)}, seed=1).draws.iloc[:, 1:3] <= 0
+        bg.fit(
+            "y ~ mo(grade)", data.assign(y=data.y - data.dose), prior={"mo(grade)": bg.Normal(0, 1, upper=0)}, seed=1
+        ).draws.iloc[:, 1:3]
+        <= 0
     ).all(axis=None)
     assert len(bg.fit("y ~ mo(dose)", data, seed=1).effects("dose")) == 2
 

@@ -141,6 +141,11 @@ def test_loo_gives_each_row_all_the_others():
     assert expected - 10 < fit.kfold(20).elpd < expected + 3
 
 
+def test_many_rows_are_no_more_independent_than_a_few():
+    fit = bg.fit(FORMULA, data := table(0.9, series=10, length=150), seed=1)
+    assert fit.loo().elpd > bg.fit("y ~ x", data, seed=1).loo().elpd + 0.8 * len(data)
+
+
 def test_the_evidence_is_that_of_quadrature():
     priors = {"prior": bg.Normal(0, 2), "intercept_prior": bg.Normal(0, 2), "dispersion": 1}
     centred, rhos = DATA.x - DATA.x.mean(), np.linspace(0.3, 0.95, 66)

@@ -24,7 +24,7 @@ STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 
 def nuts_samplers(
     problem: Problem, pilot: Parameters, settings: Settings, *, several_modes: bool = False
-) -> Iterator["Nuts"]:
+) -> Iterator[Nuts]:
     """With smaller steps each time, for as long as transitions diverge. `pilot` has about the posterior's moments."""
     if not problem.design.rows.in_memory:
         return

@@ -34,7 +34,7 @@ class Stretch:
     """The whole gradient at the centre, and the part of it that falls likewise."""
 
     @staticmethod
-    def at(posterior: Posterior, mode: Mode, rows: float) -> "Stretch":
+    def at(posterior: Posterior, mode: Mode, rows: float) -> Stretch:
         """`mode` is the coefficients' at some φ."""
         prior, basis = replace(posterior.prior, following=None), inverse_root(mode.information[:-1, :-1])
         precision, size = prior.information(mode.x)[:-1, :-1], len(basis)

@@ -33,7 +33,7 @@ class Whitening:
     root: Array
 
     @staticmethod
-    def standard(size: int) -> "Whitening":
+    def standard(size: int) -> Whitening:
         return Whitening(np.zeros(size), np.eye(size))
 
     def __len__(self) -> int:
@@ -53,11 +53,11 @@ class Whitening:
         value, gradient = target.gradient(self.outward(z), with_value)
         return value, gradient @ self.root
 
-    def then(self, inner: "Whitening") -> "Whitening":
+    def then(self, inner: Whitening) -> Whitening:
         """With z whitened again."""
         return Whitening(self.outward(inner.centre), self.root @ inner.root)
 
-    def moved(self, mean: Array, covariance: Array | None = None) -> "Whitening":
+    def moved(self, mean: Array, covariance: Array | None = None) -> Whitening:
         """For a better estimate of the posterior's moments in z."""
         root = self.root if covariance is None else self.root @ inverse_root(np.linalg.inv(covariance))
         return Whitening(self.outward(mean), root)

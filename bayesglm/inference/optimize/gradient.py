@@ -104,7 +104,7 @@ class _Frame:
     """The kinks' places, among the weights, the intercepts and aux."""
 
     @staticmethod
-    def of(problem: Problem) -> "_Frame":
+    def of(problem: Problem) -> _Frame:
         prior, likelihood = replace(problem.posterior.prior, jacobian=False, at_kinks="omitted"), problem.likelihood
         maps, extra, free_aux = prior.coordinates, prior.extra, likelihood.free_aux
         start = np.concatenate([np.zeros(extra), problem.start, problem.baseline.aux[:free_aux]])

@@ -110,6 +110,7 @@ def assert_numpy_density(sampler):
         ("poisson", "g + te(x, z, k=3) + mo(dose) + (1|clinic)", {"prior": bg.Ridge()}),
         ("gaussian", "mo(dose) + z; sigma ~ s(x, k=4) + mo(w)", {}),
         ("categorical", "s(x, k=4) + mo(dose)", {}),
+        ("gaussian", "g + I(count) + s(x, k=4) + te(x, z, k=3)", {"prior": bg.Horseshoe()}),
         ("gaussian", "x + ar1(time)", {"weights": "half"}),
         ("gaussian", "s(x, k=4) + (x|g) + ar1(uneven, by=g); sigma ~ z", {}),
         ("student_t", "x + ar1(time, by=g)", {}),

@@ -10,7 +10,6 @@ from bayesglm.inference.optimize.marginal.quasi_newton import differences
 from bayesglm.inference.optimize.marginal.search import Peak, Surface
 from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.numerics import Array
-from bayesglm.terms.monotone import free_gaussian
 
 MAX_SHARE = 0.999
 MAX_CAUTION = 1.5
@@ -100,7 +99,7 @@ def chart_of(approximation: Approximation) -> Chart:
         root=np.ascontiguousarray(np.hstack([root, found.drift])),
         anchors=none,
         firmness=none,
-        precisions=none,
+        origins=none,
         x=found.point.x.copy(),
         information=np.zeros((1, 0)),
         pull=np.zeros((1, 0)),
@@ -110,38 +109,6 @@ def chart_of(approximation: Approximation) -> Chart:
         slow=np.zeros((0, 0)),
         slow_gains=none,
     )
-
-
-def with_learned_scales(
-    chart: Chart, to_theta: Array, precisions: Array, centred: Array, h: Array, spreads: Array
-) -> Chart:
-    """From a chart of the posterior under these `precisions` on the last of θ. `h` and `spreads` are of new scales."""
-    root, size = to_theta @ chart.root, len(chart.centre)
-    last, old = slice(size - len(precisions), size), slice(len(chart.shift))
-    covariance = root[:, :size] @ root[:, :size].T
-    # Between a weight's precision with the others held, and with them free.
-    whole = np.sqrt(np.linalg.inv(covariance).diagonal() / covariance.diagonal())[last]
-    mixing = np.diag(np.append(chart.shift, spreads))
-    mixing[old, old] = chart.mixing
-    return chart._replace(
-        shift=np.zeros(len(mixing)),
-        mixing=mixing,
-        h=np.append(chart.h, h),
-        centre=to_theta @ chart.centre,
-        root=root,
-        anchors=centred * (to_theta @ chart.centre)[last],
-        firmness=np.maximum(centred * (whole - precisions), 1e-9 * precisions),
-        precisions=precisions,
-    )
-
-
-def with_monotone(chart: Chart, span: slice, direction: int) -> Chart:
-    """With a monotone effect's levels, at these places in θ, replaced by its shares and its total."""
-    centre, root = chart.centre.copy(), chart.root.copy()
-    before = root[span, : len(centre)] @ root[span, : len(centre)].T
-    centre[span], after = free_gaussian(centre[span], before, direction)
-    root[span] = np.linalg.cholesky(after) @ np.linalg.solve(np.linalg.cholesky(before), root[span])
-    return chart._replace(centre=centre, root=root)
 
 
 def rewhitened(chart: Chart, z: Array, gradients: Array) -> tuple[Chart, Array, Array]:

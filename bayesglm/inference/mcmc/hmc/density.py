@@ -83,10 +83,11 @@ class Chart(NamedTuple):
     centre: Array
     root: Array
     """The coefficients are centre + root·(y stretched by those variances, the first of h − h₀)."""
+    origins: Array
     anchors: Array
     firmness: Array
-    precisions: Array
-    """For each weight under a learned sd: its mean, what the data add to its precision, and that precision at h₀."""
+    """For the weights under learned sds: what is taken off to leave standard normals, their pull, and what the data
+    add to their precision's entries."""
     x: Array
     information: Array
     pull: Array
@@ -110,7 +111,7 @@ class Work(NamedTuple):
     top: Array
     stretched: Array
     vectors: Array
-    """Room for eight, each twice as long as the point."""
+    """Room for nine, each twice as long as the point."""
     aux: Array
     """The family's, then its constants."""
     aux_slopes: Array
@@ -120,6 +121,7 @@ class Work(NamedTuple):
     panel: Array
     """Its middle and half its width, then the Chebyshev series of the value and of the slope."""
     factored: Factored
+    weights: Factored
     correlations: Array
     """Over each distinct gap of a series."""
 
@@ -175,8 +177,8 @@ def log_density(
     x, u, h = point[:size], point[size : size + effects], point[size + effects :]
     for_x, for_u, for_h = slopes[:size], slopes[size : size + effects], slopes[size + effects :]
     variances, theta, spare = work.vectors[0][:size], work.vectors[1][:size], work.vectors[2]
-    z_effects, precisions = work.vectors[3][:effects], work.vectors[4][: len(chart.firmness)]
-    gains, warps = work.vectors[5], work.vectors[6]
+    z_effects, precisions = work.vectors[3][:effects], work.vectors[4][: len(chart.origins)]
+    gains, warps, z_weights = work.vectors[5], work.vectors[6], work.vectors[8]
     scaling, first, value = len(chart.powers), size - len(precisions), 0.0
 
     # From z to h and the coefficients.
@@ -208,12 +210,14 @@ def log_density(
         for k in range(len(learned.monotone) - 1):
             start, end = learned.monotone[k], learned.monotone[k + 1]
             value += to_levels(theta[start:end], shares[start:end])
+        copy(chart.firmness, work.weights.values)
+        copy(chart.anchors, work.weights.solved)
         for j in range(len(precisions)):
-            ratio = (chart.firmness[j] + chart.precisions[j]) / (chart.firmness[j] + precisions[j])
-            theta[first + j] = ratio * chart.anchors[j] + math.sqrt(ratio) * (theta[first + j] - chart.anchors[j])
-            value += (math.log(ratio * precisions[j]) if wanted else 0.0) / 2 - precisions[j] * theta[
-                first + j
-            ] ** 2 / 2
+            work.weights.values[learned.columns.starts[j]] += precisions[j]
+            z_weights[j] = theta[first + j] - chart.origins[j]
+        value += transport.outward(learned.columns, z_weights, work.weights, theta[first:], wanted)
+        for j in range(len(precisions) * wanted):
+            value += (math.log(precisions[j]) - precisions[j] * theta[first + j] ** 2) / 2
         clear(x)
         add_products(learned.to_x, theta, 1.0, x)
     else:
@@ -287,14 +291,11 @@ def log_density(
         add_rows(learned.to_x, for_x, 1.0, spare)
         copy(spare[:size], for_x)
         for j in range(len(precisions)):
-            k, whole = first + j, chart.firmness[j] + precisions[j]
-            ratio, pull = (
-                (chart.firmness[j] + chart.precisions[j]) / whole,
-                for_x[k] - weight * precisions[j] * theta[k],
-            )
-            spare[j] = weight * (1 / precisions[j] - theta[k] ** 2) / 2
-            spare[j] -= (pull * (theta[k] + ratio * chart.anchors[j]) + weight) / (2 * whole)
-            for_x[k] = pull * math.sqrt(ratio)
+            spare[j] = for_x[first + j] - weight * precisions[j] * theta[first + j]
+        transport.inward(learned.columns, z_weights, work.weights, theta[first:], weight, spare, for_x[first:])
+        for j in range(len(precisions)):
+            spare[j] = work.weights.slopes[learned.columns.starts[j]]
+            spare[j] += weight * (1 / precisions[j] - theta[first + j] ** 2) / 2
         for k in range(len(learned.monotone) - 1):
             start, end = learned.monotone[k], learned.monotone[k + 1]
             from_levels(theta[end - 1], shares[start:end], weight, for_x[start:end])

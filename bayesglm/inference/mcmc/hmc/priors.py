@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bayesglm.compilation import loop
 from bayesglm.inference.mcmc.hmc.likelihood import add_products, add_rows, clear, dot
+from bayesglm.model.pattern import Columns
 from bayesglm.numerics import Array
 from bayesglm.priors.compiled import log_prior
 
@@ -49,6 +50,8 @@ class Learned(NamedTuple):
     """As in `Smooths`."""
     monotone: Array
     """Each effect's first place in θ, and then the end of the last."""
+    columns: Columns
+    """Of the weights' precision."""
 
 
 @loop

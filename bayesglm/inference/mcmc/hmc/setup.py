@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,13 +11,12 @@ from bayesglm.inference.mcmc.hmc.chart import (
     Approximation,
     approximation_at,
     chart_of,
-    with_learned_scales,
-    with_monotone,
 )
 from bayesglm.inference.mcmc.hmc.density import Chart
 from bayesglm.inference.mcmc.hmc.effects import EffectsMap
 from bayesglm.inference.mcmc.hmc.sampler import HMC, Region
 from bayesglm.inference.mcmc.hmc.target import Compiled
+from bayesglm.inference.mcmc.hmc.weights import WeightsMap, typical_scale
 from bayesglm.inference.mcmc.laplace import Laplace
 from bayesglm.inference.mcmc.modes import NEGLIGIBLE
 from bayesglm.inference.mcmc.subsampling import Subsampling
@@ -45,7 +43,7 @@ def with_ridge(problem: Problem, *, on_curves: bool = False) -> Problem:
 
     def ridged(part: Component) -> Component:
         if isinstance(part.prior, Shrinkage):
-            sds = _typical_scale(problem, part.prior) / part.prior.spread
+            sds = typical_scale(problem, part.prior) / part.prior.spread
         elif on_curves and isinstance(part.prior, Smoothed | Shares):
             sds = np.full(len(part.places), problem.baseline.unit)
         else:
@@ -61,10 +59,6 @@ def with_ridge(problem: Problem, *, on_curves: bool = False) -> Problem:
     return problem.with_priors(everywhere(priors), None) if priors.learned or problem.model.curves else problem
 
 
-def _typical_scale(problem: Problem, prior: Shrinkage) -> float:
-    return float(problem.baseline.unit / np.sqrt(len(prior.spread)))
-
-
 def hmc_without_groups(
     problem: Problem,
     modes: list[Laplace],
@@ -78,9 +72,9 @@ def hmc_without_groups(
     joint = problem.joint_of(replace(block, groups=()))
     found = [_inside(problem, _of_laplace(problem, mode)) for mode in modes]
     pattern = pattern_of(joint, 0, 0, dense_tail=False)
-    to_theta = _to_theta(problem, joint, found[0])
-    compiled = Compiled(problem, joint, pattern, expansion, found[0].point, to_theta)
-    regions = [Region(each, _chart(compiled, to_theta, each, centred), 0.0) for each in found]
+    weights = WeightsMap.of(problem, joint, found[0])
+    compiled = Compiled(problem, joint, pattern, expansion, found[0].point, weights)
+    regions = [Region(each, _chart(weights, each, centred), 0.0) for each in found]
     screen = subsampling.refuses if subsampling else None
     return HMC(compiled, regions, settings, _reader(problem, joint), screen=screen)
 
@@ -90,14 +84,14 @@ def hmc_with_variances(problem: Problem, settings: Settings, *, centred: bool = 
     found = sorted((approximation_at(surface, peak) for peak in peaks), key=lambda each: -each.log_mass)
     found = [_inside(problem, each) for each in found if each.log_mass > found[0].log_mass - NEGLIGIBLE]
     found = [each for k, each in enumerate(found) if not any(_joined(each, other) for other in found[:k])]
-    marginal, joint, to_theta = surface.marginal, problem.joint, _to_theta(problem, problem.joint, found[0])
+    marginal, joint, weights = surface.marginal, problem.joint, WeightsMap.of(problem, problem.joint, found[0])
     budget = FREE_UPDATES + UPDATES_FOR_EACH_ROW * joint.index.size
     pattern = pattern_of(joint, MAX_TAIL, budget, dense_tail=False) if len(joint.groups) > 1 else marginal.pattern
     pattern = pattern if pattern.columns.eliminated == joint.effects else pattern_of(joint, 0, 0, dense_tail=False)
     effects, regions = EffectsMap(surface, pattern), []
-    compiled = Compiled(problem, joint, pattern, None, found[0].point, to_theta)
+    compiled = Compiled(problem, joint, pattern, None, found[0].point, weights)
     for each in found:
-        chart, point = _chart(compiled, to_theta, each, centred), np.concatenate([each.point.x, each.point.u, each.h])
+        chart, point = _chart(weights, each, centred), np.concatenate([each.point.x, each.point.u, each.h])
         regions.append(Region(each, *(effects.fitted(chart, point[None]) if joint.effects else (chart, 0.0))))
     exact = (problem.family.quadratic and pattern.complete and not joint.correlation) or not joint.effects
     return HMC(compiled, regions, settings, _reader(problem, joint), None if exact else effects.fitted)
@@ -107,20 +101,6 @@ def _joined(first: Approximation, second: Approximation) -> bool:
     """Whether they differ in a monotone effect's direction, and are so near that a chain can pass through zero."""
     near = second.distances(first.point.x[None], first.h[None])[0] < MAX_CROSSING**2
     return bool(near and first.point.directions != second.point.directions)
-
-
-def _to_theta(problem: Problem, joint: Joint, found: Approximation) -> Array:
-    """From x to the coefficients as `Learned` orders them. It is empty if they are x itself."""
-    assert problem.model.priors is not None
-    learned, levels, identity = problem.model.priors.learned, joint.monotone.places, np.eye(joint.coefficients)
-    if not problem.model.curves:
-        return problem.to_shrunk if learned else np.zeros((0, 0))
-    rows = problem.to_shrunk if learned else identity
-    rest, shrunk = np.split(rows, [len(rows) - (len(learned.places) if learned else 0)])
-    rest, covariance = rest[rest[:, problem.plain].any(axis=1)], found.root @ found.root[levels].T
-    # The others are taken net of the monotone levels, which are curved in θ.
-    rest = rest - rest @ covariance @ np.linalg.solve(covariance[levels], identity[levels])
-    return np.vstack([rest, identity[levels], identity[joint.smooths.places], shrunk])
 
 
 def _parts(problem: Problem, kernel: Kernel) -> tuple[QuadraticKernel | None, Block]:
@@ -157,28 +137,12 @@ def _inside(problem: Problem, found: Approximation) -> Approximation:
     return replace(found, point=replace(point, x=point.x + share * (start - point.x), u=(1 - share) * point.u))
 
 
-def _chart(compiled: Compiled, to_theta: Array, found: Approximation, centred: bool) -> Chart:
-    """Weights under a learned scale are `centred` as far as the data determine them, or else not at all."""
-    problem, smooths = compiled.problem, compiled.joint.smooths
-    assert problem.model.priors is not None
+def _chart(weights: WeightsMap, found: Approximation, centred: bool) -> Chart:
+    problem = weights.problem
     powers, softness = problem.posterior.prior.aux_powers, found.softness.copy()
     if len(powers) == 1 and not found.powers[0]:  # as a negative binomial's 1/√θ, which may be near zero
         softness[0] = min(abs(powers[0]) * np.linalg.norm(found.h_root[0]), 1) / 2
-    chart = chart_of(replace(found, softness=softness))
-    if not len(to_theta):
-        return chart
-    precisions, h, spreads = smooths.precisions(smooths.sds(found.point.choleskys)), np.zeros(0), np.zeros(0)
-    if prior := problem.model.priors.shared(Shrinkage):
-        count, scale = len(prior.spread), _typical_scale(problem, prior)
-        root_phi = np.sqrt(problem.family.dispersion(problem.likelihood.split(found.point.aux)[1])[0])
-        h = np.append(np.log(scale / prior.unit / root_phi), np.zeros(count * (prior.name != "ridge")))
-        spreads = np.append(0.5, np.full(len(h) - 1, 1.3 if prior.name == "horseshoe" else 0.6))
-        precisions = np.append(precisions, np.full(count, scale**-2 + prior.slab**-2))
-    which = centred | (np.arange(len(precisions)) < len(smooths.places))
-    chart = with_learned_scales(chart, to_theta, precisions, which, h, spreads)
-    for ends, direction in zip(pairwise(compiled.target.learned.monotone), found.point.directions, strict=True):
-        chart = with_monotone(chart, slice(*ends), direction)
-    return chart
+    return weights.fitted(chart_of(replace(found, softness=softness)), found, centred=centred)
 
 
 def _reader(problem: Problem, joint: Joint) -> Callable[[Array], Parameters]:

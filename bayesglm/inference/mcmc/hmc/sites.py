@@ -23,7 +23,7 @@ class Sites:
     pull: Array
 
     @staticmethod
-    def averaged(marginal: Marginal, point: Point, draws: Array) -> "Sites":
+    def averaged(marginal: Marginal, point: Point, draws: Array) -> Sites:
         """With the rows' mean slope and curvature over draws of (x, u). That suits a skew better than the mode's do."""
         joint, (aux, precision) = marginal.joint.at(point.choleskys), marginal.family_aux(point.aux)
         score, middle = np.zeros((2, *joint.offset.shape))
@@ -49,7 +49,7 @@ class Sites:
             return False
         return bool(self.conditional(marginal, point)[0].row_covariances(with_x=False).mean() > MIN_VARIANCE)
 
-    def matched(self, marginal: Marginal, point: Point, rounds: int) -> "Sites":
+    def matched(self, marginal: Marginal, point: Point, rounds: int) -> Sites:
         """By expectation propagation (Minka, 2001): each row's η gets the mean and variance that its likelihood gives.
 
         A few binary rows under a large sd bound a level on one side only, so no curvature says how wide it is.

@@ -13,17 +13,17 @@ from bayesglm.inference.mcmc.hmc import priors
 from bayesglm.inference.mcmc.hmc.density import Target, Work
 from bayesglm.inference.mcmc.hmc.likelihood import Quadratic, Tiles, add_tiles
 from bayesglm.inference.mcmc.hmc.transport import Factored, Terms
+from bayesglm.inference.mcmc.hmc.weights import WeightsMap
 from bayesglm.inference.optimize.marginal.laplace import Point
 from bayesglm.inference.problem import Problem
 from bayesglm.model.joint import Joint
 from bayesglm.model.kernel import QuadraticKernel, inner_aux
 from bayesglm.model.normaliser import NODES
-from bayesglm.model.pattern import Pattern
+from bayesglm.model.pattern import Columns, Pattern
 from bayesglm.model.prior_density import PriorDensity
 from bayesglm.numerics import Array, scaled
 from bayesglm.priors.compiled import encoded
 from bayesglm.priors.distributions import StudentT
-from bayesglm.priors.resolved import Shrinkage
 from bayesglm.terms.serial import NO_LINKS, Links
 
 TILE_ROWS = 256
@@ -40,7 +40,7 @@ class Compiled:
         pattern: Pattern,
         expansion: QuadraticKernel | None,
         middle: Point,
-        to_theta: Array,
+        weights: WeightsMap,
     ) -> None:
         w, aux = np.append(middle.x, middle.u), middle.aux
         joint = joint.at(middle.choleskys)
@@ -66,7 +66,7 @@ class Compiled:
             height,
             _blocks(prior),
             _bounded(prior, joint.coefficients),
-            _learned(problem, joint, to_theta),
+            _learned(weights),
             _terms(joint, free),
             _links(joint, free),
             pattern.columns,
@@ -123,25 +123,19 @@ class Compiled:
     def for_chain(self, size: int) -> tuple[Target, Work]:
         """With room for a point of this size, and callbacks of its own."""
         target, joint, free = self.target, self.joint, len(self.target.aux_powers)
-        factored = Factored(
-            values=np.zeros(self.pattern.size),
-            slopes=np.zeros(self.pattern.size),
-            pivots=np.zeros(joint.effects),
-            solved=np.zeros(joint.effects),
-            small=np.zeros((len(joint.terms), 5, *target.terms.to_prior.shape[1:])),
-        )
         work = Work(
             point=np.zeros(size),
             slopes=np.zeros(size),
             top=np.zeros(size - joint.effects),
             stretched=np.zeros(joint.coefficients + free + joint.variances),
-            vectors=np.zeros((8, 2 * size)),
+            vectors=np.zeros((9, 2 * size)),
             aux=self._aux.copy(),
             aux_slopes=np.zeros(4 * target.aux_size + 12),
             eta=np.zeros((joint.predictors + 2, target.tiles.rows.shape[2])),
             rows=np.zeros(len(target.blocks.target)),
             panel=np.full(2 + 2 * NODES, np.nan),
-            factored=factored,
+            factored=_factored(self.pattern.columns, len(joint.terms), target.terms),
+            weights=_factored(target.learned.columns, 0, target.terms),
             correlations=np.zeros(len(target.links.counts)),
         )
         if free == 1:
@@ -181,6 +175,12 @@ class Compiled:
     def raise_failures(self) -> None:
         if self._failures:
             raise self._failures[0]
+
+
+def _factored(columns: Columns, count: int, terms: Terms) -> Factored:
+    entries, size = len(columns.rows) + 1, len(columns.starts) - 1
+    small = np.zeros((count, 5, *terms.to_prior.shape[1:]))
+    return Factored(np.zeros(entries), np.zeros(entries), np.zeros(size), np.zeros(size), small)
 
 
 def _padded_rows(matrix: sparse.csr_array) -> tuple[Array, Array]:
@@ -249,11 +249,11 @@ def _bounded(prior: PriorDensity, size: int) -> priors.Bounded:
     )
 
 
-def _learned(problem: Problem, joint: Joint, to_theta: Array) -> priors.Learned:
-    assert problem.model.priors is not None
-    prior, ends = problem.model.priors.shared(Shrinkage), np.cumsum([0, *map(len, joint.monotone.levels)])
-    ends += joint.coefficients - ends[-1] - len(joint.smooths.places) - (len(prior.spread) if prior else 0)
-    shared = np.array(np.linalg.inv(to_theta), order="C"), np.array(joint.smooths.penalties, order="C"), ends
+def _learned(weights: WeightsMap) -> priors.Learned:
+    to_x, penalties = (
+        np.array(each, order="C") for each in (np.linalg.inv(weights.to_theta), weights.joint.smooths.penalties)
+    )
+    prior, shared = weights.prior, (to_x, penalties, weights.monotone, weights.columns)
     if not prior:
         return priors.Learned(0, encoded(None)[0], 1.0, 1.0, *shared)
     kind = {"ridge": priors.RIDGE, "lasso": priors.LASSO, "horseshoe": priors.HORSESHOE}[prior.name]

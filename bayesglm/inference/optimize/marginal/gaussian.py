@@ -40,7 +40,7 @@ class Gaussian:
         pattern.add_couplings(values, *joint.couplings())
         self.cholesky = Cholesky(pattern.columns, values)
 
-    def with_prior(self, prior: Array | None, moving: Array | slice) -> "Gaussian":
+    def with_prior(self, prior: Array | None, moving: Array | slice) -> Gaussian:
         changed = copy(self)
         changed.prior, changed.moving = prior, moving
         vars(changed).pop("root", None)

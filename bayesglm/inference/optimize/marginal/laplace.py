@@ -64,7 +64,7 @@ class Marginal:
     """On x and aux. The terms' own priors are left to the caller, since they depend on its coordinates."""
     role: Role
 
-    def with_role(self, role: Role) -> "Marginal":
+    def with_role(self, role: Role) -> Marginal:
         return replace(self, role=role)
 
     @cached_property

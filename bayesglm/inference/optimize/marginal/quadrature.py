@@ -24,7 +24,7 @@ class Quadrature:
         joint = marginal.joint
         return len(joint.index) == len(joint.terms) == 1 and marginal.role == "held" and not joint.family.quadratic
 
-    def refined(self, found: Evaluation) -> "Quadrature":
+    def refined(self, found: Evaluation) -> Quadrature:
         """With the fewest nodes, of these and more, whose value more would not move."""
         current, value = self, self._integrated(found, slopes=False).value
         for count in (count for count in NODE_COUNTS if count > self.nodes):

@@ -110,7 +110,7 @@ class Summit:
         found = np.linalg.solve(steps, changes)
         return (found + found.T) / 2, np.reshape([other.at - probe.at for other in others], steps.shape), others
 
-    def on_boundary(self, probe: Probe, information: Array) -> tuple["Summit", Probe, Array] | None:
+    def on_boundary(self, probe: Probe, information: Array) -> tuple[Summit, Probe, Array] | None:
         """With an effect's sd, or its part that the others leave, held at zero, if that loses nothing."""
         point, errors = probe.evaluation.point, self.choleskys(np.linalg.norm(inverse_root(information), axis=1))
         for t, (cholesky, free) in enumerate(zip(point.choleskys, self.free, strict=True)):

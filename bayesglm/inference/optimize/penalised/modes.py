@@ -37,7 +37,7 @@ class Solution:
     freedom: float
     """The coefficients' effective degrees of freedom."""
 
-    def at_dispersion(self, phi: float) -> "Solution":
+    def at_dispersion(self, phi: float) -> Solution:
         """From a solution at φ = 1, under a prior whose scale follows φ."""
         root = None if self.root is None or np.isnan(phi) else self.root * np.sqrt(phi)
         return Solution(replace(self.point, aux=np.log([[phi]])), root, self.freedom)

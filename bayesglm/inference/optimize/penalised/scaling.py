@@ -54,7 +54,7 @@ class Scaling:
     """About the intercept, in all the rows."""
 
     @staticmethod
-    def of(setting: Setting, rows: Rows) -> "Scaling":
+    def of(setting: Setting, rows: Rows) -> Scaling:
         family, baseline = setting.family, setting.baseline
 
         def moments(block: Block) -> tuple[float, Array, Array, float]:

@@ -34,7 +34,7 @@ class CrossProducts:
     response_squares: float
 
     @staticmethod
-    def of(setting: Setting, rows: Rows) -> "CrossProducts":
+    def of(setting: Setting, rows: Rows) -> CrossProducts:
         def products(block: Block) -> tuple[Array | float, ...]:
             X, counts, mass, y = block.X, counts_of(block), block.observed.mass, _response(setting, block)
             gram, (sums, with_response) = X.gram(mass), X.transpose_times(np.array([counts, scaled(y, mass)]))
@@ -44,7 +44,7 @@ class CrossProducts:
 
         return CrossProducts(*rows.sum(products))
 
-    def without(self, part: "CrossProducts") -> "CrossProducts | None":
+    def without(self, part: CrossProducts) -> CrossProducts | None:
         """None if `part` holds nearly all of some column's variation, so that the difference would be rounding."""
         rest = CrossProducts(*(getattr(self, field.name) - getattr(part, field.name) for field in fields(self)))
         lost = (rest.squares - rest.sums**2 / rest.total)[1:] < 1e-6 * part.squares[1:]

@@ -15,7 +15,7 @@ class Rates:
     l1: Array
     l2: Array
 
-    def take(self, places: Array) -> "Rates":
+    def take(self, places: Array) -> Rates:
         return Rates(self.l1[places], self.l2[places])
 
     def value(self, x: Array) -> Array:

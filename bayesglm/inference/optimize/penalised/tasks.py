@@ -25,7 +25,7 @@ class Task:
     """From the columns of `loss` to the design's, if they differ."""
 
     @staticmethod
-    def of_rows(setting: Setting, rows: Rows, *, rotate_from: int = 0) -> "Task":
+    def of_rows(setting: Setting, rows: Rows, *, rotate_from: int = 0) -> Task:
         """A ridge on more columns than rows, and more than `rotate_from`, is solved in the space that the rows span."""
         scaling = Scaling.of(setting, rows)
         if setting.l1_ratio or not rows.in_memory or len(scaling.sums) <= max(rows.count + 1, rotate_from):
