@@ -4,7 +4,7 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks calibration coverage sweep pins
+.PHONY: demo test lint docs benchmarks bands calibration coverage sweep pins
 
 demo: .venv/ready
 	$(BIN)/python examples/advertising.py
@@ -26,7 +26,7 @@ benchmarks: .venv/ready
 	$(BIN)/python -m pip install -q -c requirements-dev.txt --group benchmarks
 	$(BIN)/python -m benchmarks
 
-calibration coverage sweep: .venv/ready
+bands calibration coverage sweep: .venv/ready
 	$(BIN)/python -m benchmarks.$@
 
 pins:

@@ -272,11 +272,30 @@ def relapses() -> pd.DataFrame:
     return pd.DataFrame(columns | {"relapsed": (months <= seen).astype(int)})
 
 
+def gas_use() -> pd.DataFrame:
+    """A town's simulated use of gas over 144 months. It falls with `temperature` up to 16 °C, and its errors persist.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> list(bg.datasets.gas_use().columns)
+    ['month', 'temperature', 'use']
+    """
+    random, month = _random(31), pd.date_range("2012-01-01", periods=144, freq="MS")
+    temperature = (11 - 8 * np.cos(2 * np.pi * np.arange(144) / 12) + random.normal(0, 2, 144)).round(1)
+    errors = np.convolve(random.normal(0, 5, 144), 0.7 ** np.arange(144))[:144]
+    use = 40 + 9 * np.logaddexp(0, (16 - temperature) / 1.5) + errors
+    return pd.DataFrame({"month": month, "temperature": temperature, "use": use.round(1)})
+
+
 TABLES = {
     table.__name__: table
     for table in (
         *(advertising, house_prices, sine_wave, sparse_signals, exams),
-        *(commutes, germination, insurance, park_visits, meadows, lifetimes, schools, relapses),
+        *(commutes, germination, insurance, park_visits, meadows, lifetimes, schools, relapses, gas_use),
     )
 }
 """By name, as a model file's `dataset` gives it."""

@@ -9,11 +9,27 @@ from pathlib import Path
 
 
 class BayesGLMError(ValueError):
-    """Bad input. The message names the column, term or level, and says what to do."""
+    """Bad input. The message names the column, term or level, and says what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     bg.fit("Sales ~ Tv", ads)
+    ... except bg.BayesGLMError as error:
+    ...     print("TV" in str(error))
+    True
+    """
 
 
 class BayesGLMWarning(UserWarning):
-    """A result that needs the user's attention."""
+    """A result that needs the user's attention.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=bg.BayesGLMWarning):
+    ...     clean = bg.fit("Sales ~ TV", ads, seed=1)
+    """
 
 
 def warn(message: str) -> None:

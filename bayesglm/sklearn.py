@@ -166,14 +166,48 @@ def _sample_weights(given: Any, rows: int) -> Array:
 class BayesGLMRegressor(RegressorMixin, _Estimator):
     """A GLM for a numeric response, Gaussian by default. `fit_` is the whole fit, with its summaries and plots.
 
-    `terms` is the right side of a formula, over X's column names or x0, x1, ...; by default, every column as a number.
-    `prior="weak"` is a slight ridge on standardised slopes, which takes collinear and one-hot columns, and
-    `prior=None` is the default of `bayesglm.fit`. The other arguments are that function's, except that `method` is
-    "map" by default and `random_state` is its seed.
+    Parameters
+    ----------
+    terms
+        The right side of a formula, over X's column names or x0, x1, ...; by default, every column as a number.
+    prior
+        "weak" is a slight ridge on standardised slopes, which takes collinear and one-hot columns. None is the
+        default of `bayesglm.fit`.
+    family, link, method, intercept_prior, aux_prior, group_prior, dispersion, draws, chains
+        As in `bayesglm.fit`, except that `method` is "map" by default.
+    random_state
+        The seed.
+
+    Examples
+    --------
+    >>> from bayesglm.sklearn import BayesGLMRegressor
+    >>> X, y = ads[["TV", "Radio"]], ads["Sales"]
+    >>> table = BayesGLMRegressor(terms="s(TV) + Radio").fit(X, y).fit_.summary()
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole-number weights repeat their rows. Others are scaled to a mean of 1, and divide the variance."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+        y
+            Numbers, or a structured array of events and times.
+        sample_weight
+            Whole numbers repeat their rows. Others are scaled to a mean of 1, and divide the variance.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMRegressor
+        >>> X, y = ads[["TV", "Radio"]], ads["Sales"]
+        >>> BayesGLMRegressor().fit(X, y).coef_.round(2).tolist()
+        [0.04, 0.2]
+        """
         family = families.get(self.family or "gaussian")
         if family.support in ("binary", "classes"):
             raise BayesGLMError(f"The {family.name} family is for classes. Use BayesGLMClassifier.")
@@ -184,12 +218,46 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """E[y|x]."""
+        """E[y|x].
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMRegressor
+        >>> X, y = ads[["TV", "Radio"]], ads["Sales"]
+        >>> BayesGLMRegressor().fit(X, y).predict(X).shape
+        (200,)
+        """
         table = self._new_table(X)
         return self.fit_.predict(table).to_numpy(copy=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², or the concordance if y is a structured array of events and times."""
+        """R², or the concordance if y is a structured array of events and times.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMRegressor
+        >>> X, y = ads[["TV", "Radio"]], ads["Sales"]
+        >>> round(BayesGLMRegressor().fit(X, y).score(X, y), 1)
+        0.9
+        """
         if not _is_survival(y):
             return float(super().score(X, y, sample_weight))
         table, (event, time) = self._new_table(X), (y[name] for name in y.dtype.names)
@@ -200,7 +268,27 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         return float(self.fit_.score(table.assign(**columns), weights=sample_weight)["concordance"])
 
     def predict_interval(self, X: Any, prob: float = 0.95) -> Array:
-        """Where a new response falls: the lower and the upper end for each row."""
+        """Where a new response falls.
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+        prob
+            The interval's probability.
+
+        Returns
+        -------
+        ndarray
+            The lower and the upper end for each row.
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMRegressor
+        >>> X, y = ads[["TV", "Radio"]], ads["Sales"]
+        >>> BayesGLMRegressor().fit(X, y).predict_interval(X, 0.9).shape
+        (200, 2)
+        """
         table = self._new_table(X)
         return self.fit_.predictive(table).interval(prob).to_numpy(float, copy=True)
 
@@ -212,10 +300,23 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
 
 
 class BayesGLMClassifier(ClassifierMixin, _Estimator):
-    """Logistic regression for two classes and softmax for more, or `family="ordinal"` for ordered classes.
+    """Logistic regression for two classes and softmax for more, or `family="ordinal"`. `fit_` is the whole fit.
 
-    `order` lists an ordinal response's classes, from the lowest to the highest. The other arguments are those of
-    `BayesGLMRegressor`, and `fit_` is the whole fit.
+    Parameters
+    ----------
+    order
+        An ordinal response's classes, from the lowest to the highest.
+    family, link, terms, method, prior, intercept_prior, aux_prior, group_prior, dispersion
+        As in `BayesGLMRegressor`.
+    draws, chains, random_state
+        For MCMC.
+
+    Examples
+    --------
+    >>> from bayesglm.sklearn import BayesGLMClassifier
+    >>> students = bg.datasets.exams()
+    >>> X, y = students[["study", "sleep"]], students["passed"]
+    >>> odds_ratios = BayesGLMClassifier().fit(X, y).fit_.summary(exp=True)
     """
 
     def __init__(
@@ -253,7 +354,29 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         self.order = order
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole-number weights repeat their rows. Others are scaled to a mean of 1, and multiply the log likelihood."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+        y
+            Each row's class.
+        sample_weight
+            Whole numbers repeat their rows. Others are scaled to a mean of 1, and multiply the log likelihood.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMClassifier
+        >>> students = bg.datasets.exams()
+        >>> X, y = students[["study", "sleep"]], students["passed"]
+        >>> BayesGLMClassifier().fit(X, y).coef_.shape
+        (1, 2)
+        """
         if self.family is not None and families.get(self.family).support not in ("binary", "classes"):
             raise BayesGLMError(f"The {families.get(self.family).name} family has no classes. Use BayesGLMRegressor.")
         table, labels = self._table(X, reset=True), self._targets(y, None)
@@ -278,14 +401,50 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+        """Each class's probability.
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMClassifier
+        >>> students = bg.datasets.exams()
+        >>> X, y = students[["study", "sleep"]], students["passed"]
+        >>> BayesGLMClassifier().fit(X, y).predict_proba(X[:3]).shape
+        (3, 2)
+        """
         table = self._new_table(X)
         found, chances = self.fit_.predict(table).to_numpy(), np.zeros((len(table), len(self.classes_)))
         chances[:, self._fitted_classes] = found if found.ndim == 2 else np.column_stack([1 - found, found])
         return chances
 
     def predict(self, X: Any) -> Array:
-        """The most probable class."""
+        """The most probable class.
+
+        Parameters
+        ----------
+        X
+            An array or a data frame.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from bayesglm.sklearn import BayesGLMClassifier
+        >>> students = bg.datasets.exams()
+        >>> X, y = students[["study", "sleep"]], students["passed"]
+        >>> classes = BayesGLMClassifier().fit(X, y).predict(X)
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 

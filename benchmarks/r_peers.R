@@ -36,6 +36,14 @@ fit_zero_inflated <- function(formula, family) {
   fit <<- glmmTMB(as.formula(formula), dataset, if (grepl("poisson", family)) poisson else nbinom2, ziformula = ~1)
 }
 
+fit_stan_gamm4 <- function(formula, family, chains, draws, cores) {
+  library(rstanarm)
+  fit <<- stan_gamm4(as.formula(formula), family = get(family)(), data = dataset, chains = chains, iter = 2 * draws,
+                     cores = cores, seed = 1, refresh = 0)
+}
+
+fit_gam <- function(formula, family) fit <<- gam(as.formula(formula), family, dataset, method = "REML")
+
 draws_rstanarm <- function() as.array(fit)
 
 fit_MCMCpack <- function(formula, family, chains, draws, ...) {

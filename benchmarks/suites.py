@@ -11,6 +11,7 @@ from benchmarks.jobs import Job, run
 from benchmarks.measure import Figures
 from benchmarks.races import DIAGNOSED_OK, ESS_RATE, EXTRA_MEMORY, PEAK_MEMORY, SECONDS, Metric, Race
 from benchmarks.scripts import script
+from benchmarks.smooths import smooths
 from benchmarks.workloads import Workload
 
 SAMPLERS = {
@@ -177,6 +178,7 @@ SUITES: dict[str, Callable[[], Iterator[Race]]] = {
     "multilevel": partial(_multilevel, multilevel.TUNED),
     "fresh": partial(_multilevel, multilevel.FRESH),
     "marginal": marginal,
+    "smooths": smooths,
     "paths": paths,
     "large": large,
     "dask": dask,

@@ -52,9 +52,6 @@ def public_names():
 
 
 NAMES = public_names()
-PENDING = ("BayesGLM", "Clustered", "Predictive", "Assumptions", "Diagnosis", "Survival")
-"""Names whose docstrings do not have these sections yet."""
-DOCUMENTED = [name for name in NAMES if not name.startswith(PENDING)]
 
 
 def sections(thing):
@@ -79,7 +76,7 @@ def shared():
     return namespace
 
 
-@pytest.mark.parametrize("name", DOCUMENTED)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_docstring_has_every_argument_and_its_result(name):
     found = sections(NAMES[name])
     entries = re.findall(r"^\S.*", found.get("Parameters", ""), re.MULTILINE)
@@ -87,7 +84,7 @@ def test_a_docstring_has_every_argument_and_its_result(name):
     assert inspect.isclass(NAMES[name]) or found.get("Returns", "").strip()
 
 
-@pytest.mark.parametrize("name", DOCUMENTED)
+@pytest.mark.parametrize("name", NAMES)
 def test_an_example_prints_what_it_says(name, shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(sections(NAMES[name]).get("Examples", ""), shared, name, None, 0)

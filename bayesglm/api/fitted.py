@@ -1196,6 +1196,36 @@ class Fit(Displayed):
 
         return _drawn(labels, plot_smooths, self._result, names, prob, residuals)
 
+    def plot_forecast(
+        self, new: Any = None, *, series: Any = None, prob: float = 0.95, labels: Labels = None
+    ) -> "Figure":
+        """Each series of a model with `ar1`, with its predictions one step ahead and its forecast.
+
+        Parameters
+        ----------
+        new
+            The rows to forecast. A number of steps will do if no predictor but the time changes within a series.
+        series
+            Which to draw, by their labels; by default, the first 12.
+        prob
+            The probability of the forecast's band.
+        labels
+            From the names of columns, levels and parameters to the text to show for them.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> gas = bg.datasets.gas_use()
+        >>> past = bg.fit("use ~ s(temperature) + ar1(month)", gas[:-12], method="reml")
+        >>> figure = past.plot_forecast(gas[-12:])
+        """
+        from bayesglm.plots.series import plot_forecast
+
+        return _drawn(labels, plot_forecast, self._result, new, series, prob)
+
     def plot_groups(
         self,
         group: str | None = None,

@@ -181,10 +181,10 @@ class Advisor:
             sentence = f"No column looks like a time. If the rows are in order of time, number them as '{time}'"
             more |= {time: np.arange(len(self._rows))}
         # A group term must hold whole series, so the model's own groups may have to name them.
-        own = [name for each in schema.groups if len(each.by) == 1 and (name := each.by[0].column)]
+        own = [column for each in schema.groups if len(each.by) == 1 and (column := each.by[0].column)]
         series = []
         for by in dict.fromkeys([found.series, *own]):
-            if found.time and by and by in own and self._head.duplicated([time, by]).any():
+            if found.time and by in own and self._head.duplicated([time, by]).any():
                 continue
             term = f"ar1({quoted(time)}, by={quoted(by)})" if by else f"ar1({quoted(time)})"
             for start in (grouped, call):

@@ -46,6 +46,14 @@ NOT_ASSUMED, NOT_TESTED = "not assumed", "not tested"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Assumptions(Displayed):
+    """What `check_assumptions` found. Printed, it gives a verdict on each check, and advice for those that fail.
+
+    Examples
+    --------
+    >>> ols.check_assumptions().table.index[0]
+    'linearity'
+    """
+
     table: pd.DataFrame
     """A row for each check. `ok` is missing where there could be no test."""
     formula: str
@@ -65,11 +73,32 @@ class Assumptions(Displayed):
 
     @property
     def ok(self) -> bool:
-        """Whether no check failed."""
+        """Whether no check failed.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> passed = ols.check_assumptions().ok
+        """
         return bool(self.table["ok"].all())
 
     @property
     def failed(self) -> list[str]:
+        """The checks that fail.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> line = bg.fit("t ~ x", bg.datasets.sine_wave(), method="mle")
+        >>> "linearity" in line.check_assumptions().failed
+        True
+        """
         return list(self.table.index[~self.table["ok"].fillna(True)])
 
     def page(self) -> Page:

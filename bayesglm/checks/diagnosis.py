@@ -16,6 +16,14 @@ MAX_SHOWN = 15
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis(Displayed):
+    """What `diagnose` found: whether the algorithm converged, and how the prior sits with the data.
+
+    Examples
+    --------
+    >>> sales.diagnose().ok
+    True
+    """
+
     ok: bool
     """Whether the algorithm converged. A strong prior is a choice, and does not count against it."""
     algorithm: str
@@ -30,7 +38,17 @@ class Diagnosis(Displayed):
 
     @property
     def dominated(self) -> list[str]:
-        """The coefficients about which the prior says more than the data."""
+        """The coefficients about which the prior says more than the data.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> sales.diagnose().dominated
+        []
+        """
         return list(self.prior.index[self.prior["share"] > DOMINANT])
 
     def page(self) -> Page:

@@ -98,6 +98,8 @@ def _plots(fit: Fit) -> Iterator[Part]:
         yield "The slopes and their intervals", fit.plot_forest
     if fit._model.curves:
         yield "The smooths and monotone effects", fit.plot_smooths
+    if schema.timeline and len(fit.family.levels) <= 2:
+        yield "The series, and its predictions", fit.plot_forecast
     if fit.method == "mcmc":
         which = f", of the first {MAX_DENSITIES} parameters" * (len(fit.params) > MAX_DENSITIES)
         yield f"Posterior densities{which}", partial(fit.plot_posterior, list(fit.params.index[:MAX_DENSITIES]))

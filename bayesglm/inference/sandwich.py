@@ -29,7 +29,15 @@ LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 class Clustered(CheckedArguments):
     """For `covariance=`: standard errors that allow any correlation among the rows of a cluster.
 
-    `column` is a column's name, or an array or Series with a label for each row.
+    Parameters
+    ----------
+    column
+        A column's name, or an array or Series with a label for each row.
+
+    Examples
+    --------
+    >>> pupils = bg.datasets.schools()
+    >>> robust = bg.fit("score ~ homework", pupils, method="mle", covariance=bg.Clustered("school"))
     """
 
     column: Any = None

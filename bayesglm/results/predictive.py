@@ -28,7 +28,14 @@ MIN_VALID = 0.02
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Predictive(Displayed):
-    """The distribution of a new response at each row. Every result keeps all the rows, with NaN for incomplete ones."""
+    """The distribution of a new response at each row. Every result keeps all the rows, with NaN for incomplete ones.
+
+    Examples
+    --------
+    >>> future = sales.predictive(plans)
+    >>> len(future)
+    2
+    """
 
     _mixture: Mixture
     _new: NewRows
@@ -41,6 +48,17 @@ class Predictive(Displayed):
 
     @property
     def index(self) -> pd.Index:
+        """The rows' labels.
+
+        Returns
+        -------
+        Index
+
+        Examples
+        --------
+        >>> list(sales.predictive(plans).index)
+        [0, 1]
+        """
         return self._new.frame.index
 
     @property
@@ -52,14 +70,40 @@ class Predictive(Displayed):
         return self._family.support == "classes" and not self._mixture.of_labels
 
     def mean(self) -> Any:
-        """What `predict` gives, times the trials if there are any: a Series, or a DataFrame of classes."""
+        """What `predict` gives, times the trials if there are any.
+
+        Returns
+        -------
+        Series or DataFrame
+            A DataFrame has a column for each class.
+
+        Examples
+        --------
+        >>> ols.predictive(plans).mean().round().tolist()
+        [7.0, 22.0]
+        """
         with numerical_work():
             means = self._mixture.mean()
         warn_of_undefined(self._family, means)
         return self._by_row(scaled(means, self._mixture.trials))
 
     def mean_interval(self, prob: float = 0.95) -> pd.DataFrame:
-        """Where the mean lies: `lower` and `upper`, each with a column for every class if there are several."""
+        """Where the mean lies.
+
+        Parameters
+        ----------
+        prob
+            The interval's probability.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`, each with a column for every class if there are several.
+
+        Examples
+        --------
+        >>> narrow = sales.predictive(plans).mean_interval(0.9)
+        """
         with numerical_work():
             ends = scaled(self._mixture.mean_quantiles(tail_probabilities(prob)), self._mixture.trials)
         self._warn_of_few_draws()
@@ -70,10 +114,20 @@ class Predictive(Displayed):
 
         A point estimate's draws are from the approximation behind its standard errors.
 
+        Parameters
+        ----------
+        scale
+            "response" or "link".
+
         Returns
         -------
         ndarray
             draws × rows, and × classes if there are several. A softmax's η leaves out the reference class.
+
+        Examples
+        --------
+        >>> sales.predictive(plans).mean_draws().shape
+        (4000, 2)
         """
         if scale not in ("response", "link"):
             raise BayesGLMError(f"scale must be 'response' or 'link', not {scale!r}.")
@@ -91,13 +145,43 @@ class Predictive(Displayed):
         return eta - self._mixture.parameters.coef[:, :1] if self._family.absorbs_intercept else self._family.main(eta)
 
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
-        """Where a new response falls, with equal tails. For counts and classes it holds at least `prob`."""
+        """Where a new response falls, with equal tails. For counts and classes it holds at least `prob`.
+
+        Parameters
+        ----------
+        prob
+            The interval's probability.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`.
+
+        Examples
+        --------
+        >>> wide = sales.predictive(plans).interval(0.9)
+        """
         return pd.concat(self._quantiles(tail_probabilities(prob)), axis=1, keys=ENDS)
 
     def parameter(self, name: str, prob: float = 0.95) -> pd.DataFrame:
         """One of the family's own parameters at each row, such as "sigma": its `mean`, `sd`, `lower` and `upper`.
 
         A point estimate gives its own value as the mean. The parameter is that of a row with a weight of 1.
+
+        Parameters
+        ----------
+        name
+            The parameter.
+        prob
+            The interval's probability.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> spread = sales.predictive(plans).parameter("sigma")
         """
         known = [own.name for own in self._family.without_formulas.parameters if own.takes_formula]
         if not isinstance(name, str) or name not in known:
@@ -108,7 +192,23 @@ class Predictive(Displayed):
         return pd.DataFrame(self._new.restore(found).T, self.index, ["mean", "sd", *ENDS])
 
     def quantile(self, q: Any) -> Any:
-        """The least t with `cdf(t)` ≥ q: a Series, or a DataFrame with a column for each of several q."""
+        """The least t with `cdf(t)` ≥ q.
+
+        Parameters
+        ----------
+        q
+            A probability, or a list of them.
+
+        Returns
+        -------
+        Series or DataFrame
+            A DataFrame has a column for each q.
+
+        Examples
+        --------
+        >>> sales.predictive(plans).quantile([0.1, 0.5, 0.9]).shape
+        (2, 3)
+        """
         levels = np.atleast_1d(q)
         if (
             levels.dtype.kind not in "fiu"
@@ -144,9 +244,21 @@ class Predictive(Displayed):
             )
 
     def logpdf(self, t: Any) -> Any:
-        """The log density, or log probability, of one value or of one for each row.
+        """The log density, or log probability.
 
-        Several values for a single row give a Series over them, and an array of (values, rows) gives a DataFrame.
+        Parameters
+        ----------
+        t
+            One value, one for each row, several for a single row, or an array of (values, rows).
+
+        Returns
+        -------
+        Series or DataFrame
+            Several values for a single row give a Series over them, and an array gives a DataFrame.
+
+        Examples
+        --------
+        >>> density = sales.predictive(plans).logpdf([7, 20])
         """
         values, shaped = self._read(t)
         support, trials = self._family.support, self._mixture.trials
@@ -166,7 +278,21 @@ class Predictive(Displayed):
         return shaped(np.where(missing, np.nan, np.where(possible, found, -np.inf)))
 
     def cdf(self, t: Any) -> Any:
-        """P(response ≤ t), for `t` as `logpdf` takes it. Classes count in the order of their levels."""
+        """P(response ≤ t). Classes count in the order of their levels.
+
+        Parameters
+        ----------
+        t
+            As in `logpdf`.
+
+        Returns
+        -------
+        Series or DataFrame
+
+        Examples
+        --------
+        >>> chance_of_over_20 = 1 - sales.predictive(plans).cdf(20)
+        """
         if self._counts_classes:
             raise BayesGLMError("Counts of several classes have no order, and so no cdf. Use logpdf() or sample().")
         values, shaped = self._read(t)
@@ -178,7 +304,25 @@ class Predictive(Displayed):
         return shaped(np.where(np.isnan(values), np.nan, np.where(never, 0.0, found)))
 
     def sample(self, n: int = 1000, seed: Any = None) -> Array:
-        """An array of n × rows (× classes, for counts of several). Each of the n uses one draw for all its rows."""
+        """Simulated responses.
+
+        Parameters
+        ----------
+        n
+            How many data sets. Each uses one draw of the parameters for all its rows.
+        seed
+            One seed gives one result.
+
+        Returns
+        -------
+        ndarray
+            n × rows, and × classes for counts of several.
+
+        Examples
+        --------
+        >>> sales.predictive(plans).sample(500, seed=1).shape
+        (500, 2)
+        """
         with numerical_work():
             values = responses(self._mixture, n, generator(seed))
             values = self._new.restore(values.astype(float, copy=False))
@@ -188,7 +332,22 @@ class Predictive(Displayed):
         return np.moveaxis(values.astype(np.int64) if whole else values, -1, 1)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """The mean, its interval (`mean_lower`, `mean_upper`) and a new response's; for classes, a row for each."""
+        """The mean, its interval (`mean_lower`, `mean_upper`) and a new response's; for classes, a row for each.
+
+        Parameters
+        ----------
+        prob
+            The interval's probability.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> list(sales.predictive(plans).summary().columns)
+        ['mean', 'mean_lower', 'mean_upper', 'lower', 'upper']
+        """
         mean, inner = self.mean(), self.mean_interval(prob)
         columns = {"mean": mean, "mean_lower": inner["lower"], "mean_upper": inner["upper"]}
         if not self._mixture.of_labels:
@@ -208,7 +367,22 @@ class Predictive(Displayed):
         )
 
     def head(self, rows: int = 5) -> Predictive:
-        """For the first rows only."""
+        """For the first rows only.
+
+        Parameters
+        ----------
+        rows
+            How many.
+
+        Returns
+        -------
+        Predictive
+
+        Examples
+        --------
+        >>> len(sales.predictive().head(3))
+        3
+        """
         frame, index = self._new.frame, self.index[:rows]
         positions = kept(self._new, np.arange(len(self)))
         complete = np.flatnonzero(positions < len(index))

@@ -41,6 +41,10 @@ class Survival(Displayed):
         The time by which half have had the event. It is NaN where that lies beyond the follow-up.
     restricted_mean
         The mean time without the event up to `horizon`, which is the area under the curve.
+
+    Examples
+    --------
+    >>> medians = trial.survival(by="treatment").median
     """
 
     curves: pd.DataFrame

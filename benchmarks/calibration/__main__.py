@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import bayesglm as bg
-from benchmarks.calibration import limits, spreads
+from benchmarks.calibration import curves, limits, spreads
 from benchmarks.calibration.agreement import agreement
 from benchmarks.calibration.ranks import LIMIT, calibrate
 from benchmarks.calibration.worlds import CONSTANTS, FAMILIES, World, ZerosOrShares
@@ -52,6 +52,7 @@ PARTS: dict[str, list[Case]] = {
     "large": [(World(name, MANY), SLOW_FITS, {}) for name in FAMILIES],
     "hmc": [(World(name, FEW, slopes=3), SLOW_FITS, alone("HMC", 4, 250)) for name in FAMILIES],
     "spreads": [(world, SLOW_FITS, {}) for world in spreads.WORLDS],
+    "curves": [(world, SLOW_FITS, {}) for world in curves.WORLDS],
     "limits": [(world, SLOW_FITS, {}) for world in limits.WORLDS],
     "constrained": [(replace(world, slopes=3), FITS, alone("HMC", 4, 250)) for world in CONSTRAINED],
     "subsampling": [(world, FITS, {}) for world in SUBSAMPLED],

@@ -121,7 +121,7 @@ def calibrate(
             fit = bg.fit(world.formula, data, **world.model, **world.priors, **options, seed=rng.integers(2**32))
         samplers[fit.algorithm] += 1
         unconverged += bool(fit._estimate.cautions)
-        draws = fit.draws
+        draws = world.draws(fit)
         names = [name for name in draws if not world.stacked or "x" in name]
         values, true = draws[names].to_numpy(), np.array([truth[name] for name in names])
         score = special.ndtri(((values < true).sum(axis=0) + rng.random(len(names))) / (len(values) + 1))

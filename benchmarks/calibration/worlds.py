@@ -82,6 +82,10 @@ class World:
     def _link(self) -> str:
         return self.link or LINKS.get(self.family, "log")
 
+    def draws(self, fit: Any) -> pd.DataFrame:
+        """Of what is ranked."""
+        return fit.draws
+
     def draw(self, rng: np.random.Generator) -> tuple[dict[str, float], pd.DataFrame]:
         """The truth, under the names of `fit.params`, and a table.
 

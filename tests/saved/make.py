@@ -71,6 +71,12 @@ def fits():
     patients = bg.datasets.relapses().head(120)
     yield "cox_mle", bg.fit("Surv(months, relapsed) ~ treatment + age", patients, "cox", method="mle"), patients, True
 
+    curves = "log(price) ~ s(area, by=district, k=4) + te(age, door_number, k=3) + mo(bedrooms)"
+    yield "smooths_reml", bg.fit(curves, houses, method="reml"), houses, True
+    gas = bg.datasets.gas_use().head(60).assign(season=np.arange(60) % 12)
+    yield "series_mcmc", bg.fit("use ~ s(temperature) + s(season, bs='cc') + ar1(month)", gas, **SHORT), gas, True
+    yield "latent_series_mle", bg.fit("round(use / 10) ~ ar1(month)", gas, "poisson", method="mle"), gas, False
+
 
 def answers(fit, new, has_rows):
     """Only what follows from the file by exact arithmetic, so that better algorithms need not change it."""
