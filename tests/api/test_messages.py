@@ -97,8 +97,7 @@ def test_checked_classes_keep_their_signature_and_can_be_copied():
     ("terms", "advice"),
     [
         ("ns(x, 3)", "cr(x, df=4)"),
-        ("s(x)", "bs(x, df=5)"),
-        ("te(x, z)", "cr(x, df=4) * cr(z, df=4)"),
+        ("ti(x, z)", "te(x, z)"),
         ("relevel(g, 'b')", "C(g, Treatment('b'))"),
         ("ordered(g)", "C(g, levels=['low', 'mid', 'high'])"),
         ("x^2", "I(x**2)"),

@@ -17,8 +17,8 @@ import bayesglm as bg
 from bayesglm.storage.priors import PUBLIC_ARGUMENTS
 
 DATA, NEW = simulate(120, group_sd=0.5), simulate(9, seed=1)
-NOT_SAVED = {("Design", "rows")}
-"""The working form of the rows, which is built again."""
+NOT_SAVED = {("Design", "rows"), ("Design", "head")}
+"""The working form of the rows, which is built again; and columns that the model does not use, which stay private."""
 
 
 def assert_alike(first, second, place="fit"):

@@ -92,7 +92,7 @@ def test_a_gaussians_smooths_work_on_dask(method):
 
 
 def test_the_posterior_has_the_degrees_of_freedom_and_bands_of_reml():
-    fit, point = bg.fit("count ~ s(x)", DATA, "poisson", seed=1), reml("count ~ s(x)", DATA, "poisson")
+    fit, point = bg.fit("count ~ s(x)", DATA, "poisson", draws=20_000, seed=1), reml("count ~ s(x)", DATA, "poisson")
     assert fit.smooths().edf.item() == pytest.approx(point.smooths().edf.item(), abs=0.4)
     assert_allclose(*(each.predictive().mean_interval() for each in (fit, point)), rtol=0.04)
 
