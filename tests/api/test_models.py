@@ -32,6 +32,8 @@ TRUTHS = {
     "beta": {"rain": 0.003, "grazed[T.yes]": -0.6, "phi": 12},
     "ordered_beta": {"rain": 0.003, "phi": 12, "cutpoint[1]": -2, "cutpoint[2]": 2.5},
     "beta_binomial": {"rain": 0.003, "grazed[T.yes]": -0.6, "phi": 12},
+    "smooth": {"district[T.suburb]": -0.3, "district[T.village]": -0.5, "sigma": 0.142},
+    "series": {"rho": 0.7, "sigma": 7},
     "multilevel": {"homework": 2, "sd(Intercept|school)": 6, "sigma": 7},
 }
 

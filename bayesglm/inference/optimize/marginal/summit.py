@@ -25,6 +25,8 @@ STALE = 0.01
 """A squared distance in standard errors, beyond which the Hessian is taken again."""
 ZERO = 1e-7
 """In a level's standard errors: what stands for an sd of zero, since the gradient divides by it."""
+KINK_CURVATURE = 1e-6
+"""Of a Laplace prior's precision. Nothing else curves the direction in which all of a softmax's classes move alike."""
 MAX_ROUNDS = 8
 
 
@@ -107,7 +109,8 @@ class Summit:
         """The information by differences, with the steps taken and the probes at their ends."""
         steps = DIFFERENCE * inverse_root(information).T
         changes, others = differences(self, probe, steps)
-        found = np.linalg.solve(steps, changes)
+        rows, _, rates = self.kinks(probe)
+        found = np.linalg.solve(steps, changes) + KINK_CURVATURE * (rows.T * rates**2) @ rows
         return (found + found.T) / 2, np.reshape([other.at - probe.at for other in others], steps.shape), others
 
     def on_boundary(self, probe: Probe, information: Array) -> tuple[Summit, Probe, Array] | None:
