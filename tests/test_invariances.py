@@ -19,7 +19,9 @@ FORMULAS = {
     **dict.fromkeys(["gaussian", "student_t", "lognormal"], "sigma"),
     **{name: "zi" for name in MODELS if name.startswith("zero_inflated")},
     **{name: "hu" for name in MODELS if name.startswith("hurdle")},
-    **{"gamma": "shape", "weibull": "shape", "beta": "phi"},
+    "gamma": "shape",
+    "weibull": "shape",
+    "beta": "phi",
 }
 PRIORS = {"default": None, "ridge": bg.Ridge(0.05, standardize=True), "lasso": bg.Lasso(0.01, standardize=True)}
 ROUNDS = int(os.environ.get("INVARIANCE_ROUNDS", "1"))

@@ -17,6 +17,7 @@ from bayesglm.inference.statistics import Statistics, fit_statistics
 from bayesglm.model.resolution import PriorChoices
 from bayesglm.results.answers import noted
 from bayesglm.results.result import Result
+from bayesglm.results.smooths import flatness_tests
 from bayesglm.results.tables import degrees_of_freedom, wald_freedom
 from bayesglm.runtime import Progress, numerical_work
 
@@ -32,7 +33,7 @@ def anova(result: Result) -> pd.DataFrame:
         )
     terms, robust = result.model.schema.formula.fixed.reported, result.estimate.covariance
     pooling = result.estimate.pooling
-    if not terms:
+    if not terms and not result.model.own_curves:
         raise BayesGLMError("This model has no terms to test.")
     with numerical_work(), Progress("Testing terms", len(terms)) as progress:
         loss, rows = cache(_wald(result) if robust or pooling else _likelihood_ratio(result)), {}
@@ -41,15 +42,17 @@ def anova(result: Result) -> pd.DataFrame:
             (more, lost), (less, kept) = loss(without), loss(tuple(other for other in without if other != term))
             rows[term_name(term)] = lost - kept, max(more - less, 0.0)
             progress.advance()
+        rows |= flatness_tests(result)
     table = pd.DataFrame(rows.values(), list(rows), ["df", "statistic"])
     kind = f"Wald tests with robust ({robust}) standard errors" if robust else "likelihood-ratio tests"
     kind = f"Wald tests, pooled over {pooling.tables} imputed tables" if pooling else kind
     note = f"Type II {kind}: each term after all the others, except those that contain it."
+    note += " A smooth or monotone effect has an approximate Wald test of being flat." * bool(result.model.own_curves)
     note += " The models were refitted by maximum likelihood, not REML." * (result.estimate.restricted and not pooling)
     if pooling and (root := result.estimate.root) is not None:
         each = wald_freedom(result.model, result.estimate, root[: len(result.model.coef_terms)].T)
         least, ratio = (
-            pd.Series(each).groupby(result.model.coef_terms).min()[table.index],
+            pd.Series(each).groupby(result.model.coef_terms).min().reindex(table.index).fillna(each.min()),
             table["statistic"] / table["df"],
         )
         note += " p_value is that of F, the statistic over df, with the least of the term's own degrees of freedom."

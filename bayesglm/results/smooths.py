@@ -1,6 +1,7 @@
 """What a fit says of its smooths and monotone effects: their degrees of freedom, and their curves."""
 
 import ast
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from bayesglm.results.result import Result
 
 FULL = 0.9
 """The share of its basis that a smooth may use before k limits it."""
-MAX_CHECKED_ROWS = 20_000
+MAX_CHECKED_ROWS, MAX_TESTED_ROWS = 20_000, 2_000
 BINS_FOR_A_FUNCTION = 4
 MISFIT_ALPHA, MIN_MISFIT = 1e-3, 0.15
 """A p-value, and a share of the residuals' sd."""
@@ -44,6 +45,27 @@ def _freedom(result: Result, curve: Curve) -> float:
     given = np.hstack([np.polynomial.legendre.legvander(each, 5) for each in ranks.T])
     variances = (z - given @ np.linalg.lstsq(given, z)[0]).var(axis=0, ddof=given.shape[1] - 1)
     return max(float((1 - variances).sum()), 0.0) + len(curve.lines)
+
+
+def flatness_tests(result: Result) -> dict[str, tuple[int, float]]:
+    """Each curve's df and χ², over as many leading directions of its covariance as it has freedom (Wood, 2013)."""
+    model, point, root, found = result.model, result.estimate.parameters, result.estimate.root, {}
+    for curve in model.own_curves:
+        assert root is not None
+        if curve.term.monotone:
+            at, rank = np.arange(len(curve.columns) + 1)[None], len(curve.columns)
+        else:
+            if (frame := result.training("anova").frame) is None:
+                raise BayesGLMError("anova() of a smooth needs the rows in memory, and this fit's are in a Dask frame.")
+            evaluator = model.schema.evaluator(thinned(frame, MAX_TESTED_ROWS))
+            at = arguments(curve, evaluator)[:, multiplier(model, curve, evaluator) != 0]
+            rank = int(np.clip(np.ceil(_freedom(result, curve) - 0.05), 1, max(at.shape[1], 1)))
+        errors = curve_draws(model, replace(point, coef=root[: point.coef.size].T), curve, at)
+        _, sizes, directions = np.linalg.svd(errors, full_matrices=False)
+        kept = np.flatnonzero(sizes[:rank])
+        z = directions[kept] @ curve_draws(model, point, curve, at)[0] / sizes[kept]
+        found[curve.name] = rank, float(z @ z)
+    return found
 
 
 def smooth_notes(result: Result, table: pd.DataFrame) -> list[str]:

@@ -155,3 +155,10 @@ def test_bad_input_names_the_term(term, words):
     unused, many = pd.Categorical(DATA.g, list("abcd")), pd.Categorical(rows % 101)
     with pytest.raises(bg.BayesGLMError, match=words):
         reml(f"y ~ {term}", DATA.assign(few=rows % 5, flag=rows % 2, unused=unused, many=many))
+
+
+def test_anova_tells_a_curve_from_a_flat_smooth():
+    noise = np.random.default_rng(1).random(len(DATA))
+    found = reml("y ~ g + s(x) + s(noise)", DATA.assign(noise=noise)).anova()["p_value"]
+    assert list(found.index) == ["g", "s(x)", "s(noise)"]
+    assert found["s(x)"] < 1e-10 < 0.05 < found["s(noise)"]
