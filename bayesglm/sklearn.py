@@ -92,8 +92,10 @@ class _Estimator(CheckedArguments, BaseEstimator):
             weights = weights / weights[weights > 0].mean()
         prior, total = self.prior, float(weights.sum())
         if isinstance(prior, str) and prior == "weak":
-            grouped = self.terms is not None and parse_formula(formula, [*columns, *table], ()).groups
-            prior = None if self.method == "mle" or grouped else Ridge(1 / (WIDTH**2 * total), standardize=True)
+            marginal = self.terms is not None and parse_formula(formula, [*columns, *table], ()).marginal
+            prior = (
+                None if self.method in ("mle", "reml") or marginal else Ridge(1 / (WIDTH**2 * total), standardize=True)
+            )
         if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
             # The loss stays a weighted mean, as it is for whole weights.
             prior = replace(prior, lam=prior.lam * total / np.count_nonzero(weights))

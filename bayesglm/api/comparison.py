@@ -159,6 +159,8 @@ def compare(
                 table = table.assign(aic=aic) if len(aic) > 1 else table
                 if loo and (sampled := {name: fit for name, fit in records.items() if fit.method == "mcmc"}):
                     left_out, cautions = ranking.loo_table(sampled)
+                    if len(left_out) and ranking.from_the_past_alone(sampled):
+                        notes.append("In LOO, each row of a series is predicted from its past alone.")
     factors = pd.DataFrame()
     if evidence:
         records = {name: fit._result for name, fit in named.items()}

@@ -28,7 +28,15 @@ def updated(result: Result, more: Any, weights: Any, frequency: Any, seed: Any) 
     for found, what in ((old.pooling, "pools imputed tables"), (old.clusters, "has clustered standard errors")):
         if found:
             raise BayesGLMError(f"This fit {what}, which update cannot extend. Pass all the rows to fit().")
-    read = new_rows(model.schema, model.family, more, response=True, weights=weights, frequency=frequency).frame
+    new = new_rows(model.schema, model.family, more, response=True, weights=weights, frequency=frequency)
+    read = new.frame
+    if origin := model.family.settings.get("origin"):
+        entries = new.rows.encoded.observed.truncation
+        if entries is None or (entries[0] < origin).any():
+            raise BayesGLMError(
+                f"Some new rows enter before {origin:g}, where this fit's baseline hazard starts. "
+                "Pass all the rows to fit()."
+            )
     if not len(added := informative(model.schema, read)):
         raise BayesGLMError(f"There is nothing to update with: none of the {len(read.index):,} rows is complete.")
     if own.weights is not None and added.weights is None:

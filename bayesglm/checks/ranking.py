@@ -21,6 +21,7 @@ from bayesglm.results.cases import kept, subset, with_observed
 from bayesglm.results.forecast import mixture_in_series
 from bayesglm.results.result import Result
 from bayesglm.results.scores import scores
+from bayesglm.results.series import in_series
 
 type Fits = Mapping[str, Result]
 
@@ -81,6 +82,10 @@ def _responses(family: Family, rows: EncodedRows) -> Array:
 
 
 def score_table(fits: Fits, rows: Mapping[str, EncodedRows]) -> pd.DataFrame:
+    rows = {
+        name: in_series(fits[name].model.schema, each) if _training_frame(fits[name], each) else each
+        for name, each in rows.items()
+    }
     table = pd.DataFrame(
         [scores(fits[name].family, fits[name].estimate.parameters, each) for name, each in rows.items()], list(rows)
     )
@@ -110,9 +115,21 @@ def same_measure(fits: Fits) -> bool:
     return len({measure(fit) for fit in fits.values()}) < 2
 
 
+def from_the_past_alone(fits: Fits) -> bool:
+    """Knowing a row's successor is worth far more than the right tails. t errors cannot use it, so no rival may."""
+    return any(fit.model.schema.timeline and not fit.model.schema.timeline.normal for fit in fits.values())
+
+
 def loo_table(fits: Fits) -> tuple[pd.DataFrame, list[str]]:
     """Best first, with each fit's difference from the best and its paired standard error; and any cautions."""
-    found = {name: left_out(fit) for name, fit in fits.items()}
+    series = {name: timeline for name, fit in fits.items() if (timeline := fit.model.schema.timeline)}
+    past_only = from_the_past_alone(fits)
+    if past_only and (latent := [name for name, timeline in series.items() if timeline.latent]):
+        return pd.DataFrame(), [
+            f"There is no LOO: t errors predict a row from its past, but the latent series of {listing(latent)} "
+            "knows its future too. Hold out the end of the series, and pass it as new=."
+        ]
+    found = {name: left_out(fit, both_sides=not (past_only and name in series)) for name, fit in fits.items()}
     best = max(found.values(), key=lambda each: each.elpd @ each.frequency)
     rows = {
         name: (

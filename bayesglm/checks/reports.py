@@ -141,13 +141,13 @@ def to_arviz(result: Result, draws: int | None, seed: Any) -> "xarray.DataTree":
         return full_tree(result.model, result.estimate, design, rows, draws, generator(seed))
 
 
-def left_out(result: Result, budget: float = BUDGET, seed: Any = 0) -> LeftOut:
+def left_out(result: Result, budget: float = BUDGET, seed: Any = 0, *, both_sides: bool = True) -> LeftOut:
     result.require_mcmc("loo")
     result.require_observed("loo")
     with numerical_work():
-        rows = in_series(result.model.schema, result.training("loo").rows, both_sides=True)
+        rows = in_series(result.model.schema, result.training("loo").rows, both_sides=both_sides)
         found = LeftOut.of(result.family, result.estimate, rows)
-        return with_refits(result, found, budget, generator(seed))
+        return with_refits(result, found, budget, generator(seed)) if both_sides else found
 
 
 def _fitted(result: Result, purpose: str) -> Fitted:

@@ -19,6 +19,13 @@ from bayesglm.formula.special import SerialTerm
 from bayesglm.numerics import Array
 
 MIN_LINKS = 3
+MIN_STEP = 0.01
+"""The correlation over more than a hundred steps is too small to read."""
+MICROSECONDS = 86_400e6
+AT_LIMIT, UNKNOWN_H = 2.0, 3.0
+"""An h this large, with so large a standard error, is on its way to the end of the correlation's range."""
+NO_CORRELATION = -40.0
+"""An h that gives exactly zero, between uneven times."""
 MIN_SHORTEST_SHARE = 0.1
 """Of the gaps. If the shortest is rarer, the data hardly tell its correlation's sign."""
 
@@ -50,12 +57,15 @@ class Timeline:
     @property
     def unit(self) -> float:
         """The time that `rho` is for. Evenly spaced dates have no other than their own step."""
-        return self.step if self.calendar and self.signed else 1.0
+        own = (self.calendar and (self.signed or self.step < 1)) or self.step < MIN_STEP
+        return self.step if own else 1.0
 
     def in_words(self, span: float, time: str) -> str:
         if not self.calendar:
             return f"{span:g} of {time}" if span != 1 else f"one unit of {time}"
-        count, name = (span * 24, "hour") if span < 1 else (span, self.calendar[:-1])
+        units = {self.calendar[:-1]: 1, "hour": 24, "minute": 1440}
+        name = next((name for name, many in units.items() if span * many > 0.99999), "second")
+        count = span * units.get(name, 86_400)
         return f"one {name}" if f"{count:.4g}" == "1" else f"{count:.4g} {name}s"
 
     def correlation(self, h: Any) -> Any:
@@ -75,7 +85,13 @@ class Timeline:
 
     def gaps(self, earlier: Array, later: Array) -> Array:
         """In steps, between moments. It is infinite between series."""
-        steps = (later.imag - earlier.imag) / self.step
+        spans = later.imag - earlier.imag
+        if self.calendar == "days":
+            spans = (spans * MICROSECONDS).round() / MICROSECONDS
+            # A change of the clocks makes a day an hour longer or shorter.
+            whole = (self.step > 0.9) & (spans > 0.9) & (np.abs(np.abs(spans - spans.round()) - 1 / 24) < 1e-9)
+            spans = np.where(whole, spans.round(), spans)
+        steps = spans / self.step
         steps = np.where(np.abs(steps - steps.round()) < 1e-4 * self.signed, steps.round(), steps)
         return np.where(later.real == earlier.real, steps, np.inf)
 
@@ -106,7 +122,7 @@ class Timeline:
             return moments.imag.astype(np.int64).astype("datetime64[M]")
         if not self.calendar:
             return moments.imag
-        return (moments.imag * 86_400).round().astype(np.int64).astype("datetime64[s]")
+        return (moments.imag * MICROSECONDS).round().astype(np.int64).astype("datetime64[us]")
 
     def labels(self, moments: Array) -> tuple[Any, ...]:
         found = self.times(moments)

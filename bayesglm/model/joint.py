@@ -79,6 +79,10 @@ class Joint:
         ]
         """Those with variance parameters: the `groups`, which have effects, any `correlation`, and smooths' sds."""
         self.groups = self.terms[:count]
+        entered = [model.schema.groups[k].predictor for k in self._order] + [0] * len(others)
+        entered += [curve.predictor for curve in model.curves for _ in curve.sd_names]
+        self.of_parameters = [p for p, predictor in zip(self.terms, entered, strict=True) if predictor >= classes]
+        """The `terms` that are in a parameter's formula."""
         _, self.effects, self.variances = ends[-1]
         self.index = np.vstack(
             [np.zeros((0, self.rows), np.intp)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesglm.data.columns import Column, Kind, Labels, conform, kind_of, read_column, to_pandas
 from bayesglm.design.design import NewRows
-from bayesglm.design.rows import EncodedRows, Membership
+from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Observations
 from bayesglm.numerics import Array, scaled
@@ -119,7 +119,7 @@ class Scene:
         for place, (term, members) in enumerate(zip(schema.groups, groups, strict=True)):
             if not set(schema.columns_of(list(term.by))) <= {*varied, *self.at}:
                 codes = np.full_like(members.codes, len(term.levels) if new_groups else 0)
-                groups[place] = Membership(codes, members.columns * new_groups)
+                groups[place] = replace(members, codes=codes, columns=members.columns * new_groups)
         return replace(rows, encoded=replace(rows.encoded, groups=tuple(groups)))
 
     def notes(self, *varied: str | None) -> list[str]:

@@ -136,7 +136,7 @@ def _continued(result: Result, timeline: Timeline, term: SerialTerm, last: pd.Da
         raise BayesGLMError(f"A forecast of {steps:,} steps is past the limit of {MAX_STEPS:,}.")
     one: Any = timeline.step
     if timeline.calendar == "days":
-        one = pd.Timedelta(days=one).round("s")
+        one = pd.Timedelta(days=one).round("us")
     elif timeline.calendar:
         one = pd.offsets.MonthEnd(round(one)) if last[time].dt.is_month_end.all() else pd.DateOffset(months=round(one))
     future = last.iloc[np.repeat(np.arange(len(last)), steps)].reset_index(drop=True)

@@ -214,7 +214,7 @@ class Averager:
         groups = []
         for group, term in zip(block.groups, self.model.schema.groups, strict=True):
             seen = group.codes < len(term.levels)
-            groups.append(Membership(group.codes * seen, group.columns * (seen == known)))
+            groups.append(replace(group, codes=group.codes * seen, columns=group.columns * (seen == known)))
         return replace(block, groups=tuple(groups))
 
     def _values(self, block: Block, eta: Array, parameters: Parameters) -> Array:

@@ -14,6 +14,7 @@ from bayesglm.priors.resolved import Penalised, Smoothed
 from bayesglm.results.page import Page, number
 from bayesglm.results.result import Result
 from bayesglm.results.smooths import smooth_notes, smooth_table
+from bayesglm.results.tables import correlation_at_limit
 
 METHODS = {"mcmc": "posterior", "map": "posterior mode (MAP)", "mle": "maximum likelihood"}
 LONGEST_FORMULA = 300
@@ -175,6 +176,9 @@ def _series_notes(model: Model, estimate: Estimate) -> list[str]:
     if timeline.step != timeline.unit:
         step = timeline.in_words(timeline.step, term.time.name)
         notes.append(f"Over the data's usual step, {step}, the correlation is {correlation:.3f}.")
+    if correlation_at_limit(model, estimate):
+        walk = " The series wanders like a random walk, so its level is unknown." * (correlation > 0.5)
+        notes.append(f"The correlation is estimated at its limit, and has no standard error.{walk}")
     if not timeline.signed:
         notes.append("The times are unevenly spaced, so the correlation cannot be negative.")
     return notes

@@ -93,9 +93,14 @@ class Curve:
             rows, shares = subset(rows, chosen), np.full(MAX_ROWS, 1 / MAX_ROWS)
             near = _averaged(result, point, rows, shares, grid)
         found = np.clip(_averaged(result, draws, rows, shares, grid) + (centre - near), 0, 1)
-        return Curve(
-            average_valid(found) if result.method == "mcmc" else centre[0], found if len(found) > 1 else found * np.nan
-        )
+        pairs = zip(rows.encoded.groups, result.model.schema.groups, strict=True)
+        if result.method == "mcmc":
+            centre = average_valid(found)[None]
+        elif any(members.codes.max() >= len(term.levels) for members, term in pairs):
+            # An unseen group's effect is drawn, so one draw will not do.
+            typical = _averaged(result, point.repeated(MAX_DRAWS), rows, shares, grid).mean(axis=0)
+            centre = np.clip(typical + (centre - near), 0, 1)
+        return Curve(centre[0], found if len(found) > 1 else found * np.nan)
 
     def band(self, ends: Array) -> Array:
         return _interval(self.draws, ends)

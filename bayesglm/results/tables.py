@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesglm.design.timeline import AT_LIMIT, UNKNOWN_H
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import GroupParameters, Model, Parameters
@@ -38,6 +39,20 @@ def displaced(point: Parameters, steps: Array) -> Parameters:
     return Parameters(coef, aux, groups, many.hyper | moved)
 
 
+def serial_errors(model: Model, estimate: Estimate) -> Array:
+    """The root's row for a serial correlation's h."""
+    assert estimate.root is not None
+    return estimate.root[-1 - len(model.smooth_sds)]
+
+
+def correlation_at_limit(model: Model, estimate: Estimate) -> bool:
+    """Whether a point estimate's serial correlation has run to the end of its range."""
+    if not model.schema.timeline or estimate.root is None:
+        return False
+    error = np.linalg.norm(serial_errors(model, estimate))
+    return bool(abs(estimate.parameters.hyper["serial"][0]) > AT_LIMIT and error > UNKNOWN_H)
+
+
 def standard_errors(model: Model, estimate: Estimate) -> Array:
     """Of every scalar, the family's own by the delta method. One that is held at a boundary has none."""
     names, values, count = model.scalars(estimate.parameters)
@@ -50,6 +65,8 @@ def standard_errors(model: Model, estimate: Estimate) -> Array:
             for step in (NUDGE, -NUDGE)
         )
         errors = np.append(errors, np.linalg.norm(above - below, axis=0) / (2 * NUDGE))
+    if correlation_at_limit(model, estimate):
+        errors[names.index("rho", count)] = np.nan
     held = (np.arange(len(names)) >= len(names) - model.variance_scalars) | (estimate.method == "map")
     return np.where(held & ((errors == 0) | (np.abs(np.abs(values[0]) - 1) + errors < 1e-9)), np.nan, errors)
 
@@ -86,7 +103,8 @@ def _complete_freedom(model: Model, estimate: Estimate, directions: Array | None
     if estimate.growth is not None and directions is not None:
         own = directions[: estimate.growth.shape[1]]
         changes = (estimate.growth @ own * own).sum(axis=1)
-        return np.nan_to_num(2 * (directions**2).sum(axis=0) ** 2 / (changes**2).sum(axis=0), nan=np.inf, posinf=np.inf)
+        freedom = 2 * (directions**2).sum(axis=0) ** 2 / (changes**2).sum(axis=0)
+        return np.nan_to_num(freedom, nan=np.inf, posinf=np.inf).clip(1)
     return estimate.clusters - 1 if estimate.clusters else degrees_of_freedom(model, estimate)
 
 
@@ -130,8 +148,13 @@ def summary_table(model: Model, estimate: Estimate, prob: float, exp: bool) -> p
     for own in (own for own in model.family.parameters if own.name in names[count:]):
         place = names.index(own.name, count)
         lower[place], upper[place] = own.around(point[place], reach[:, place])
-    if (timeline := model.schema.timeline) and estimate.root is not None and not exp:
-        place, error = names.index("rho", count), np.linalg.norm(estimate.root[-1 - len(model.smooth_sds)])
+    if (
+        (timeline := model.schema.timeline)
+        and estimate.root is not None
+        and not exp
+        and not correlation_at_limit(model, estimate)
+    ):
+        place, error = names.index("rho", count), np.linalg.norm(serial_errors(model, estimate))
         h = estimate.parameters.hyper["serial"] + special.ndtri(ends) * error
         lower[place], upper[place] = timeline.rho(timeline.correlation(h))
     columns = {"estimate": point, "se": errors, "lower": lower, "upper": upper}

@@ -8,9 +8,11 @@ from scipy import linalg, special
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import Model, Parameters
 from bayesglm.numerics import Array
-from bayesglm.results.tables import degrees_of_freedom, displaced
+from bayesglm.results.tables import degrees_of_freedom, displaced, serial_errors
 
 APPROXIMATING_DRAWS = 4000
+MAX_SERIAL_ERROR = 0.25
+"""Of a correlation's h. Near a limit the likelihood is flat on one side only, so wider draws would be wrong."""
 
 
 def source(model: Model, estimate: Estimate) -> str:
@@ -30,6 +32,8 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
     if estimate.method == "mcmc" or root is None:
         return point
     normals = _balanced_normals(root.shape[1])
+    if model.schema.timeline and (error := np.linalg.norm(along := serial_errors(model, estimate))) > MAX_SERIAL_ERROR:
+        normals -= (1 - MAX_SERIAL_ERROR / error) * np.outer(normals @ along, along) / error**2
     steps, size = normals @ root.T, point.coef.size
     if np.isfinite(dof := degrees_of_freedom(model, estimate)):
         # φ = φ̂·dof/χ² with the coefficients scaled by √φ, which makes them Student t. Opposite draws share a φ.

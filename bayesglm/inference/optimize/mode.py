@@ -51,6 +51,19 @@ def maximum_likelihood(problem: Problem) -> Mode:
     return checked(problem, _highest(problem, modes), "likelihood")
 
 
+def pooled_start(problem: Problem) -> Array:
+    """For a search with the groups or smooths that `problem` ignores. It refuses separation."""
+    try:
+        return maximum_likelihood(problem).x
+    except BayesGLMError:
+        if not inner_aux(problem.family):
+            raise
+    # aux may have run off in place of the groups' variation, and taken the coefficients with it.
+    likelihood, free = at_typical_dispersion(problem), slice(len(problem.start))
+    held = maximise(likelihood, starting_point(problem), precise(problem), free=free, movement=_Movement(problem))
+    return checked(problem, held, "likelihood").x
+
+
 def rival_starts(problem: Problem) -> list[Array]:
     """One near each mode, if the likelihood itself may have several."""
     return rough_maxima(problem) if problem.family.without_formulas.heavy_tailed else []

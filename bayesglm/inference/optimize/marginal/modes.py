@@ -38,7 +38,8 @@ def peaks_of(
         peaks = surface.peaks(starts, from_below=bool(conflict or not known))
     if not peaks:
         link = problem.family.link.name
-        raise BayesGLMError(f"No valid starting point was found for the {link} link. Add an intercept, or change it.")
+        advice = "Add an intercept, or change it." if problem.family.constrained else "Try fewer terms."
+        raise BayesGLMError(f"No valid starting point was found for the {link} link. {advice}")
     return replace(surface, progress=Progress("")), peaks
 
 

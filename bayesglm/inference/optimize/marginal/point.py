@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesglm.design.timeline import AT_LIMIT, NO_CORRELATION, UNKNOWN_H
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.optimize.marginal.errors import HELD, directions_at
 from bayesglm.inference.optimize.marginal.laplace import Evaluation, Marginal, Role
 from bayesglm.inference.optimize.marginal.modes import peaks_of, posterior_peaks
 from bayesglm.inference.optimize.marginal.summit import Maximum, maximum_near
-from bayesglm.inference.optimize.mode import maximum_likelihood
+from bayesglm.inference.optimize.mode import pooled_start
 from bayesglm.inference.optimize.newton import inverse_root
 from bayesglm.inference.optimize.point import unbounded_aux
 from bayesglm.inference.problem import Problem
@@ -28,6 +29,10 @@ CLOSE = 3.0
 UNBOUNDED_SD, UNBOUNDED_STEP = 25.0, 15.0
 UNBOUNDED_ERROR = 30.0
 """Of a family's log parameter."""
+STALLED = (
+    "The optimiser has NOT converged: it stalled short of a maximum of the approximate marginal likelihood, so do not "
+    "trust these estimates. Use method='mcmc', which needs no approximation."
+)
 
 
 def fit_marginal(problem: Problem, *, restricted: bool = False) -> Estimate:
@@ -48,16 +53,21 @@ def fit_marginal(problem: Problem, *, restricted: bool = False) -> Estimate:
         problem.geometry.require_full_rank()
         _require_distinct_levels(problem)
         plain = problem.unpenalised if problem.model.curves else problem
-        x, prior = problem.from_plain(maximum_likelihood(plain).x), None  # which refuses separation
+        x, prior = problem.from_plain(pooled_start(plain)), None
         surface, peaks = peaks_of(problem, pattern, None, "integrated" if restricted else "maximised", x)
     if restricted:
         _require_information(problem, peaks[0].probe.evaluation)
     marginal, close = Marginal(problem, problem.joint, pattern, prior, role), peaks[0].probe.value - CLOSE
     with Progress("Maximising") as progress:
         found = [maximum_near(peak, surface, marginal, progress) for peak in peaks if peak.probe.value > close]
+        for fall in (1, 2):
+            if not any(each and each.reached for each in found):
+                top = peaks[0]
+                if lower := surface(top.probe.at - fall * (surface.powers == 2), top.probe.evaluation):
+                    found.append(maximum_near(replace(top, probe=lower), surface, marginal, progress))
     if not any(found):
         raise BayesGLMError("The marginal likelihood has no valid maximum under this link. Use method='mcmc'.")
-    best = max(filter(None, found), key=lambda each: each.probe.value)
+    best = max(filter(None, found), key=lambda each: (each.reached, each.probe.value))
     _require_maximum(problem, best.probe.evaluation)
     return _estimate(problem, best)
 
@@ -127,8 +137,12 @@ def _estimate(problem: Problem, best: Maximum) -> Estimate:
         growth=directions.growth,
         freedom=_freedom(problem, best.probe.evaluation) if problem.model.curves else None,
         statistics=_statistics(problem, best, parameters),
-        cautions=unbounded_aux(problem, parameters) if unbounded else (),
+        cautions=unbounded_aux(problem, parameters) if unbounded else () if best.reached else (STALLED,),
     )
+    if (timeline := problem.model.schema.timeline) and not timeline.signed:
+        h = parameters.hyper["serial"]
+        if h[0] < -AT_LIMIT and np.linalg.norm(directions.choleskys[len(problem.joint.groups)]) > UNKNOWN_H:
+            h[:] = NO_CORRELATION
     return _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
 
 

@@ -25,6 +25,8 @@ SETTLED = 0.25
 DAMPING = 0.02
 """In observations. It halts a variance on its way to zero."""
 FEW_LEVELS = 5
+STRANDED = 1e9
+"""A climb that stops with so much gain still promised is at no peak."""
 MIN_NOISE = 1e-12
 """Of φ over the greatest group variance. Below it, the intercept's information is lost to rounding."""
 
@@ -125,8 +127,10 @@ class Surface:
 
         probe, information = ascend(self, probe, self.rough_information(probe), TOLERANCE, np.ones(len(h)), step_of)
         self._require_noise(probe)
-        target = probe.at + newton_step(probe, information)[0]
-        return None if any(self._same(probe, target, peak) for peak in known) else Peak(probe, information)
+        step, promised = newton_step(probe, information)
+        if not promised < STRANDED or any(self._same(probe, probe.at + step, peak) for peak in known):
+            return None
+        return Peak(probe, information)
 
     def _same(self, probe: Probe, h: Array, peak: Peak) -> bool:
         """Whether a climb that is heading for h is in a peak's basin. Sds that are both negligible do not differ."""
@@ -155,10 +159,17 @@ class Surface:
                 "level, keep one row for each and leave out the group term; or give dispersion=."
             )
 
+    def _sds_of(self, size: float) -> Array:
+        """In the predictor's units. A parameter's are 1, since an unshrunk spread collapses on an isolated row."""
+        h = np.where(self.powers == 2, np.log(size * (self.marginal.problem.baseline.unit or 1)), 0.0)
+        for placed in self.marginal.joint.of_parameters:
+            h[self.marginal.problem.likelihood.free_aux :][placed.variances] = 0
+        return h
+
     def wide_start(self, x: Array) -> tuple[Array, Point]:
         """Variances so large that the coefficients rest on the contrasts within groups, or on their prior."""
         problem, joint = self.marginal.problem, self.marginal.joint
-        h, aux = np.where(self.powers == 2, np.log(LARGE_SD * (problem.baseline.unit or 1)), 0.0), problem.baseline.aux
+        h, aux = self._sds_of(LARGE_SD), problem.baseline.aux
         self.split(h)[0][:] = np.log(problem.baseline.dispersion) if problem.family.dispersed else aux
         rising = Point(x, np.zeros(joint.effects), np.zeros(0), [], (1,) * len(joint.monotone.levels))
         return h, self._turned(rising, rising.directions)
@@ -186,7 +197,7 @@ class Surface:
             share = np.clip(freedom / placed.term.levels, 0.02, 1 - 1e-12)[: placed.term.sds]
             part[: len(share)] -= np.log(share / (1 - share) / 0.02) / 2
             part[len(share) :] = 0
-        small, large = h, self.wide_start(found.point.x)[0] - np.log(LARGE_SD)
+        small, large = h, self._sds_of(1.0)
         yield small, found
         # Variances that rest on few levels can stand in for one another, so each is tried large alone, and small alone.
         of_groups = self.powers[: len(h) - len(self.marginal.joint.smooths.penalties)]
@@ -205,6 +216,11 @@ class Surface:
         found: list[Peak] = []
         for h, near in starts:
             found += filter(None, [self.climb(h, near, found)])
+        for power in (1, 2):
+            # Unshrunk effects can run off to infinity, as a hurdle's do in a level of ones.
+            if not found:
+                h, near = starts[0]
+                found += filter(None, [self.climb(h - power * np.log(LARGE_SD) * (self.powers == 2), near, found)])
         for h, near in self._other_directions(found) if found and from_below else ():
             found += filter(None, [self.climb(h, near, found)])
         found.sort(key=lambda peak: -peak.probe.value * bool(self.marginal.joint.monotone.levels))

@@ -27,6 +27,10 @@ ZERO = 1e-7
 """In a level's standard errors: what stands for an sd of zero, since the gradient divides by it."""
 KINK_CURVATURE = 1e-6
 """Of a Laplace prior's precision. Nothing else curves the direction in which all of a softmax's classes move alike."""
+SERIAL_CURVATURE = 0.01
+"""A correlation at its limit lies where h is infinite and has none."""
+STALLED = 0.25
+"""A squared distance from the promised maximum, in standard errors."""
 MAX_ROUNDS = 8
 
 
@@ -111,6 +115,9 @@ class Summit:
         changes, others = differences(self, probe, steps)
         rows, _, rates = self.kinks(probe)
         found = np.linalg.solve(steps, changes) + KINK_CURVATURE * (rows.T * rates**2) @ rows
+        for placed, entry in zip(self.marginal.joint.terms, self.choleskys(np.arange(len(found))), strict=True):
+            if not placed.term.sds:
+                found[(int(entry[0, 0]),) * 2] += SERIAL_CURVATURE
         return (found + found.T) / 2, np.reshape([other.at - probe.at for other in others], steps.shape), others
 
     def on_boundary(self, probe: Probe, information: Array) -> tuple[Summit, Probe, Array] | None:
@@ -146,6 +153,13 @@ class Maximum:
     steps: Array
     changes: list[tuple[Evaluation, Evaluation]]
     """Before and after each of the `steps` in θ."""
+
+    @cached_property
+    def reached(self) -> bool:
+        """Laplace's method has false spikes where the effects' mode splits in two, and a climb can stall on one."""
+        # There the effects are far less certain than under their prior alone.
+        spike = any((each < -1).any() for each in self.probe.evaluation.freedom)
+        return not spike and self.summit.step(self.probe, self.information)[1] < STALLED
 
     @cached_property
     def choleskys(self) -> list[Array]:
