@@ -1,5 +1,6 @@
 """A regressor and a classifier for scikit-learn's pipelines and searches."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -15,9 +16,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from bayesglm import families
 from bayesglm.api.fitting import fit
 from bayesglm.arguments import CheckedArguments
+from bayesglm.design.design import build_design
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
 from bayesglm.formula.parsing import mentioned, parse_formula
+from bayesglm.model.baseline import fit_baseline
 from bayesglm.model.default_prior import WIDTH
 from bayesglm.numerics import Array
 from bayesglm.priors import ElasticNet, Prior, Ridge
@@ -94,7 +97,9 @@ class _Estimator(CheckedArguments, BaseEstimator):
         if isinstance(prior, str) and prior == "weak":
             marginal = self.terms is not None and parse_formula(formula, [*columns, *table], ()).marginal
             prior = (
-                None if self.method in ("mle", "reml") or marginal else Ridge(1 / (WIDTH**2 * total), standardize=True)
+                None
+                if self.method in ("mle", "reml") or marginal
+                else self._weak(formula, table.assign(**columns), family, weights)
             )
         if isinstance(prior, ElasticNet) and prior.lam is not None and not repeats:
             # The loss stays a weighted mean, as it is for whole weights.
@@ -118,6 +123,15 @@ class _Estimator(CheckedArguments, BaseEstimator):
         )
         self._keep_coefficients(list(table.columns))
         return self
+
+    def _weak(self, formula: str, table: pd.DataFrame, family: str | Family, weights: Array) -> Ridge:
+        """Its sd is 2.5 of the predictor's units, whatever the response's are."""
+        chosen, ratio = families.get(family, self.link), 1.0
+        if not (chosen.discrete and chosen.link.unitless) and not (chosen.quadratic and ";" not in formula):
+            design = build_design(re.sub(r"~[^;]*", "~ 1", formula), table, chosen, weights)
+            baseline = fit_baseline(design)
+            ratio = (baseline.dispersion if design.family.dispersed else 1.0) / (baseline.unit or 1.0) ** 2
+        return Ridge(ratio / (WIDTH**2 * float(weights.sum())), standardize=True)
 
     def _seed(self) -> int:
         """A whole number is passed on as it is, so that the same call of `fit` gives the same draws."""
@@ -292,7 +306,8 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         (200, 2)
         """
         table = self._new_table(X)
-        return self.fit_.predictive(table).interval(prob).to_numpy(float, copy=True)
+        exposure = 1 if self.fit_.family.trials_in_weights else None
+        return self.fit_.predictive(table, trials=exposure).interval(prob).to_numpy(float, copy=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,7 @@ from simulation import simulate
 import bayesglm as bg
 from bayesglm.sklearn import BayesGLMRegressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The estimate of")
 
 
 def test_an_unseen_groups_mean_averages_over_each_formulas_own_effects():
@@ -66,3 +66,62 @@ def test_a_cox_fit_is_not_updated_with_rows_from_before_its_baseline():
 def test_an_estimators_default_prior_suits_any_terms_and_method(options):
     data = simulate()
     assert BayesGLMRegressor(**options).fit(data[["x"]], data["real"]).score(data[["x"]], data["real"]) > 0.2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"family": "student_t"},
+        {"terms": "x; sigma ~ x"},
+        {"family": "gamma", "link": "identity"},
+        {"family": "gaussian", "link": "log"},
+        {"family": "inverse_gaussian", "link": "log"},
+        {"family": "lognormal"},
+        {"family": "tweedie"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+def test_an_estimators_default_prior_is_weak_in_any_units(options, unit):
+    X, y = (data := simulate())[["x"]], (5 + data["size"]) * unit
+    weak, none = (BayesGLMRegressor(**options, method=method).fit(X, y) for method in ("map", "mle"))
+    assert_allclose(weak.coef_, none.coef_, atol=none.fit_.se["x"] / 4)
+
+
+def test_an_estimator_of_rates_gives_intervals_for_one_unit_of_exposure():
+    X = (data := simulate())[["x"]]
+    model = BayesGLMRegressor("poisson").fit(X, data["count"] / data["trials"], data["trials"])
+    assert (model.predict_interval(X)[:, 1] >= np.floor(model.predict(X))).all()
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e3])
+def test_the_aics_of_weighted_families_ignore_the_scale_of_the_weights(scale):
+    def aics(weights):
+        options = {"link": "log", "method": "mle", "weights": weights}
+        fits = {name: bg.fit("SATM ~ percent", states, name, **options) for name in ("gaussian", "gamma")}
+        return bg.compare(fits).table["aic"]
+
+    states = r_table("carData", "States")
+    assert_allclose(found := aics(scale * states["pop"]), aics(states["pop"]))
+    assert np.ptp(found) < 3
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_level_with_no_zeros_is_predicted_to_have_few(method):
+    sprays = r_table("datasets", "InsectSprays")
+    found = bg.fit("count ~ spray; zi ~ spray", sprays, "zero_inflated_poisson", method=method).predictive(sprays[:1])
+    assert found.cdf(0).item() < 0.03
+    assert_allclose(found.mean_interval(), [[12.1, 16.7]], rtol=0.05)  # the posterior's
+
+
+@pytest.mark.parametrize("formula", ["weight ~ height", "weight ~ height; nu ~ height"])
+def test_a_student_t_at_its_gaussian_limit_predicts_no_wild_values(formula):
+    women = r_table("datasets", "women")
+    found = bg.fit(formula, women, "student_t", method="mle").predictive(women[:1])
+    assert np.ptp(found.interval(0.999).to_numpy()) < 30
+    assert found.sample(5000, seed=1).std() < 2.5
+
+
+def test_a_hypothesis_on_an_sd_of_zero_claims_no_certainty():
+    fit = bg.fit("Yield ~ 1 + (1|Batch)", r_table("lme4", "Dyestuff2"), method="reml")
+    assert fit.hypothesis("`sd(Intercept|Batch)` < 0.1")["p_value"].isna().all()

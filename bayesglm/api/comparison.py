@@ -155,7 +155,7 @@ def compare(
         with numerical_work():
             table = table.join(_scores(records, new, weights, frequency, facts, notes))
             if _likelihoods_compare(records, notes):
-                aic = pd.Series({name: fit.aic for name, fit in named.items() if fit.method == "mle"}, dtype=float)
+                aic = ranking.aics(records)
                 table = table.assign(aic=aic) if len(aic) > 1 else table
                 if loo and (sampled := {name: fit for name, fit in records.items() if fit.method == "mcmc"}):
                     left_out, cautions = ranking.loo_table(sampled)

@@ -16,6 +16,7 @@ from bayesglm.data.table import Frame
 from bayesglm.design.rows import EncodedRows
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families import Family
+from bayesglm.inference.statistics import comparable_aic
 from bayesglm.numerics import Array, scaled
 from bayesglm.results.cases import kept, subset, with_observed
 from bayesglm.results.forecast import mixture_in_series
@@ -113,6 +114,16 @@ def same_measure(fits: Fits) -> bool:
         return fit.family.discrete, fit.family.support == "nonnegative", weighted and fit.family.weights_repeat
 
     return len({measure(fit) for fit in fits.values()}) < 2
+
+
+def aics(fits: Fits) -> pd.Series:
+    """Of the MLEs."""
+    found = {
+        name: comparable_aic(fit.training("AIC"), fit.model, fit.estimate.parameters, fit.statistics)
+        for name, fit in fits.items()
+        if fit.method == "mle" and not fit.estimate.restricted
+    }
+    return pd.Series(found, dtype=float)
 
 
 def from_the_past_alone(fits: Fits) -> bool:

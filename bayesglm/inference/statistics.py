@@ -70,16 +70,26 @@ def fit_statistics(
     return Statistics(nobs, deviance, loglik, float(dispersion), count, residual_dof)
 
 
-def _log_likelihood(design: Design, aux: Array, deviance: float, estimated: bool) -> float:
+def comparable_aic(design: Design, model: Model, point: Parameters, statistics: Statistics) -> float:
+    """R's, unless that counts a weight as so many rows, where the model has it divide φ."""
+    family, observed = design.family, design.rows.sample(1).observed
+    loglik = statistics.loglik
+    if observed.weights is not None and not design.schema.formula.marginal and family.linear_in_weights:
+        estimated = family.dispersed and model.dispersion is None
+        loglik = _log_likelihood(design, point.aux[0], statistics.deviance, estimated, as_reported=False)
+    return 2 * (statistics.parameter_count - loglik)
+
+
+def _log_likelihood(design: Design, aux: Array, deviance: float, estimated: bool, *, as_reported: bool = True) -> float:
     """The saturated model's, less half the scaled deviance. R evaluates it at φ = deviance / n."""
     family, rows = design.family, design.rows.without_predictors()
 
     def totals(block: Block) -> Array:
-        observed = family.as_reported(block.observed)
+        observed = family.as_reported(block.observed) if as_reported else block.observed
         saturated = weighted_sum(family.saturated_kernel(observed.y, aux), observed.mass)
         return np.array([saturated, weighted_sum(np.ones(len(block)), observed.frequency)])
 
     saturated, count = rows.sum(totals)
     at = np.log([deviance / count]) if estimated else aux
-    normaliser = summed_normaliser(family, rows, at[None], as_reported=True)[0]
+    normaliser = summed_normaliser(family, rows, at[None], as_reported=as_reported)[0]
     return float((saturated - deviance / 2) / family.dispersion(at)[0] + normaliser)

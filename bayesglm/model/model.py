@@ -53,7 +53,8 @@ class Parameters:
     groups: tuple[GroupParameters, ...] = ()
     hyper: dict[str, Array] = field(default_factory=dict)
     """Any of `shrinkage` and `local` (a learned prior's scales) and `reference` (the first class's weights), and
-    `serial` (a `Timeline`'s h), and each smooth's sd under its reported name."""
+    `serial` (a `Timeline`'s h), and each smooth's sd under its reported name. Draws about a point estimate with a
+    parameter's formula also have its coefficients, as `estimate`."""
 
     def __len__(self) -> int:
         return len(self.coef)

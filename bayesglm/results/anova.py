@@ -48,6 +48,7 @@ def anova(result: Result) -> pd.DataFrame:
     kind = f"Wald tests, pooled over {pooling.tables} imputed tables" if pooling else kind
     note = f"Type II {kind}: each term after all the others, except those that contain it."
     note += " A smooth or monotone effect has an approximate Wald test of being flat." * bool(result.model.own_curves)
+    note += " For a parameter's own formula, use hypothesis() or compare()." * bool(result.family.modelled)
     note += " The models were refitted by maximum likelihood, not REML." * (result.estimate.restricted and not pooling)
     if pooling and (root := result.estimate.root) is not None:
         each = wald_freedom(result.model, result.estimate, root[: len(result.model.coef_terms)].T)

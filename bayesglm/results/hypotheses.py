@@ -49,7 +49,7 @@ def hypothesis(result: Result, texts: Sequence[Any], rope: Rope, prob: float, dr
         claims = [_claim(text, points, sampled) for text in texts]
         gaps = np.column_stack([claim.gap for claim in claims])
         note = _note(result, claims, region)
-        answer = Answer(result, pd.Index(texts), gaps if sampled else _with_derivatives(result, gaps), "", note)
+        answer = Answer(result, pd.Index(texts), gaps if sampled else _with_derivatives(gaps), "", note)
         if draws:
             return answer.draws()
         table = answer.table(prob)
@@ -75,11 +75,11 @@ def _points(result: Result) -> dict[str, Array]:
     return dict(zip(names, values.T, strict=True))
 
 
-def _with_derivatives(result: Result, gaps: Array) -> Array:
+def _with_derivatives(gaps: Array) -> Array:
     above, below = np.split(gaps[1:], 2)
     slopes = (above - below) / (2 * NUDGE) if len(above) else np.full_like(gaps, np.nan)
-    # What a lasso has set to zero has no standard error.
-    return np.vstack([gaps[:1], np.where(slopes.any(axis=0) | (result.method != "map"), slopes, np.nan)])
+    # What a lasso has set to zero, or an sd on its boundary, has no standard error.
+    return np.vstack([gaps[:1], np.where(slopes.any(axis=0), slopes, np.nan)])
 
 
 def _claim(text: str, points: dict[str, Array], sampled: bool) -> Claim:

@@ -19,6 +19,9 @@ from bayesglm.results.series import bridge_weights, random_paths, relative_sd
 
 NEW_GROUP_DRAWS = 4000
 """Over which a point estimate averages the effects of a new group."""
+MAX_ERROR = 1.0
+"""Of a parameter's predictor, in draws about a point estimate. A larger one means a flat side, as where zi vanishes,
+and normal draws would cross to the other, which the data rule out."""
 MAX_OUT_OF_RANGE = 0.001
 """The share of draws that may give a row an invalid mean before its posterior mean counts as undefined."""
 
@@ -115,7 +118,13 @@ class Predictor:
                 levels, codes = np.unique(codes, return_inverse=True)
                 groups[term] = replace(group, codes=codes)
                 values[term] = np.stack([self._effects_of(term, level, effects[term]) for level in levels], axis=-2)
-        return replace(block, groups=tuple(groups)).predictor(self._coef, values)
+        eta = replace(block, groups=tuple(groups)).predictor(self._coef, values)
+        if (estimate := self.parameters.hyper.get("estimate")) is not None:
+            changes = self._coef - self.basis.from_coef(estimate[:1])
+            for k, (X, span) in enumerate(block.matrices[1:], 1):
+                change = X.times(changes[:, span])
+                eta[:, k] -= change * (1 - MAX_ERROR / np.sqrt(np.mean(change**2, axis=0)).clip(MAX_ERROR))
+        return eta
 
     def entered(self, group: Membership, weights: Array) -> Array:
         """Of (sums, predictors, rows), the predictors that a group term enters."""

@@ -11,6 +11,8 @@ from bayesglm.numerics import Array
 from bayesglm.results.tables import degrees_of_freedom, displaced, serial_errors
 
 APPROXIMATING_DRAWS = 4000
+MIN_NU = 4.0
+"""Or half its estimate, if that is less. A few draws with no variance would set the tails of P(t|x)."""
 MAX_SERIAL_ERROR = 0.25
 """Of a correlation's h. Near a limit the likelihood is flat on one side only, so wider draws would be wrong."""
 
@@ -44,6 +46,10 @@ def uncertain_parameters(model: Model, estimate: Estimate) -> Parameters:
         # Normal in the square root: the logarithm of a nearly Poisson 1/θ has a standard error of thousands.
         aux = size + np.flatnonzero([own.may_vanish and not own.dispersion for own in model.family.aux_parameters])
         steps[:, aux] = 2 * np.log(np.abs(1 + steps[:, aux] / 2))
+        if model.family.without_formulas.heavy_tailed:
+            steps[:, aux] = np.minimum(steps[:, aux], np.maximum(-np.log(MIN_NU) - point.aux[0, aux - size], np.log(2)))
+    if model.family.modelled:
+        point = replace(point, hyper=point.hyper | {"estimate": point.coef})
     if (errors := estimate.effect_errors) is None:
         return displaced(point, steps)
     half = errors.draw(point.groups, np.random.default_rng(1).standard_normal((len(errors.moves), len(steps) // 2)))
