@@ -28,7 +28,7 @@ class FromWorld:
     rows: int
 
     def __call__(self) -> pd.DataFrame:
-        return World(self.family, self.rows, slopes=8).draw(np.random.default_rng(3))[1]
+        return World(self.family, self.rows, slopes=8).draw(np.random.default_rng(3))[1].filter(regex="^[xy]")
 
 
 def _grouped(levels: int) -> Workload:
