@@ -99,7 +99,8 @@ class Block:
 
     def _predictors(self, coef: Array, effects: Sequence[Array]) -> Array:
         eta = np.stack([X.times(coef[..., span]) for X, span in self.matrices], axis=-2)
-        eta += self.offsets
+        if self.offset is not None or any(other.offset.any() for other in self.others):
+            eta += self.offsets
         for group, values in zip(self.groups, effects, strict=False):
             eta[..., group.predictor, :] += group.times(values)
         return eta

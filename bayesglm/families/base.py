@@ -19,7 +19,7 @@ from bayesglm.errors import BayesGLMError, listing
 from bayesglm.families.links import LINKS, Link
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter, by_parameter, joined
-from bayesglm.numerics import Array, log1mexp, product, scaled
+from bayesglm.numerics import Array, log1mexp, product, scaled, weighted_sum
 
 type Support = Literal["real", "positive", "nonnegative", "counts", "binary", "classes"]
 
@@ -424,6 +424,10 @@ class Family(CheckedArguments):
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
         """Over rows. This is the samplers' inner loop, and may overwrite `eta`."""
         return self.weighted_kernel(observed, eta, aux).sum(axis=-1)
+
+    def density_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Of the whole log density, with an aux that may differ from row to row."""
+        return weighted_sum(self.log_density(observed, eta, aux), observed.frequency)
 
     def weighted_score(self, observed: Observations, eta: Array, aux: Array) -> Array:
         return scaled(self.predictor_slope(observed, eta, aux), observed.frequency)

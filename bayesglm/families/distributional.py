@@ -87,9 +87,9 @@ class Distributional(Family):
         return self.base.log_density(observed, *self._for_base(eta, aux))
 
     def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
-        if self.base.linear_in_weights:  # whose kernel is only a part of the density
-            return super().kernel_sum(observed, eta, aux)
-        return self.base.kernel_sum(observed, *self._for_base(eta, aux))
+        # The kernel of a family that is linear in its weights is only a part of its density.
+        total = self.base.density_sum if self.base.linear_in_weights else self.base.kernel_sum
+        return total(observed, *self._for_base(eta, aux))
 
     def slopes(self, observed: Observations, eta: Array, aux: Array) -> list[Array]:
         first, *rest = self.base.slopes(observed, *self._for_base(eta, aux))

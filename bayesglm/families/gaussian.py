@@ -10,7 +10,7 @@ from bayesglm.families.links import IDENTITY, INVERSE
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
 from bayesglm.families.power import PowerVariance, links_from
-from bayesglm.numerics import LOG_2PI, Array
+from bayesglm.numerics import LOG_2PI, Array, weighted_sum
 
 SIGMA = Parameter("sigma", power=0.5, dispersion=True)
 
@@ -59,6 +59,14 @@ class Gaussian(PowerVariance):
 
     def kernel(self, y: Array, eta: Array, aux: Array) -> Array:
         return -0.5 * (y - self.expectation(eta, aux)) ** 2
+
+    def density_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        log_variance = aux if observed.weights is None else aux - np.log(observed.weights)
+        terms = np.square(observed.y - self.expectation(eta, aux))
+        terms *= np.exp(-log_variance)
+        terms += log_variance
+        terms += LOG_2PI
+        return -0.5 * weighted_sum(terms, observed.frequency)
 
     def saturated_kernel(self, y: Array, aux: Array) -> Array:
         return np.zeros(y.shape)

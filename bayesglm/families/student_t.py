@@ -14,6 +14,8 @@ from bayesglm.priors.distributions import Gamma
 
 LARGE_NU = 200.0
 """From here a series gives the constant's slope, where a difference of digammas would lose its digits."""
+MAX_MULTIPLIED_NU = 1e4
+"""Beyond it, adding 1 to a row's square over nu loses digits that matter."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +45,23 @@ class StudentT(Family):
         # log Γ((nu + 1)/2) − log Γ(nu/2) − log √(nu/2), in a form that keeps its digits as nu grows without bound.
         constant = (nu * np.log1p(1 / nu) - 1) / 2 + stirling_error((nu + 1) / 2) - stirling_error(nu / 2)
         return constant - LOG_2PI / 2 - np.log(sigma) - (nu + 1) / 2 * np.log1p(((y - mu) / sigma) ** 2 / nu)
+
+    def kernel_sum(self, observed: Observations, eta: Array, aux: Array) -> Array:
+        """Logarithms take most of the time, so rows are multiplied together first."""
+        sigma, nu = self._values(aux, observed.weights).values()
+        if observed.frequency is not None or nu.shape[-1] > 1 or not nu.max() < MAX_MULTIPLIED_NU:
+            return super().kernel_sum(observed, eta, aux)
+        factors = observed.y - self.location(eta)
+        factors *= 1 / (sigma * np.sqrt(nu))
+        np.square(factors, out=factors)
+        factors += 1
+        whole = (rows := factors.shape[-1]) - rows % 8
+        products = factors[..., :whole].reshape(*factors.shape[:-1], 8, -1).prod(axis=-2) if whole else factors[..., :0]
+        logs = np.log(products).sum(axis=-1) + np.log(factors[..., whole:]).sum(axis=-1)
+        if not np.isfinite(logs).all():
+            return super().kernel_sum(observed, eta, aux)
+        heights = self.logpdf(np.zeros(1), np.zeros(1), np.ones(1), nu)[..., 0] - np.log(sigma).mean(axis=-1)
+        return rows * heights - (nu[..., 0] + 1) / 2 * logs
 
     def logcdf(self, y: Array, mu: Array, sigma: Array, nu: Array) -> Array:
         tail = special.stdtr(nu, -np.abs(y - mu) / sigma)
