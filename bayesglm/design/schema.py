@@ -42,6 +42,9 @@ class Group:
     serial: bool = False
     """Whether its levels are the times of a latent series. Such a term is the last."""
 
+    def has_new_levels(self, members: Membership) -> bool:
+        return bool(members.codes.max() >= len(self.levels))
+
     @property
     def effects(self) -> list[str]:
         return self.layout.names

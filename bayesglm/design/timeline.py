@@ -71,6 +71,11 @@ class Timeline:
     def correlation(self, h: Any) -> Any:
         return np.tanh(h) if self.signed else (1 + np.tanh(h)) / 2
 
+    @staticmethod
+    def at_limit(h: Array, errors: Array) -> bool:
+        """For a point estimate's h, and its changes along independent directions of one standard error."""
+        return bool(abs(h[0]) > AT_LIMIT and np.linalg.norm(errors) > UNKNOWN_H)
+
     def unconstrained(self, correlation: Array) -> Array:
         return np.arctanh(correlation if self.signed else 2 * correlation - 1)
 

@@ -9,7 +9,7 @@ from bayesglm.families.gaussian import SIGMA
 from bayesglm.families.links import IDENTITY, LOG
 from bayesglm.families.observations import Observations
 from bayesglm.families.parameter import Parameter
-from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, scaled, stirling_error
+from bayesglm.numerics import LOG_2PI, MIN_LOG, Array, scaled, stirling_error, summed_logs
 from bayesglm.priors.distributions import Gamma
 
 LARGE_NU = 200.0
@@ -55,13 +55,11 @@ class StudentT(Family):
         factors *= 1 / (sigma * np.sqrt(nu))
         np.square(factors, out=factors)
         factors += 1
-        whole = (rows := factors.shape[-1]) - rows % 8
-        products = factors[..., :whole].reshape(*factors.shape[:-1], 8, -1).prod(axis=-2) if whole else factors[..., :0]
-        logs = np.log(products).sum(axis=-1) + np.log(factors[..., whole:]).sum(axis=-1)
+        logs = summed_logs(factors, None)
         if not np.isfinite(logs).all():
             return super().kernel_sum(observed, eta, aux)
         heights = self.logpdf(np.zeros(1), np.zeros(1), np.ones(1), nu)[..., 0] - np.log(sigma).mean(axis=-1)
-        return rows * heights - (nu[..., 0] + 1) / 2 * logs
+        return len(observed.y) * heights - (nu[..., 0] + 1) / 2 * logs
 
     def logcdf(self, y: Array, mu: Array, sigma: Array, nu: Array) -> Array:
         tail = special.stdtr(nu, -np.abs(y - mu) / sigma)

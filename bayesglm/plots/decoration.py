@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -76,6 +77,11 @@ def legend_above(figure: Figure, handles: Sequence[Any], names: Sequence[object]
     columns = len(names) if sum(lengths) <= room else max(room // max(lengths), 1)
     texts, heading = [label(name, room - 8) for name in names], title and label(title, room - 20)
     figure.legend(handles, texts, loc="outside upper center", ncols=columns, title=heading, frameon=False, fontsize=9)
+
+
+def date_ticks(axis: Any) -> None:
+    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def plain_log_ticks(panel: Any, which: str = "x") -> None:

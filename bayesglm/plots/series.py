@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayesglm.data.columns import spelling
+from bayesglm.design.schema import Schema
 from bayesglm.design.timeline import Timeline
 from bayesglm.errors import BayesGLMError, listing, require_count, suggestion
 from bayesglm.formula.special import SerialTerm
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import captioned, label, legend_above, panel_grid, percent, setting
+from bayesglm.plots.decoration import captioned, date_ticks, label, legend_above, panel_grid, percent, setting
 from bayesglm.results import prediction
 from bayesglm.results.result import Result
 
@@ -42,7 +42,7 @@ def plot_forecast(result: Result, new: Any, series: Any, prob: float) -> Figure:
     chosen, note = _chosen(timeline, term, series)
     if isinstance(new, Integral):
         last = past[past["code"].isin(chosen)].sort_values("time").groupby("code").tail(1)
-        new = _continued(result, timeline, term, known.table.iloc[last.index], require_count("new", new))
+        new = _continued(schema, timeline, term, known.table, last.index, require_count("new", new))
     future = past[:0] if new is None else _predicted(result, timeline, term, new, prob)
     if series is None and len(future):
         chosen, note = _forecast_series(timeline, future)
@@ -61,8 +61,7 @@ def plot_forecast(result: Result, new: Any, series: Any, prob: float) -> Figure:
         if term.by:
             panel.set_title(label(setting(term.by.name, timeline.series[code]), 36), fontsize=9)
         if timeline.calendar:
-            panel.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-            panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            date_ticks(panel.xaxis)
     for panel in panels[len(chosen) :]:
         panel.set_visible(False)
     entries: dict[str, Any] = {
@@ -124,10 +123,11 @@ def _forecast_series(timeline: Timeline, future: pd.DataFrame) -> tuple[list[int
     return codes[:MAX_PANELS], note * (count > min(len(codes), MAX_PANELS))
 
 
-def _continued(result: Result, timeline: Timeline, term: SerialTerm, last: pd.DataFrame, steps: int) -> pd.DataFrame:
-    """Each series' `last` row at its next times. Only a column that never changes within a series is known then."""
-    schema, table = result.model.schema, result.rows(None).table
-    time = term.time.variables[0]
+def _continued(
+    schema: Schema, timeline: Timeline, term: SerialTerm, table: pd.DataFrame, ends: pd.Index, steps: int
+) -> pd.DataFrame:
+    """The series' `ends` at their next times. Only a column that never changes within a series is known then."""
+    time, last = term.time.variables[0], table.iloc[ends]
     within = table.groupby(list(term.by.variables) if term.by else np.zeros(len(table)), observed=True)
     others = [name for name in schema.predictors if name != time or term.time.node is not None]
     if varying := [name for name in others if within[name].nunique().max() > 1]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
@@ -23,7 +22,7 @@ from bayesglm.model.model import Model, Parameters
 from bayesglm.model.resolution import plainly
 from bayesglm.numerics import Array
 from bayesglm.plots.canvas import COLOURS, DATA_COLOUR, new_figure
-from bayesglm.plots.decoration import FAINT, captioned, label, panel_grid, percent, setting
+from bayesglm.plots.decoration import FAINT, captioned, date_ticks, label, panel_grid, percent, setting
 from bayesglm.plots.observed import MAX_POINTS
 from bayesglm.results.result import Result
 from bayesglm.results.smooths import arguments, curve_draws, multiplier, smooth_table, thinned
@@ -157,8 +156,7 @@ class _Sheet:
         axis.set_label_text(label(argument.name, 36))
         if argument.node is not None or self.model.schema.kinds.get(argument.variables[0]) != "dates":
             return values
-        axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        axis.set_major_formatter(ConciseDateFormatter(locator))
+        date_ticks(axis)
         return np.datetime64(0, "us") + (values * 86_400e6).astype("timedelta64[us]")
 
     def _effect(self, curve: Curve) -> str:

@@ -155,7 +155,7 @@ class Averager:
         # The sample's error is small beside the sd, which is no help to a draw that lies far closer than that to 0.
         margin = np.minimum(values, 1 - values) if self.quantity.is_probability else np.abs(values)
         near = np.flatnonzero((margin < MIN_MARGIN * sd).any(axis=1))
-        if len(near) and any(group.codes.max() >= len(term.levels) for group, term in self._memberships(average)):
+        if len(near) and any(term.has_new_levels(group) for group, term in self._memberships(average)):
             return self._summed(average)  # new levels' effects are drawn for all the draws at once
         if len(near):
             few = replace(self, estimate=replace(self.estimate, parameters=self.estimate.parameters.take(near)))
@@ -205,7 +205,7 @@ class Averager:
         if self.population or not block.groups:
             return block
         pairs = zip(block.groups, self.model.schema.groups, strict=True)
-        if self.estimate.method != "mcmc" and any(group.codes.max() >= len(term.levels) for group, term in pairs):
+        if self.estimate.method != "mcmc" and any(term.has_new_levels(group) for group, term in pairs):
             return self._only(block, known=False)
         return replace(block, groups=())
 

@@ -96,7 +96,7 @@ class Curve:
         pairs = zip(rows.encoded.groups, result.model.schema.groups, strict=True)
         if result.method == "mcmc":
             centre = average_valid(found)[None]
-        elif any(members.codes.max() >= len(term.levels) for members, term in pairs):
+        elif any(term.has_new_levels(members) for members, term in pairs):
             # An unseen group's effect is drawn, so one draw will not do.
             typical = _averaged(result, point.repeated(MAX_DRAWS), rows, shares, grid).mean(axis=0)
             centre = np.clip(typical + (centre - near), 0, 1)

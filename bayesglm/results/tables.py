@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesglm.design.timeline import AT_LIMIT, UNKNOWN_H
 from bayesglm.errors import BayesGLMError
 from bayesglm.inference.estimate import Estimate
 from bayesglm.model.model import GroupParameters, Model, Parameters
@@ -49,8 +48,7 @@ def correlation_at_limit(model: Model, estimate: Estimate) -> bool:
     """Whether a point estimate's serial correlation has run to the end of its range."""
     if not model.schema.timeline or estimate.root is None:
         return False
-    error = np.linalg.norm(serial_errors(model, estimate))
-    return bool(abs(estimate.parameters.hyper["serial"][0]) > AT_LIMIT and error > UNKNOWN_H)
+    return model.schema.timeline.at_limit(estimate.parameters.hyper["serial"], serial_errors(model, estimate))
 
 
 def standard_errors(model: Model, estimate: Estimate) -> Array:

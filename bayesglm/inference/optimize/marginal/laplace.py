@@ -64,9 +64,6 @@ class Marginal:
     """On x and aux. The terms' own priors are left to the caller, since they depend on its coordinates."""
     role: Role
 
-    def with_role(self, role: Role) -> Marginal:
-        return replace(self, role=role)
-
     @cached_property
     def _free_dispersion(self) -> bool:
         return self.problem.family.dispersed and self.problem.likelihood.free_aux > 0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.design.timeline import AT_LIMIT, NO_CORRELATION, UNKNOWN_H
+from bayesglm.design.timeline import NO_CORRELATION
 from bayesglm.errors import BayesGLMError, listing
 from bayesglm.inference.estimate import Estimate
 from bayesglm.inference.optimize.marginal.errors import HELD, directions_at
@@ -141,7 +141,7 @@ def _estimate(problem: Problem, best: Maximum) -> Estimate:
     )
     if (timeline := problem.model.schema.timeline) and not timeline.signed:
         h = parameters.hyper["serial"]
-        if h[0] < -AT_LIMIT and np.linalg.norm(directions.choleskys[len(problem.joint.groups)]) > UNKNOWN_H:
+        if h[0] < 0 and timeline.at_limit(h, directions.choleskys[len(problem.joint.groups)]):
             h[:] = NO_CORRELATION
     return _with_exact_zeros(problem, best, estimate) if problem.model.priors else estimate
 

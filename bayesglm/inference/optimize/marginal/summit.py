@@ -124,9 +124,8 @@ class Summit:
         """With an effect's sd, or its part that the others leave, held at zero, if that loses nothing."""
         point, errors = probe.evaluation.point, self.choleskys(np.linalg.norm(inverse_root(information), axis=1))
         for t, (cholesky, free) in enumerate(zip(point.choleskys, self.free, strict=True)):
-            for k in np.flatnonzero(np.abs(cholesky.diagonal()) < errors[t].diagonal() / 10)[
-                : self.marginal.joint.terms[t].term.sds
-            ][::-1]:
+            small = np.flatnonzero(np.abs(cholesky.diagonal()) < errors[t].diagonal() / 10)
+            for k in small[: self.marginal.joint.terms[t].term.sds][::-1]:
                 for row in (slice(None), slice(k, None))[: 1 + free[k, :k].any()]:
                     reduced, fewer = cholesky.copy(), free.copy()
                     reduced[k, row] = fewer[k, row] = fewer[:, k] = 0
